@@ -37,11 +37,11 @@ def _newest_round(history: History) -> int:
 def _first_sending(history: History, plan: Plan, seen: int, terms: Terms) -> Plan:
     """An edit to what the model has not seen yet costs no cache and no signature."""
     unseen = range(max(seen, plan.line), len(history))
-    newest = notes.take(history, terms.settings, len(history), _newest_round(history))
     edits = plan.edits
-    if terms.window:
+    if terms.window and (large := editing.oversized(history, unseen, terms.window)):
+        newest = notes.take(history, terms.settings, len(history), _newest_round(history))
         pinned = {pin.at for pin in pins.in_results(newest, len(history), terms.settings)}
-        others = (i for i in unseen if i not in pinned)
+        others = (i for i in large if i not in pinned)
         edits = editing.cut_oversized(history, edits, others, terms.window)
     return Plan(plan.fold, unchanged.resupply(history, edits, unseen, plan.line, terms))
 

@@ -47,8 +47,7 @@ class Call:
     async def run(self) -> web.StreamResponse:
         exchange = self._exchange
         try:
-            # In a thread, so that one conversation's fold stalls no other's stream.
-            while not exchange.done and (body := await asyncio.to_thread(exchange.next_request)):
+            while not exchange.done and (body := await self._next_request()):
                 await self._round(body)
         except Exception as error:
             self._answer_headers = CIMultiDict({"Content-Type": "application/json"})
@@ -58,6 +57,12 @@ class Call:
                 self._pulse.cancel()
         assert self._response is not None
         return self._response
+
+    async def _next_request(self) -> bytes | None:
+        if self._exchange.has_request:
+            return self._exchange.next_request()
+        # In a thread, so that one conversation's fold stalls no other's stream.
+        return await asyncio.to_thread(self._exchange.next_request)
 
     async def _round(self, body: bytes) -> None:
         exchange = self._exchange

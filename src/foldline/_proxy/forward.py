@@ -1,20 +1,22 @@
 """Send a request upstream: a model call goes through an exchange, and anything else is relayed."""
 
 import asyncio
+from collections.abc import Iterable
+from itertools import chain
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from foldline import _json
 from foldline._calls import Origin
 from foldline._engine import Core
 from foldline._exchange import Exchange, is_relayed, route
-from foldline._finder import Finder
-from foldline._json import Json, as_text
+from foldline._finder import Finder, Question
+from foldline._json import as_text
 from foldline._proxy import body as bodies
 from foldline._proxy.call import Call
 from foldline._proxy.upstream import BODY_HEADERS, Upstream, passed_on
+from foldline._wire import resent
 from foldline._wire.base import Wire
 
 
@@ -39,18 +41,23 @@ class Forwarder:
     ) -> web.StreamResponse:
         raw, encoding = await bodies.read(request), request.headers.get("Content-Encoding", "")
         origin = Origin(str(url), passed_on(request.headers, BODY_HEADERS))
-
-        def start() -> tuple[Json, Exchange | None]:
-            body = _json.loads(bodies.decode(raw, encoding))
-            relayed = isinstance(body, dict) and is_relayed(core, wire, body)
-            return body, None if relayed else Exchange(core, wire, body, counting, origin=origin)
-
-        body, exchange = await asyncio.to_thread(start)
-        if exchange is None:
-            return await self._relay(request, url, raw)
         if core not in self._finders:
             self._finders[core] = Finder(core.models, str(self._upstream.base))
-        questions = self._finders[core].questions(as_text(body.get("model")))
+
+        def start() -> tuple[Exchange, Iterable[Question]] | None:
+            body = resent.loads(wire, bodies.decode(raw, encoding))
+            if isinstance(body, dict) and is_relayed(core, wire, body):
+                return None
+            exchange = Exchange(core, wire, body, counting, origin=origin)
+            questions = self._finders[core].questions(as_text(body.get("model")))
+            if first := next(questions, None):
+                return exchange, chain([first], questions)
+            exchange.next_request()  # Made now, it spares the call a second trip to a thread.
+            return exchange, ()
+
+        if not (started := await asyncio.to_thread(start)):
+            return await self._relay(request, url, raw)
+        exchange, questions = started
         await self._upstream.ask(questions, passed_on(request.headers).items())
         return await Call(request, exchange, self._upstream, url, self._keep_alive_seconds).run()
 

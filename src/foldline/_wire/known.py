@@ -2,8 +2,8 @@
 
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import fields, replace
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -14,67 +14,72 @@ from foldline import _json
 from foldline._history import History, Message, Size, chain
 from foldline._wire.base import Wire
 
-_CACHE_BYTES = 64 * 2**20
+Measure = Callable[[Any], tuple[str, Size]]
+
+_CACHE_BYTES = 96 * 2**20
+MOST_BYTES = _CACHE_BYTES // 6
 # A history is found again by this many of its first items, and a shorter one is quick to read.
-_OPENING = 4
+OPENING = 4
 _read_fields = attrgetter(*(field.name for field in fields(Message) if field.name != "raw"))
 
 
-class _Known(NamedTuple):
-    """It holds none of the caller's objects, which the caller may change."""
-
+class Known(NamedTuple):
+    # The bytes of its items, and where each of them ends there.
     packed: bytes = b""
-    # Where each item ends in `packed`.
     ends: Sequence[int] = ()
-    read: Sequence[tuple[Any, ...]] = ()
-    keys: Sequence[str] = ()
-    sizes: Sequence[Size] = ()
-    points: Sequence[str] = ()
+    history: History = History((), (), (), ())
 
-    def shared_with(self, packed: bytes) -> int:
+    def shared_with(self, data: bytes, start: int = 0) -> int:
+        """How many of its items `data` repeats from `start` on."""
         own = memoryview(self.packed)
-        if packed.startswith(own):
+        if data.startswith(own, start):
             return len(self.ends)
-        return bisect_left(self.ends, True, key=lambda end: not packed.startswith(own[:end]))
+        return bisect_left(self.ends, True, key=lambda end: not data.startswith(own[:end], start))
 
 
-def _weight(known: _Known) -> int:
-    return 2 * len(known.packed) + 600 * len(known.ends)
+def _weight(known: Known) -> int:
+    return 2 * len(known.packed) + 1000 * len(known.ends)
 
 
 _lock = threading.Lock()
-_known: LRUCache[tuple[str, bytes], _Known] = LRUCache(_CACHE_BYTES, _weight)
+_known: LRUCache[Hashable, Known] = LRUCache(_CACHE_BYTES, _weight)
 
 
-def read(wire: Wire, items: Sequence[Any], measure: Callable[[Any], tuple[str, Size]]) -> History:
-    name, packed, known = None, b"", _Known()
-    if len(items) > _OPENING:
-        name, packed = (wire.name, _json.fingerprint(items[:_OPENING])), _json.packed(items)
+def find(name: Hashable) -> Known:
+    with _lock:
+        return _known.get(name) or Known()
+
+
+def keep(name: Hashable, known: Known) -> None:
+    if _weight(known) < 2 * MOST_BYTES:
         with _lock:
-            known = _known.get(name, known)
-    shared = known.shared_with(packed)
+            _known[name] = known
 
-    measured = [measure(raw) for raw in items[shared:]]
+
+def extended(history: History, wire: Wire, items: Sequence[Any], measure: Measure) -> History:
+    measured = [measure(raw) for raw in items]
     keys = [key for key, _ in measured]
-    history = History(
-        [Message(raw, *read) for raw, read in zip(items[:shared], known.read, strict=False)]
-        + [wire.read(raw) for raw in items[shared:]],
-        [*known.keys[:shared], *keys],
-        [*known.sizes[:shared], *(size for _, size in measured)],
-        [*known.points[:shared], *chain(keys, known.points[shared - 1] if shared else "")],
+    return History(
+        [*history.messages, *map(wire.read, items)],
+        [*history.keys, *keys],
+        [*history.sizes, *(size for _, size in measured)],
+        [*history.points, *chain(keys, history.points[-1] if history.points else "")],
     )
-    if name and measured:
+
+
+def read(wire: Wire, items: Sequence[Any], measure: Measure) -> History:
+    """The items are the caller's, who may change them later, so none of them is kept."""
+    if len(items) <= OPENING:
+        return extended(Known().history, wire, items, measure)
+    name, packed = (wire.name, _json.fingerprint(items[:OPENING])), _json.packed(items)
+    known = find(name)
+    shared = known.shared_with(packed)
+    start = known.history.first(shared)
+    again = [Message(raw, *_read_fields(m)) for raw, m in zip(items, start.messages, strict=False)]
+    history = extended(replace(start, messages=again), wire, items[shared:], measure)
+    if shared < len(items):
         lengths = (len(_json.packed([raw])) for raw in items[shared:])
-        ends = list(accumulate(lengths, initial=known.ends[shared - 1] if shared else 0))
-        known = _Known(
-            packed,
-            [*known.ends[:shared], *ends[1:]],
-            [*known.read[:shared], *map(_read_fields, history.messages[shared:])],
-            history.keys,
-            history.sizes,
-            history.points,
-        )
-        if _weight(known) < _CACHE_BYTES // 4:
-            with _lock:
-                _known[name] = known
+        _, *ends = accumulate(lengths, initial=known.ends[shared - 1] if shared else 0)
+        bare = [*start.messages, *(replace(m, raw=None) for m in history.messages[shared:])]
+        keep(name, Known(packed, [*known.ends[:shared], *ends], replace(history, messages=bare)))
     return history

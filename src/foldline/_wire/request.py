@@ -40,6 +40,14 @@ class Request:
     ours: tuple[str, ...] = ()
 
 
+class ReadItems(list[Any]):
+    """The items of a body, with the history that was read from them while they were parsed."""
+
+    def __init__(self, system: Sequence[Any], history: History) -> None:
+        super().__init__([*system, *[message.raw for message in history.messages]])
+        self.history = history
+
+
 def read_request(
     wire: Wire, body: Any, offer_recall: bool | None, beside: Sequence[Tool] = ()
 ) -> Request:
@@ -73,15 +81,21 @@ def read_items(wire: Wire, items: Sequence[Any]) -> History:
     return known.read(wire, items, partial(_measure, wire))
 
 
+def extended(history: History, wire: Wire, items: Sequence[Any]) -> History:
+    return known.extended(history, wire, items, partial(_measure, wire))
+
+
 def _read_items(wire: Wire, items: list[Any]) -> tuple[History, History]:
     """The leading system items stay out of the chain, since clients put the date in them."""
+    if isinstance(items, ReadItems):
+        return read_items(wire, items[: -len(items.history)]), items.history
     start = 0
-    while start < len(items) and _is_system(wire, items[start]):
+    while start < len(items) and is_system(wire, items[start]):
         start += 1
     return read_items(wire, items[:start]), read_items(wire, items[start:])
 
 
-def _is_system(wire: Wire, raw: Any) -> bool:
+def is_system(wire: Wire, raw: Any) -> bool:
     _measure(wire, raw)  # Refuses what is too deep to read.
     return wire.read(raw).role == "system"
 

@@ -1,0 +1,91 @@
+"""Parse a request's bytes, but for the items that an earlier request spelt in the same bytes."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+from foldline import _json
+from foldline._errors import FoldlineError
+from foldline._wire import known
+from foldline._wire.base import Wire
+from foldline._wire.request import MAX_MESSAGES, ReadItems, extended, is_system
+
+_MOST_SYSTEM_ITEMS = 32
+_STAND_IN = secrets.token_hex()
+_SPACE = "[ \t\r\n]*"
+_NEXT = re.compile(f"{_SPACE}(?:,{_SPACE}|(]))")
+_skip = json.JSONDecoder().raw_decode
+
+
+def loads(wire: Wire, data: bytes) -> Any:
+    """As `_json.loads`. Requests share the items of the result, so nothing may change those."""
+    # The plain parser has the last word on whatever is short, unusual or wrong.
+    with suppress(ValueError, RecursionError, FoldlineError):
+        if len(data) < known.MOST_BYTES and (body := _spliced(wire, data)):
+            return body
+    return _json.loads(data)
+
+
+def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
+    # One character for each byte, so that the offsets are those of `data`.
+    text = data.decode("latin-1")
+    field = re.search(f'"{wire.history_field}"{_SPACE}:{_SPACE}\\[{_SPACE}', text)
+    if not field:
+        return None
+    spans = _items(text, field.end())
+    system, opening = _start(wire, data, spans)
+    if len(opening) < known.OPENING:
+        return None
+    start = opening[0].start
+    name = wire.name, "sent", hashlib.sha256(data[start : opening[-1].stop]).digest()
+
+    before = known.find(name)
+    if shared := before.shared_with(data, start):
+        spans = _items(text, _after(text, start + before.ends[shared - 1]))
+    new = list(islice(spans if shared else chain(opening, spans), MAX_MESSAGES))
+    ends = [*before.ends[:shared], *(span.stop - start for span in new)]
+    if len(system) + len(ends) >= MAX_MESSAGES:
+        return None
+
+    # The name may have been found anywhere. Where the stand-in turns up shows whose list it was.
+    stop = start + ends[-1]
+    body = _json.loads(b'%b"%b"%b' % (data[: field.end()], _STAND_IN.encode(), data[stop:]))
+    if _json.as_dict(body).get(wire.history_field) != [_STAND_IN] or wire.is_relayed(body):
+        return None
+
+    items = [_json.loads(data[span]) for span in new]
+    history = extended(before.history.first(shared), wire, items)
+    if new:
+        known.keep(name, known.Known(data[start:stop], ends, history))
+    return {**body, wire.history_field: ReadItems(system, history)}
+
+
+def _start(wire: Wire, data: bytes, spans: Iterator[slice]) -> tuple[list[Any], list[slice]]:
+    """The leading system items, which may change from call to call, and the history's opening."""
+    system: list[Any] = []
+    for span in islice(spans, _MOST_SYSTEM_ITEMS):
+        if not is_system(wire, item := _json.loads(data[span])):
+            return system, [span, *islice(spans, known.OPENING - 1)]
+        system.append(item)
+    return system, []
+
+
+def _items(text: str, at: int | None) -> Iterator[slice]:
+    """Where each item of a list lies, from the one that starts `at`."""
+    while at is not None:
+        _, stop = _skip(text, at)
+        following = _after(text, stop)
+        yield slice(at, stop)
+        at = following
+
+
+def _after(text: str, stop: int) -> int | None:
+    """Where the next item starts, if there is one."""
+    if not (found := _NEXT.match(text, stop)):
+        raise ValueError("An item is followed by neither a comma nor a bracket.")
+    return None if found[1] else found.end()

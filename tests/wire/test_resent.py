@@ -1,0 +1,88 @@
+"""A body is parsed and read as the plain parser has it, whatever was sent before."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from foldline import FoldlineError, _json
+from foldline._wire import WIRES, resent
+from foldline._wire.request import MAX_MESSAGES, read_request
+from tests.chats import reply, user
+
+CHAT = WIRES["chat"]
+SYSTEM = {"role": "system", "content": "Be brief."}
+OPENING = [user("a"), reply("b"), user("c"), reply("d")]
+LISTED = json.dumps([*OPENING, user("e")])
+
+
+def outcome(parse, wire, data):
+    try:
+        body = parse(data)
+        request = read_request(wire, body, True)
+    except FoldlineError as error:
+        return str(error)
+    # As text, so that 1 is not taken for 1.0 or True, and the order of keys counts.
+    return repr((body, request))
+
+
+def assert_as_plain(data, wire=CHAT):
+    quick = outcome(lambda data: resent.loads(wire, data), wire, data)
+    assert quick == outcome(_json.loads, wire, data)
+
+
+ITEMS = st.sampled_from([user("x"), user('x"}]'), user("é中🙂"), user("\ud800"), SYSTEM, 1, 12, []])
+STYLES = st.sampled_from([{}, {"indent": 1}, {"separators": (",", ":")}, {"ensure_ascii": False}])
+SENT = st.tuples(st.integers(0, 2), st.lists(ITEMS, max_size=4), st.booleans())
+
+
+@given(st.sampled_from(list(WIRES.values())), STYLES, st.lists(SENT, max_size=5))
+def test_requests_that_share_an_opening_are_each_read_as_they_are(wire, style, requests):
+    for systems, ending, model_first in requests:
+        history = {wire.history_field: [*[SYSTEM] * systems, *OPENING, *ending]}
+        body = {"model": "é"} | history if model_first else history | {"model": "é"}
+        assert_as_plain(json.dumps(body, **style).encode(errors="surrogatepass"), wire)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"metadata": {"messages": LIST}, "messages": [{"role": "user", "content": "own"}]}',
+        '{"metadata": {"messages": LIST}}',
+        '{"old\\"messages": LIST, "messages": []}',
+        '{"messages": LIST, "messages": [{"role": "user", "content": "the last one counts"}]}',
+        '{"messages": [1], "messages": LIST}',
+        '[{"messages": LIST}]',
+        '{"messages": LIST',
+        '{"messages": LIST} and more',
+        '{"messages": LIST,}',
+        '{"messages": ITEMS,]}',
+        '{"messages": ITEMS 1]}',
+        '{"messages": ITEMS}',
+        '{"messages": ITEMS, NaN, 1e999, -0.0]}',
+        '{"messages": ITEMS, "a\nline"]}',
+        '{"messages": ITEMS, ' + "[" * 101 + "]" * 102 + "}",
+        '{"messages": ITEMS, ' + "[" * 5000 + "]" * 5001 + "}",
+        '{"messages": ITEMS' + ",1" * MAX_MESSAGES + "]}",
+    ],
+    ids=lambda text: text[:50],
+)
+def test_an_odd_or_broken_body_after_a_good_one(text):
+    assert_as_plain(f'{{"messages": {LISTED}}}'.encode())
+    assert_as_plain(text.replace("LIST", LISTED).replace("ITEMS", LISTED[:-1]).encode())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "latin-1"])
+def test_other_encodings(encoding):
+    text = json.dumps({"messages": [*OPENING, user("é")]}, ensure_ascii=False)
+    assert_as_plain(text.encode(encoding))
+
+
+def test_only_new_items_are_parsed_though_the_system_prompt_changes():
+    def items(date, *ending):
+        messages = [SYSTEM | {"content": date}, *OPENING, user("once"), *ending]
+        return resent.loads(CHAT, json.dumps({"messages": messages}).encode())["messages"]
+
+    first, second = items("Monday", user("for now")), items("Tuesday", reply("new"))
+    assert [a is b for a, b in zip(first, second, strict=True)] == [False, *[True] * 5, False]
