@@ -5,7 +5,7 @@ from foldline._decisions import Fold, Plan, size_of
 from foldline._errors import CannotFit
 from foldline._fold import edits as editing
 from foldline._fold import line as lines
-from foldline._fold import remembered, timing, unasked, unchanged
+from foldline._fold import remembered, timing, topics, unasked, unchanged
 from foldline._fold.brief import SMALLEST_BRIEF, notes, pins, quotables, write_brief
 from foldline._fold.line import Line
 from foldline._fold.terms import Terms
@@ -28,6 +28,7 @@ def note_ahead(history: History, settings: Settings) -> None:
     start = _newest_round(history)
     for note in notes.take(history, settings, start, start).texts:
         quotables.cut_ahead(note.text.text)
+    topics.read_ahead(history.messages[start:])
 
 
 def _newest_round(history: History) -> int:

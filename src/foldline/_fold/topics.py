@@ -96,6 +96,12 @@ def block_starts(
     return starts
 
 
+def read_ahead(messages: Sequence[Message]) -> None:
+    """What is read of a message is cached."""
+    for message in messages:
+        _Block().add(message)
+
+
 def _bar(characters: int, start: int, peak: int) -> float:
     if characters >= peak:
         return 0

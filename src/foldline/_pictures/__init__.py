@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 
 from foldline import _json
 from foldline._calls import Prepared, Worked
@@ -31,6 +32,7 @@ _CACHE_BYTES = 64 * 2**20
 # The newest images of a history, which are all that a brief could list.
 _MOST_CAPTIONED = 100
 _LEFT_OUT = "%s: %d of the images or files in %s do not fit, and the model gets only their handle"
+_images = attrgetter("images")
 
 
 class Pictures:
@@ -57,7 +59,7 @@ class Pictures:
     ) -> Plan:
         """The planner's next plan, made for the images as they are sent."""
         history = request.history
-        if not any(size.images for size in history.sizes):
+        if not any(map(_images, history.sizes)):
             return planner(history, before, seen, terms)
         limits, held = self._limits(request), _held(before)
         terms = replace(terms, room=limits.narrowed(terms.room))
@@ -79,7 +81,7 @@ class Pictures:
         for i, edit in plan.edits.items():
             if edit.detached and edit.id is None and i > history.anchor:
                 log.warning(_LEFT_OUT, prepared.conversation, edit.detached, handle(i))
-        if not self.settings.captions_url or not any(size.images for size in history.sizes):
+        if not self.settings.captions_url or not any(map(_images, history.sizes)):
             return
         half = Size(prepared.budget.high // 2, room.bytes // 2, min(room.images, CROWD) // 2)
         later = self.settings.captions_when == "needed" and plan.size(history).within(half)

@@ -29,9 +29,11 @@ def encode(decision: Fold | Edit | Hidden) -> str:
     return to_text(fields)
 
 
+# Every call loads its fold again, and a brief is slow to unpack.
+@lru_cache(maxsize=256)
 def decode_fold(body: str, id: int) -> Fold:
     fields: _json.Json = _json.loads(body)
-    fields["brief"] = _unpacked(fields["brief"])
+    fields["brief"] = _json.loads(zlib.decompress(base64.b64decode(fields["brief"])))
     fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
     fields["summarised"] = tuple(map(tuple, fields.get("summarised", ())))
     return Fold(size=Size(*fields.pop("size")), id=id, **fields)
@@ -47,11 +49,6 @@ def decode_edit(body: str, id: int) -> Edit:
 
 def decode_hidden(body: str) -> Hidden:
     return _hidden(_json.loads(body))
-
-
-@lru_cache(maxsize=32)
-def _unpacked(brief: str) -> tuple[str, ...]:
-    return tuple(_json.loads(zlib.decompress(base64.b64decode(brief))))
 
 
 def _hidden(fields: _json.Json) -> Hidden:

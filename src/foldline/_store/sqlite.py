@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +116,7 @@ class _Connection:
 
     def execute(self, query: str, parameters: Sequence[Any] = (), /) -> Rows:
         if "= ANY(" in query:
-            query = _ANY.sub(r"IN (SELECT value FROM json_each(\1))", query)
+            query = _without_any(query)
             parameters = [json.dumps(p) if isinstance(p, list) else p for p in parameters]
         return self._db.execute(query, parameters)
 
@@ -127,6 +128,11 @@ class _Connection:
 
     def resume_ids(self) -> None:
         """SQLite does so by itself."""
+
+
+@lru_cache(512)
+def _without_any(query: str) -> str:
+    return _ANY.sub(r"IN (SELECT value FROM json_each(\1))", query)
 
 
 def _is_current(db: sqlite3.Connection) -> bool:

@@ -4,7 +4,8 @@ The cache has entries only where a marker was, and finds one only from a marker 
 Markers are never stored: each view takes them, and their lifetime, from its own request.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from foldline._decisions import Fold
@@ -28,8 +29,7 @@ class _Block(NamedTuple):
 
 def asks_for_an_hour(body: Json) -> bool:
     """By the last marker, since that one covers the history."""
-    markers = [*(block.marker for block in _blocks(body)), as_dict(body.get(_KEY))]
-    return _is_long(next(filter(None, reversed(markers)), {}))
+    return _is_long(_last_marker(body))
 
 
 def unmarked(block: Any) -> Any:
@@ -44,16 +44,14 @@ def unmarked(block: Any) -> Any:
 
 
 def place(request: Json, view: Json, fold: Fold | None) -> Json:
-    asked, blocks, automatic = _blocks(request), _blocks(view), as_dict(request.get(_KEY))
-    marked = [block for block in asked if block.marker]
-    if not marked and not automatic:
+    if not (following := _last_marker(request)):
         return view
-    places = _places(asked, blocks, view["messages"], fold, bool(automatic))
+    blocks, automatic = list(_backwards(view))[::-1], bool(as_dict(request.get(_KEY)))
+    places = _places(request, blocks, view["messages"], fold, automatic)
 
     # A new marker takes the lifetime of the next, and no short one may come before a long one.
-    following = automatic if automatic else marked[-1].marker
     chosen: dict[int, Json] = {}
-    for at in sorted(places[: _MOST - bool(automatic)], reverse=True):
+    for at in sorted(places[: _MOST - automatic], reverse=True):
         own = blocks[at].marker
         if not own or (_is_long(following) and not _is_long(own)):
             own = {key: following[key] for key in ("type", "ttl") if key in following}
@@ -67,7 +65,7 @@ def place(request: Json, view: Json, fold: Fold | None) -> Json:
 
 
 def _places(
-    asked: list[_Block], blocks: list[_Block], messages: list[Any], fold: Fold | None, auto: bool
+    request: Json, blocks: list[_Block], messages: list[Any], fold: Fold | None, auto: bool
 ) -> list[int]:
     """Where a marker would serve, the most useful first."""
     free = [at for at, block in enumerate(blocks) if _in_history(block)]
@@ -76,19 +74,21 @@ def _places(
 
     def behind(parts: int) -> list[int]:
         text = fold.brief[parts - 1] if fold and parts else None
-        return [at for at in free if text and blocks[at].value.get("text") == text][:1]
+        found = (at for at in free if blocks[at].value.get("text") == text)
+        return list(islice(found, 1)) if text else []
 
     # The last one stays as far from the end as the client put it, whatever was added or folded.
-    theirs = [bool(block.marker) for block in reversed(asked) if _in_history(block)]
+    theirs = enumerate(filter(_in_history, _backwards(request)))
+    back = next((count for count, block in theirs if block.marker), None)
     last = []
-    if any(theirs) and free:
-        at = free[max(len(free) - 1 - theirs.index(True), 0)]
+    if back is not None and free:
+        at = free[max(len(free) - 1 - back, 0)]
         last = [max([at, *behind(len(fold.brief) if fold else 0)])]
 
     # The request before this one ended where the last reply starts, and left its entry there.
-    roles = [as_dict(message).get("role") for message in messages]
-    reply = max((i for i, role in enumerate(roles) if role == "assistant"), default=0)
-    earlier = [at for at in free if int(blocks[at].holder) < reply][-1:]
+    indexes = reversed(range(len(messages)))
+    reply = next((i for i in indexes if as_dict(messages[i]).get("role") == "assistant"), 0)
+    earlier = islice((at for at in reversed(free) if int(blocks[at].holder) < reply), 1)
     end = len(blocks) - 1 if auto else max(last, default=0)
     bridge = [at for at in earlier if end - at >= _LOOK_BACK]
 
@@ -96,27 +96,36 @@ def _places(
     return list(dict.fromkeys([*last, *fixed[:1], *bridge, *stable, *fixed, *kept]))
 
 
-def _blocks(body: Json) -> list[_Block]:
-    """In the order in which the model reads them."""
-    messages = body.get("messages")
-    holders: list[tuple[str | int, Any]] = [(name, body.get(name)) for name in _FIXED]
-    if isinstance(messages, list):
-        holders += [(i, as_dict(message).get("content")) for i, message in enumerate(messages)]
-    return [
-        _Block(holder, position, value, next(_markers(value), {}))
-        for holder, held in holders
-        for position, value in enumerate(content.parts(held))
-    ]
+def _last_marker(body: Json) -> Json:
+    """The one on the whole request, which the server puts on the last block, or a block's own."""
+    return as_dict(body.get(_KEY)) or next((b.marker for b in _backwards(body) if b.marker), {})
 
 
-def _markers(block: Any) -> Iterator[Json]:
-    """A block's own marker, then those inside it, the last first."""
-    if isinstance(block, dict):
-        if marker := as_dict(block.get(_KEY)):
-            yield marker
-        inside = block.get("content") or as_dict(block.get("source")).get("content")
-        for inner in reversed(inside) if isinstance(inside, list) else ():
-            yield from _markers(inner)
+def _backwards(body: Json) -> Iterator[_Block]:
+    """The last that the model reads comes first, so that a search seldom walks a whole history."""
+    messages = body["messages"] if isinstance(body.get("messages"), list) else []
+    holders: Iterable[str | int] = chain(reversed(range(len(messages))), reversed(_FIXED))
+    for holder in holders:
+        held = body.get(holder) if isinstance(holder, str) else _content(messages[holder])
+        parts = content.parts(held)
+        for position in reversed(range(len(parts))):
+            yield _Block(holder, position, parts[position], _marker(parts[position]))
+
+
+def _content(holder: Any) -> Any:
+    return holder.get("content") if isinstance(holder, dict) else None
+
+
+def _marker(block: Any) -> Json:
+    """A block's own, or else the last of those inside it."""
+    if not isinstance(block, dict):
+        return {}
+    if isinstance(own := block.get(_KEY), dict) and own:
+        return own
+    inside = block.get("content") or _content(block.get("source"))
+    if not isinstance(inside, list):
+        return {}
+    return next(filter(None, map(_marker, reversed(inside))), {})
 
 
 def _in_history(block: _Block) -> bool:

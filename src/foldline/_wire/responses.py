@@ -58,7 +58,8 @@ class Responses(Wire):
         return prompt | {"tools": list(map(_before_search, tools))} if tools else prompt
 
     def tool_names(self, body: Json, system: Sequence[Any]) -> list[str]:
-        holders = [body, *(raw for raw in _listed(body) if kind_of(raw) == "additional_tools")]
+        holders = [body]
+        holders += [raw for raw in as_dicts(_listed(body)) if raw.get("type") == "additional_tools"]
         return [name for holder in holders for name in _names(holder)]
 
     def allows_recall(self, body: Json) -> bool:

@@ -15,7 +15,8 @@ def write_view(request: Request, plan: Plan, pending: Sequence[Json] = ()) -> Js
     wire, messages, fold = request.wire, request.history.messages, plan.fold
 
     def sent(indexes: Sequence[int]) -> list[Any]:
-        items = (_edited(wire, messages[i].raw, plan.edits.get(i)) for i in indexes)
+        raws, edits = ((i, messages[i].raw) for i in indexes), plan.edits
+        items = [_edited(wire, raw, edits[i]) if i in edits else raw for i, raw in raws]
         return [item for item in items if item is not _GONE]
 
     items, start = list(request.system), plan.line
@@ -45,10 +46,10 @@ def _can_hold_brief(request: Request, index: int) -> bool:
     return message.role == "user" and isinstance(message.raw, dict) and "content" in message.raw
 
 
-def _edited(wire: Wire, raw: Any, edit: Edit | None) -> Any:
-    if edit and (edit.texts or edit.detached or edit.note or edit.images):
+def _edited(wire: Wire, raw: Any, edit: Edit) -> Any:
+    if edit.texts or edit.detached or edit.note or edit.images:
         raw = wire.edit(raw, edit)
-    return (wire.unsign(raw) or _GONE) if edit and edit.unsigned else raw
+    return (wire.unsign(raw) or _GONE) if edit.unsigned else raw
 
 
 def _restored(wire: Wire, edit: Edit, results: list[Any]) -> list[Any]:

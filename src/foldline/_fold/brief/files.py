@@ -40,7 +40,7 @@ def regions(effects: Iterable[tuple[Place, Effect]]) -> list[Region]:
             known = _edited(known, effect, place)
         elif effect.text:
             new = Region(effect.text, effect.start, place)
-            lines = _distinct(new.text)
+            lines = _distinct(new.text) if known else set()
             known = [*(rest for old in known for rest in _outside(old, new, lines)), new]
         del known[:-_MOST_REGIONS]
     return known

@@ -22,7 +22,7 @@ _ENDS, _ANSWERED = 3.0, 4.0
 _PATH = 6.0
 # Hashes, times and line numbers are seldom needed twice.
 _ALL_DIGITS = 0.15
-_NO_DIGITS = str.maketrans("", "", "0123456789")
+_DIGITS = b"0123456789"
 _INTENTS, _INTENT_WIDTH = 20, 140
 # The line numbers before a run of chunks.
 RUN_TOKENS = 5
@@ -88,7 +88,7 @@ class Offers:
         best = sorted(unseen, key=lambda name: -heat[name] / (len(name) + 6))[: room // 5]
         sizes = _tokens.count_each([f" {name}" for name in best])
         for name, tokens in zip(best, sizes, strict=True):
-            letters = len(name.translate(_NO_DIGITS)) / len(name)
+            letters = len(name.encode().translate(None, _DIGITS)) / len(name)
             worth = heat[name] * (_ALL_DIGITS + (1 - _ALL_DIGITS) * letters)
             yield Offer(worth, tokens, "names", 0, name)
 

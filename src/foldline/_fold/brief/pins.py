@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import NamedTuple
 
 from foldline._fold.brief.notes import Notes
@@ -92,7 +93,11 @@ def in_results(notes: Notes, line: int, settings: Settings) -> Iterator[Pin]:
                 yield Pin(region.place.answered, quote)
 
 
-def _matches(name: str, patterns: Sequence[str]) -> bool:
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     """A pattern matches a name, or the end of a path."""
-    name = "/" + name.lower().replace("\\", "/")
-    return any(fnmatchcase(name, f"*/{pattern.lower().lstrip('/')}") for pattern in patterns)
+    return _any_of(patterns).match("/" + name.lower().replace("\\", "/")) is not None
+
+
+@lru_cache(maxsize=16)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(f"*/{each.lower().lstrip('/')}") for each in patterns))
