@@ -19,6 +19,11 @@ _UNKNOWN_IMAGE = 1600
 _HEADER, _LONG_HEADER = 2**12, 2**17
 
 
+def load() -> None:
+    """Read the vocabulary now. To count even "" would also take 16 MB for this thread's cache."""
+    toktok.batch_count([], _ENCODING, 1)
+
+
 def count(text: str) -> int:
     return int(toktok.batch_count([_encodable(text)], _ENCODING, 1)[0])
 

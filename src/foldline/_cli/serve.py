@@ -72,10 +72,11 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
 
     settings, stop, loop = service.settings, asyncio.Event(), asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
-    _tokens.count("")  # Loads the vocabulary, so that the first request need not.
-    # A full collection stalls every stream, so it is made rare and spared what start-up left.
+    _tokens.load()
+    # A collection stalls every stream. So young objects are not left to pile up, and a full one is
+    # rare and is spared what start-up left.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(10_000, 0, 500)
     signals = (signal.SIGINT, signal.SIGTERM)
 
     def stop_gently() -> None:

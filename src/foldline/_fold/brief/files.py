@@ -40,7 +40,8 @@ def regions(effects: Iterable[tuple[Place, Effect]]) -> list[Region]:
             known = _edited(known, effect, place)
         elif effect.text:
             new = Region(effect.text, effect.start, place)
-            lines = _distinct(new.text) if known else set()
+            placed = all(old.start and new.start for old in known)
+            lines = set() if placed else _distinct(new.text)
             known = [*(rest for old in known for rest in _outside(old, new, lines)), new]
         del known[:-_MOST_REGIONS]
     return known
@@ -78,6 +79,8 @@ def _outside(old: Region, new: Region, new_lines: set[str]) -> list[Region]:
         return [] if 2 * len(lines & new_lines) >= len(lines) or old.stale else [old]
     lines_before = max(new.start - old.start, 0)
     after = new.start + new.text.count("\n") + 1
+    if after <= old.start or old.text.count("\n") < lines_before:
+        return [old]
     old_lines = old.text.split("\n")
     # If the lines that both hold differ, the file has changed in some way that no call showed.
     both = zip(
