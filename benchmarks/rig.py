@@ -102,8 +102,10 @@ class Bench(ExitStack):
     def relay(self) -> Server:
         return self.start(sys.executable, _SERVERS, "{port}", self.upstream.url)
 
-    def foldline(self, window: int = 128_000, **settings: object) -> Server:
-        """Its store is a file, named after its port."""
+    def foldline(
+        self, window: int = 128_000, store: str | None = None, **settings: object
+    ) -> Server:
+        """By default its store is a file, named after its port."""
         variables = {f"FOLDLINE_{name.upper()}": str(value) for name, value in settings.items()}
         flags = ["--upstream", f"{self.upstream.url}/v1", "--window", window, "--port", "{port}"]
-        return self.start(FOLDLINE, "serve", *flags, "--store", "{port}.db", **variables)
+        return self.start(FOLDLINE, "serve", *flags, "--store", store or "{port}.db", **variables)

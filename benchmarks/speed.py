@@ -96,7 +96,7 @@ def start(bench: Bench, options: argparse.Namespace) -> None:
 
 def soak(bench: Bench, options: argparse.Namespace) -> None:
     """200 conversations, 8 calling at once. One that reaches 100 calls makes way for a new one."""
-    proxy, seeds, times = bench.foldline(32_000), iter(range(10**9)), []
+    proxy, seeds, times = bench.foldline(32_000, options.store), iter(range(10**9)), []
 
     def client(deadline: float, talks: list) -> None:
         connection = proxy.connect()
@@ -198,6 +198,7 @@ def main() -> None:
     parser.add_argument("--litellm", type=Path, help="an environment with litellm[proxy]")
     parser.add_argument("--headroom", type=Path, help="an environment with headroom-ai[proxy]")
     parser.add_argument("--minutes", type=int, default=5, help="of the soak")
+    parser.add_argument("--store", help="for the soak, the address of an empty PostgreSQL store")
     options = parser.parse_args()
     if unknown := set(options.parts) - parts.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
