@@ -10,6 +10,7 @@ with the shortest input that showed it.
 import argparse
 import contextlib
 import copy
+import gc
 import gzip
 import json
 import logging
@@ -350,11 +351,13 @@ class Findings(logging.Handler):
     def attempt(self, function, arguments):
         self.tried, self._input = self.tried + 1, arguments
         try:
+            gc.disable()  # To collect what Hypothesis holds takes long, and is no input's fault.
             signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
             try:
                 function(*arguments)
             finally:
                 signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+                gc.enable()
         except FoldlineError:
             pass
         except (Exception, TooSlow) as error:

@@ -54,7 +54,9 @@ def test_compressed_bodies_are_decoded_and_folded(client, provider, encoding, pa
     assert client.post(pack(json.dumps(request(40)).encode()), headers).status == 200
     assert provider.seen[0].tokens < 4000
     assert "content-encoding" not in provider.seen[0].headers
-    assert client.post(b"not packed", headers).status == 400
+    refused = client.post(b"@@ not packed", headers)
+    assert refused.status == 400
+    assert b"@" not in refused.body
 
 
 def test_a_small_body_cannot_unpack_into_a_vast_one(client):

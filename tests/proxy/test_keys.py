@@ -66,8 +66,9 @@ def test_without_one_known_key_nothing_is_relayed_or_read(client, provider, capl
 
 def test_a_key_that_is_also_in_a_place_that_is_relayed_is_refused(client, provider):
     assert client.post(request(), keyed(RED) | {"Authorization": f"sk:{RED}"}).status == 400
-    path = f"/v1/chat/completions?key={RED}"
-    assert client.send("POST", path, request(), keyed(RED)).status == 400
+    assert client.post(request(), keyed(RED) | {RED: "1"}).status == 400
+    for path in (f"/v1/chat/completions?key={RED}", f"/v1/chat/completions?{RED}"):
+        assert client.send("POST", path, request(), keyed(RED)).status == 400
     assert not provider.seen
 
 

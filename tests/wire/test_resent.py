@@ -86,3 +86,11 @@ def test_only_new_items_are_parsed_though_the_system_prompt_changes():
 
     first, second = items("Monday", user("for now")), items("Tuesday", reply("new"))
     assert [a is b for a, b in zip(first, second, strict=True)] == [False, *[True] * 5, False]
+
+
+def test_a_history_that_is_far_larger_parsed_than_sent_is_not_kept():
+    messages = [user("heavy"), *OPENING, user("e") | {"extra": [{}] * 600_000}]
+    data = json.dumps({"messages": messages}).encode()
+    first, second = (resent.loads(CHAT, data)["messages"] for _ in range(2))
+    assert first[-1] == second[-1]
+    assert first[-1] is not second[-1]

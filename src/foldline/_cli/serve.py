@@ -1,6 +1,5 @@
 """`foldline serve`."""
 
-import gc
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,8 +8,6 @@ from foldline._cli import options
 from foldline._errors import FoldlineError
 
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-
     from foldline._cli.service import Service
     from foldline._tenants.tenants import Tenants
 
@@ -70,12 +67,13 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     from foldline import _inspector, _tokens
+    from foldline._cli import collector
     from foldline._proxy.server import serving
 
     settings, stop, loop = service.settings, asyncio.Event(), asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     _tokens.load()
-    _keep_collections_short(loop)
+    collector.keep_pauses_short(loop)
     signals = (signal.SIGINT, signal.SIGTERM)
 
     def stop_gently() -> None:
@@ -97,20 +95,6 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
             inspector=f"{address}{_inspector.PREFIX}/",
         )
         await stop.wait()
-
-
-def _keep_collections_short(loop: "AbstractEventLoop") -> None:
-    """A collection stalls every stream. A full one is made rare, and spared what start-up left."""
-
-    def collect_young() -> None:
-        # Python waits until more objects are made than freed. With full caches that takes so long
-        # that the young ones pile up.
-        gc.collect(1)
-        loop.call_later(1, collect_young)
-
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 3600)
-    collect_young()
 
 
 async def _window(upstream_url: str, configured: int | None) -> str:

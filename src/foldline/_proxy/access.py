@@ -5,6 +5,7 @@ holds `FOLDLINE_KEY:PROVIDER_KEY`, or the Foldline key alone for an upstream tha
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -44,7 +45,7 @@ def admit(request: web.Request, tenants: Tenants) -> tuple[str, web.Request]:
     if not tenants.keyed:
         return SOLE, request.clone(headers=headers)
     tenant = _agreed(set(given.values()))
-    places = (request.path, *request.query.values(), *headers.values())
+    places = (request.path, *chain(*request.query.items(), *headers.items()))
     if any(key in place for key in given for place in places):
         raise FoldlineError(
             "The Foldline key is also in the URL or another header, and would reach the upstream."

@@ -48,8 +48,9 @@ def decode(data: bytes, encoding: str) -> bytes:
         if _size(pieces()) > MAX_VALUES:
             _check_values(pieces)
         return data if encoding == "identity" else b"".join(pieces())
-    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
-        raise FoldlineError(f"The body is not valid {encoding}: {error}.") from None
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        # Not the error's own text, which may quote the body into the log.
+        raise FoldlineError(f"The body is not valid {encoding}, or is cut short.") from None
 
 
 def _size(pieces: Iterable[bytes]) -> int:

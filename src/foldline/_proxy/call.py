@@ -55,6 +55,7 @@ class Call:
         finally:
             if self._pulse:
                 self._pulse.cancel()
+                self._pulse = None  # Its traceback would keep this call in a reference cycle.
         assert self._response is not None
         return self._response
 

@@ -104,9 +104,9 @@ class Proxy:
             status = response.status
             return response
         except Exception as error:
-            told = error if isinstance(error, NoWebSocket) else refusal(error)
+            error = error if isinstance(error, NoWebSocket) else refusal(error)
             wire = routed[0] if routed else WIRES["messages" if is_anthropic(request) else "chat"]
-            body, status = _json.dumps(wire.error(told)), told.status
+            body, status = _json.dumps(wire.error(error)), error.status
             return web.Response(status=status, body=body, content_type="application/json")
         finally:
             if status:

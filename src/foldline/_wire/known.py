@@ -1,5 +1,6 @@
 """The histories read lately. A client resends all that it sent before; only the rest is read."""
 
+import sys
 import threading
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
@@ -18,6 +19,7 @@ Measure = Callable[[Any], tuple[str, Size]]
 
 _CACHE_BYTES = 96 * 2**20
 MOST_BYTES = _CACHE_BYTES // 6
+_HASHES_BYTES = 200
 # A history is found again by this many of its first items, and a shorter one is quick to read.
 OPENING = 4
 _read_fields = attrgetter(*(field.name for field in fields(Message) if field.name != "raw"))
@@ -28,6 +30,8 @@ class Known(NamedTuple):
     packed: bytes = b""
     ends: Sequence[int] = ()
     history: History = History((), (), (), ())
+    # The memory that each of its messages takes.
+    weights: Sequence[int] = ()
 
     def shared_with(self, data: bytes, start: int = 0) -> int:
         """How many of its items `data` repeats from `start` on."""
@@ -36,9 +40,31 @@ class Known(NamedTuple):
             return len(self.ends)
         return bisect_left(self.ends, True, key=lambda end: not data.startswith(own[:end], start))
 
+    def grown(self, shared: int, packed: bytes, ends: Sequence[int], history: History) -> "Known":
+        """A history that starts with the first `shared` items of this one."""
+        weights = [*self.weights[:shared], *map(_memory, history.messages[shared:])]
+        return Known(packed, ends, history, weights)
+
+
+def _memory(message: Message) -> int:
+    """Its bytes are no measure: parsed, the three of "{}," take seventy."""
+    size, counted, values = _HASHES_BYTES, set(), [message.raw, *_read_fields(message)]
+    while values:
+        value = values.pop()
+        if isinstance(value, dict):
+            values += (*value, *value.values())
+        elif isinstance(value, list | tuple):
+            values += value
+        elif id(value) in counted:
+            continue
+        else:
+            counted.add(id(value))
+        size += sys.getsizeof(value)
+    return size
+
 
 def _weight(known: Known) -> int:
-    return 2 * len(known.packed) + 1000 * len(known.ends)
+    return len(known.packed) + sum(known.weights)
 
 
 _lock = threading.Lock()
@@ -81,5 +107,6 @@ def read(wire: Wire, items: Sequence[Any], measure: Measure) -> History:
         lengths = (len(_json.packed([raw])) for raw in items[shared:])
         _, *ends = accumulate(lengths, initial=known.ends[shared - 1] if shared else 0)
         bare = [*start.messages, *(replace(m, raw=None) for m in history.messages[shared:])]
-        keep(name, Known(packed, [*known.ends[:shared], *ends], replace(history, messages=bare)))
+        ends = [*known.ends[:shared], *ends]
+        keep(name, known.grown(shared, packed, ends, replace(history, messages=bare)))
     return history

@@ -61,7 +61,7 @@ def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
     items = [_json.loads(data[span]) for span in new]
     history = extended(before.history.first(shared), wire, items)
     if new:
-        known.keep(name, known.Known(data[start:stop], ends, history))
+        known.keep(name, before.grown(shared, data[start:stop], ends, history))
     return {**body, wire.history_field: ReadItems(system, history)}
 
 

@@ -1,0 +1,20 @@
+"""When a server collects garbage. A collection stalls every stream, for as long as it takes."""
+
+import gc
+from asyncio import AbstractEventLoop
+
+_SECONDS_BETWEEN_FULL = 600
+
+
+def keep_pauses_short(loop: AbstractEventLoop) -> None:
+    """Python waits until more objects are made than freed. With full caches that takes so long that
+    the young ones pile up, so they are collected by the clock, and the caches are seldom walked.
+    """
+
+    def collect(second: int) -> None:
+        gc.collect(1 if second % _SECONDS_BETWEEN_FULL else 2)
+        loop.call_later(1, collect, second + 1)
+
+    gc.freeze()  # What start-up left stays for good.
+    gc.set_threshold(20_000, 10, _SECONDS_BETWEEN_FULL)
+    collect(1)
