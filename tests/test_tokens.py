@@ -34,3 +34,8 @@ def test_an_image_costs_at_least_what_any_provider_charges(size):
 @pytest.mark.parametrize("data", ["", "not base64!", "é", picture(280)[:20]])
 def test_an_unreadable_image_has_a_fair_price(data):
     assert 1000 < _tokens.count_image(data) < 2000
+
+
+@given(st.lists(st.text() | st.sampled_from(["", "<|endoftext|>", "\ud800 x"]), min_size=3))
+def test_texts_count_the_same_alone_and_in_a_batch(texts):
+    assert _tokens.count_each(texts) == [_tokens.count(text) for text in texts]

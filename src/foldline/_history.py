@@ -129,6 +129,8 @@ class History:
         return len(self.messages)
 
     def first(self, count: int) -> "History":
+        if count == len(self):
+            return self
         return History(
             self.messages[:count], self.keys[:count], self.sizes[:count], self.points[:count]
         )

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import sys
 from contextlib import suppress
 
 import toktok
@@ -10,6 +11,7 @@ import toktok
 _ENCODING = "o200k_base"
 # No token is longer, so a text's first N tokens lie within N times this many characters.
 _LONGEST_TOKEN = 128
+_FEW = 2
 
 _PATCH_PIXELS = 28
 _TILE_PIXELS = 512
@@ -25,10 +27,14 @@ def load() -> None:
 
 
 def count(text: str) -> int:
-    return int(toktok.batch_count([_encodable(text)], _ENCODING, 1)[0])
+    # `truncate` counts the whole text, without the 0.1 ms that it takes to set up a batch.
+    return int(toktok.truncate(_encodable(text), sys.maxsize, _ENCODING)[1]) if text else 0
 
 
 def count_each(texts: list[str]) -> list[int]:
+    # Each count lets other threads run, and then waits for its turn. A batch does so once.
+    if sum(map(bool, texts)) <= _FEW:
+        return list(map(count, texts))
     return list(toktok.batch_count(map(_encodable, texts), _ENCODING, 1))
 
 

@@ -94,3 +94,14 @@ def test_a_history_that_is_far_larger_parsed_than_sent_is_not_kept():
     first, second = (resent.loads(CHAT, data)["messages"] for _ in range(2))
     assert first[-1] == second[-1]
     assert first[-1] is not second[-1]
+
+
+@pytest.mark.parametrize("template", ["", "Answer the question. " * 30])
+def test_conversations_that_open_with_the_same_examples_are_each_known(template):
+    def items(who, turns):
+        own = [user(f"{template}{who} {n} " + "word " * 50) for n in range(turns)]
+        messages = [user(f"example {len(template)}"), *OPENING, *own]
+        return resent.loads(CHAT, json.dumps({"messages": messages}).encode())["messages"]
+
+    first, second = ([items(who, turns) for who in "abcde"] for turns in (20, 21))
+    assert [a[-1] is b[-2] for a, b in zip(first, second, strict=True)] == [True] * 5

@@ -17,4 +17,5 @@ def keep_pauses_short(loop: AbstractEventLoop) -> None:
 
     gc.freeze()  # What start-up left stays for good.
     gc.set_threshold(20_000, 10, _SECONDS_BETWEEN_FULL)
+    gc.enable()
     collect(1)

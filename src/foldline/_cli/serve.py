@@ -1,5 +1,6 @@
 """`foldline serve`."""
 
+import gc
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,6 +41,7 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Run the proxy. Point your client's base URL at it and change nothing else."""
+    gc.disable()  # Until it serves: start-up makes many objects, and little garbage.
     import asyncio
 
     from foldline._cli.service import Service

@@ -25,6 +25,7 @@ class Sqlite:
         self.path = path if path == ":memory:" else str(Path(path).absolute())
         self._lock = threading.RLock()
         self._locked_out = False
+        self._durable: bool | None = None
         try:
             self._open()
         except (OSError, ValueError, sqlite3.Error, Unavailable) as error:
@@ -70,7 +71,9 @@ class Sqlite:
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[Connection]:
         with self._connection() as db, db:
-            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            if durable != self._durable:
+                db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
             self._begin(db)
             yield _Connection(db)
 

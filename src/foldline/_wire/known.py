@@ -22,6 +22,7 @@ MOST_BYTES = _CACHE_BYTES // 6
 _HASHES_BYTES = 200
 # A history is found again by this many of its first items, and a shorter one is quick to read.
 OPENING = 4
+_PARTING_BYTES = (256, 2048, 16384)
 _read_fields = attrgetter(*(field.name for field in fields(Message) if field.name != "raw"))
 
 
@@ -71,9 +72,23 @@ _lock = threading.Lock()
 _known: LRUCache[Hashable, Known] = LRUCache(_CACHE_BYTES, _weight)
 
 
-def find(name: Hashable) -> Known:
-    with _lock:
-        return _known.get(name) or Known()
+def find(name: Hashable, data: bytes, start: int = 0) -> tuple[Hashable, Known, int]:
+    """The name to keep a history under, the nearest known one, and how many items they share.
+
+    One that parts early from its namesake is another conversation, as behind the same examples.
+    Its name also takes in the bytes at which they part, so that neither displaces the other.
+    """
+    nearest, most = Known(), 0
+    for width in (*_PARTING_BYTES, 0):
+        with _lock:
+            known = _known.get(name) or Known()
+        if (shared := known.shared_with(data, start)) >= most:
+            nearest, most = known, shared
+        if not (width and 0 < 2 * shared < len(known.ends)):
+            break
+        at = start + known.ends[shared - 1]
+        name = name, hash(data[at : at + width])
+    return name, nearest, most
 
 
 def keep(name: Hashable, known: Known) -> None:
@@ -97,9 +112,8 @@ def read(wire: Wire, items: Sequence[Any], measure: Measure) -> History:
     """The items are the caller's, who may change them later, so none of them is kept."""
     if len(items) <= OPENING:
         return extended(Known().history, wire, items, measure)
-    name, packed = (wire.name, _json.fingerprint(items[:OPENING])), _json.packed(items)
-    known = find(name)
-    shared = known.shared_with(packed)
+    packed = _json.packed(items)
+    name, known, shared = find((wire.name, _json.fingerprint(items[:OPENING])), packed)
     start = known.history.first(shared)
     again = [Message(raw, *_read_fields(m)) for raw, m in zip(items, start.messages, strict=False)]
     history = extended(replace(start, messages=again), wire, items[shared:], measure)

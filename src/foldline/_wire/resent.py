@@ -42,10 +42,10 @@ def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
     if len(opening) < known.OPENING:
         return None
     start = opening[0].start
-    name = wire.name, "sent", hashlib.sha256(data[start : opening[-1].stop]).digest()
+    digest = hashlib.sha256(data[start : opening[-1].stop]).digest()
 
-    before = known.find(name)
-    if shared := before.shared_with(data, start):
+    name, before, shared = known.find((wire.name, "sent", digest), data, start)
+    if shared:
         spans = _items(text, _after(text, start + before.ends[shared - 1]))
     new = list(islice(spans if shared else chain(opening, spans), MAX_MESSAGES))
     ends = [*before.ends[:shared], *(span.stop - start for span in new)]

@@ -17,8 +17,8 @@ _SHORTEST_LINE, _LONGEST_LINE = 22, 400
 
 def names(text: str) -> list[str]:
     """In order, once each."""
-    words = dict.fromkeys(_WORD.findall(text))
-    return [word for word in words if _SPECIAL.search(word) and (len(word) > 4 or word.isdigit())]
+    words = filter(_SPECIAL.search, dict.fromkeys(_WORD.findall(text)))
+    return [word for word in words if len(word) > 4 or word.isdigit()]
 
 
 def spoken_names(text: str) -> list[str]:
