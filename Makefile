@@ -13,7 +13,7 @@ serve: .venv/installed
 	$(BIN)/foldline serve $(if $(UPSTREAM),--upstream "$(UPSTREAM)") $(if $(WINDOW),--window "$(WINDOW)") $(if $(PORT),--port "$(PORT)")
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-real: .venv/installed-dev
 	$(BIN)/python -m tests.real.install

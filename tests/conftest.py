@@ -1,6 +1,9 @@
 """Every test is repeatable, and none can reach the user's own store or settings."""
 
+import gc
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,10 +21,17 @@ settings.load_profile("seeded")
 _FOLDERS = ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME")
 
 
+def pytest_collection_finish():
+    """The modules and the tests stay to the end, so no collection need walk them."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path_factory):
     """The home is apart from `tmp_path`, which a test may expect to be empty."""
-    home = tmp_path_factory.mktemp("home")
+    # To number a new folder, `mktemp` would list those of all the tests before.
+    home = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("FOLDLINE_")]:
             patch.delenv(name)
