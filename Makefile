@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+REAL := tests/real/isolated.sh $(BIN)/pytest -q --tb=short
+# It bounds how long a call may wait, so it runs alone.
+FAULTS := tests/real/test_faults.py
 # Only what is imported gets compiled, and only once: the tests start many Python processes.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -17,7 +20,8 @@ test: .venv/installed-dev
 
 test-real: .venv/installed-dev
 	$(BIN)/python -m tests.real.install
-	tests/real/isolated.sh $(BIN)/pytest -q --tb=short tests/real
+	$(REAL) -n 2 --dist loadfile tests/real --ignore $(FAULTS)
+	$(REAL) $(FAULTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,8 +10,6 @@ from .model import Model
 from .proxy import FOLDLINE, Proxy
 from .sandbox import sandboxed
 
-_figures: list[str] = []
-
 
 @pytest.fixture(scope="session", autouse=True)
 def _prepared():
@@ -42,11 +40,12 @@ def proxy_for(sandbox):
 
 
 @pytest.fixture
-def report(request):
+def report(request, record_property):
     """Note what a test measured, for the end of the run."""
-    return lambda text: _figures.append(f"{request.node.name}: {text}")
+    return lambda text: record_property("measured", f"{request.node.name}: {text}")
 
 
 def pytest_terminal_summary(terminalreporter):
-    for line in _figures:
-        terminalreporter.line(line)
+    for test in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        for _, line in test.user_properties:
+            terminalreporter.line(line)
