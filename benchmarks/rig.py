@@ -99,8 +99,8 @@ class Bench(ExitStack):
         self.callback(server.stop)
         return server
 
-    def relay(self) -> Server:
-        return self.start(sys.executable, _SERVERS, "{port}", self.upstream.url)
+    def relay(self, **variables: str) -> Server:
+        return self.start(sys.executable, _SERVERS, "{port}", self.upstream.url, **variables)
 
     def foldline(
         self, window: int = 128_000, store: str | None = None, **settings: object

@@ -1,7 +1,11 @@
-"""`servers.py PORT` is an upstream that answers at once. `servers.py PORT URL` is a bare relay."""
+"""`servers.py PORT` is an upstream that answers at once. `servers.py PORT URL` is a bare relay.
+
+With COPY set in its environment, the relay does not parse the body.
+"""
 
 import asyncio
 import json
+import os
 import sys
 
 import aiohttp
@@ -38,7 +42,9 @@ async def stall(request: web.Request) -> web.Response:
 
 
 async def relay(request: web.Request) -> web.StreamResponse:
-    body = json.dumps(json.loads(await request.read())).encode()
+    body = await request.read()
+    if "COPY" not in os.environ:
+        body = json.dumps(json.loads(body)).encode()
     async with request.app["session"].post(request.path, data=body) as upstream:
         response = web.StreamResponse(headers=EVENTS)
         await response.prepare(request)

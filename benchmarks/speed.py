@@ -5,8 +5,10 @@ import json
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice, pairwise
+from functools import partial
+from itertools import chain, islice, pairwise, product
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -16,14 +18,22 @@ from .rig import FOLDLINE, KEY, Bench, Server, free_port, post
 
 
 def latency(bench: Bench, options: argparse.Namespace) -> None:
-    """One server at a time, so that none pays for what another does after its reply."""
-    servers = {"bare relay": bench.relay(), "Foldline": bench.foldline()} | _peers(bench, options)
-    for name, server in servers.items():
-        print(
-            f"{name}: adds {_spread(_added(server, bench.upstream))}, "
-            f"starts in {server.start_seconds:.2f} s, holds {server.megabytes():.0f} MB"
-        )
+    """One server runs at a time. They take turns, since a shared machine's speed drifts."""
+    starters = {"copying relay": partial(bench.relay, COPY="1"), "bare relay": bench.relay}
+    starters |= {"Foldline": bench.foldline} | _peers(bench, options)
+    runs: dict[str, list] = {name: [] for name in starters}
+    for seed, name in product(range(options.rounds), starters):
+        server = starters[name]()
+        added = _added(server, bench.upstream, seed)
+        runs[name].append((added, server.start_seconds, server.megabytes()))
         server.stop()
+    for name, figures in runs.items():
+        added, seconds, megabytes = zip(*figures, strict=True)
+        rounds = ", ".join(f"{median(each):.1f}" for each in added)
+        print(
+            f"{name}: adds {_spread([*chain(*added)])}, by round {rounds}; "
+            f"starts in {median(seconds):.2f} s, holds {median(megabytes):.0f} MB"
+        )
 
 
 def summariser(bench: Bench, options: argparse.Namespace) -> None:
@@ -33,7 +43,8 @@ def summariser(bench: Bench, options: argparse.Namespace) -> None:
     urls["dead"] = f"http://127.0.0.1:{free_port()}/v1"
     for name, url in urls.items():
         proxy = bench.foldline(summarizer=url)
-        print(f"summariser {name}: adds {_spread(_added(proxy, bench.upstream, pause=0.05))}")
+        added = (_added(proxy, bench.upstream, seed, 0.05) for seed in range(options.rounds))
+        print(f"summariser {name}: adds {_spread([*chain(*added)])}")
         proxy.stop()
 
 
@@ -135,19 +146,17 @@ def store(bench: Bench, options: argparse.Namespace) -> None:
         print(f"window {window:,}: the store is {size / text:.2f} times {text:,} bytes of text")
 
 
-def _added(server: Server, upstream: Server, pause: float = 0) -> list[float]:
-    """What a server adds to the first byte, as three conversations grow from 370 to 430 KB."""
-    added = []
-    for seed in range(3):
-        messages = []
-        for step in histories.steps(seed):
-            data = json.dumps(request(messages := [*messages, *step])).encode()
-            if len(data) > 430_000:
-                break
-            took = server.first_byte(data)
-            if len(data) > 370_000:
-                time.sleep(pause)
-                added.append(took - upstream.first_byte(data))
+def _added(server: Server, upstream: Server, seed: int, pause: float = 0) -> list[float]:
+    """What a server adds to the first byte, as a conversation grows from 370 to 430 KB."""
+    added, messages = [], []
+    for step in histories.steps(seed):
+        data = json.dumps(request(messages := [*messages, *step])).encode()
+        if len(data) > 430_000:
+            break
+        took = server.first_byte(data)
+        if len(data) > 370_000:
+            time.sleep(pause)
+            added.append(took - upstream.first_byte(data))
     return added
 
 
@@ -164,7 +173,7 @@ def _longest_gap(proxy: Server, streaming: threading.Event) -> float:
     return max(b - a for a, b in pairwise(times)) * 1000
 
 
-def _peers(bench: Bench, options: argparse.Namespace) -> dict[str, Server]:
+def _peers(bench: Bench, options: argparse.Namespace) -> dict[str, Callable[[], Server]]:
     upstream, peers = bench.upstream.url, {}
     quiet = {"DO_NOT_TRACK": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
     quiet |= {"HEADROOM_OFFLINE": "1", "HEADROOM_BEACON": "off", "HEADROOM_TELEMETRY": "off"}
@@ -181,13 +190,14 @@ def _peers(bench: Bench, options: argparse.Namespace) -> dict[str, Server]:
             json.dumps({"model_list": [{"model_name": "bench", "litellm_params": model}]})
         )
         flags = ["--config", config, "--host", "127.0.0.1", "--port", "{port}"]
-        peers["LiteLLM"] = bench.start(
-            options.litellm / "bin/litellm", *flags, LITELLM_MASTER_KEY=KEY, **quiet
+        peers["LiteLLM"] = partial(
+            bench.start, options.litellm / "bin/litellm", *flags, LITELLM_MASTER_KEY=KEY, **quiet
         )
     if options.headroom:
         flags = ["--port", "{port}", "--openai-api-url", upstream]
         flags += ["--no-rate-limit", "--no-cache", "--disable-kompress"]
-        peers["Headroom"] = bench.start(options.headroom / "bin/headroom", "proxy", *flags, **quiet)
+        headroom = options.headroom / "bin/headroom"
+        peers["Headroom"] = partial(bench.start, headroom, "proxy", *flags, **quiet)
     return peers
 
 
@@ -197,6 +207,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--litellm", type=Path, help="an environment with litellm[proxy]")
     parser.add_argument("--headroom", type=Path, help="an environment with headroom-ai[proxy]")
+    parser.add_argument("--rounds", type=int, default=5, help="conversations timed on each server")
     parser.add_argument("--minutes", type=int, default=5, help="of the soak")
     parser.add_argument("--store", help="for the soak, the address of an empty PostgreSQL store")
     options = parser.parse_args()
