@@ -1,12 +1,12 @@
 """In a process of its own, since the collector's settings are the whole process's."""
 
+import platform
 import subprocess
 import sys
 
-PROGRAM = """
-import weakref
-from foldline._cli.collector import keep_pauses_short
+import pytest
 
+LOOP = """
 class Loop:
     def call_later(self, seconds, *call):
         self.seconds, self.call = seconds, call
@@ -14,6 +14,11 @@ class Loop:
     def run(self, seconds):
         while (seconds := seconds - self.seconds) >= 0:
             self.call[0](*self.call[1:])
+"""
+
+CYCLES = """
+import weakref
+from foldline._cli.collector import keep_pauses_short
 
 def cycle():
     made = Loop()
@@ -30,7 +35,32 @@ for seconds in (500, 100):
     print(old() is None)
 """
 
+HOLES = """
+import mmap
+from foldline._cli.collector import give_memory_back
+
+def resident():
+    with open("/proc/self/statm") as figures:
+        return int(figures.read().split()[1]) * mmap.PAGESIZE
+
+give_memory_back(loop := Loop())
+blocks = [b"x" * size for size in [100_000] * 500]
+kept = blocks[49::50]
+del blocks
+before = resident()
+loop.run(10)
+print(before - resident())
+"""
+
+
+def printed(program):
+    return subprocess.check_output([sys.executable, "-c", LOOP + program], text=True)
+
 
 def test_young_garbage_goes_within_a_second_and_old_garbage_within_ten_minutes():
-    said = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True)
-    assert said.split() == ["True", "False", "True"]
+    assert printed(CYCLES).split() == ["True", "False", "True"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_holes_between_live_blocks_go_back_to_the_system():
+    assert int(printed(HOLES)) > 40_000_000

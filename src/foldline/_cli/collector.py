@@ -1,9 +1,12 @@
 """When a server collects garbage. A collection stalls every stream, for as long as it takes."""
 
+import ctypes
 import gc
+import platform
 from asyncio import AbstractEventLoop
 
 _SECONDS_BETWEEN_FULL = 600
+_SECONDS_BETWEEN_TRIMS = 10
 
 
 def keep_pauses_short(loop: AbstractEventLoop) -> None:
@@ -19,3 +22,14 @@ def keep_pauses_short(loop: AbstractEventLoop) -> None:
     gc.set_threshold(20_000, 10, _SECONDS_BETWEEN_FULL)
     gc.enable()
     collect(1)
+
+
+def give_memory_back(loop: AbstractEventLoop) -> None:
+    """glibc keeps the holes that large bodies leave in each thread's heap, until it is asked."""
+
+    def trim() -> None:
+        ctypes.CDLL(None).malloc_trim(0)
+        loop.call_later(_SECONDS_BETWEEN_TRIMS, trim)
+
+    if platform.libc_ver()[0] == "glibc":
+        trim()

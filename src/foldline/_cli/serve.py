@@ -76,6 +76,7 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     _tokens.load()
     collector.keep_pauses_short(loop)
+    collector.give_memory_back(loop)
     signals = (signal.SIGINT, signal.SIGTERM)
 
     def stop_gently() -> None:

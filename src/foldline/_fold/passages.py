@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cachetools import LRUCache, cached
+from cachetools import TTLCache, cached
 
 from foldline import _tokens
 from foldline._fold import markup, words
@@ -17,7 +17,8 @@ _PASSAGE_BYTES = 900
 # Where to end a passage, best first. A call's arguments are JSON, so their newlines are escaped.
 _BREAKS = ("\n", "\\n", "。", ". ", " ")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt\\])")
-_CACHE_BYTES = 128 << 20
+# Room for a search of a very long history. It expires, or ended conversations would fill it.
+_CACHE_BYTES, _CACHE_SECONDS = 128 << 20, 600
 _PIECE_BYTES, _TERM_BYTES = 500, 60
 # With less room than this, no further passage is worth trying.
 _SMALLEST_QUOTE = 12
@@ -87,7 +88,7 @@ def _cost(pieces: tuple[_Piece, ...]) -> int:
     return sum(sizes) + _PIECE_BYTES * (len(pieces) + 1)
 
 
-@cached(LRUCache(_CACHE_BYTES, _cost), lock=threading.Lock())
+@cached(TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_cost), lock=threading.Lock())
 def _pieces(text: str, escaped: bool) -> tuple[_Piece, ...]:
     pieces, start = [], 0
     while start < len(text):
