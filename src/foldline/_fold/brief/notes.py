@@ -24,7 +24,8 @@ _ByFile = dict[str, list[tuple[Place, Effect]]]
 
 # Of a longer text only the ends are noted. The rest is still there for `recall`.
 NOTED_CHARACTERS = 120_000
-_CACHE_BYTES = 64 << 20
+# Room for the notes on a history of a million tokens.
+_CACHE_BYTES = 32 << 20
 
 _lock = threading.Lock()
 _cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(_CACHE_BYTES, lambda entry: entry[1])

@@ -15,7 +15,7 @@ from foldline._fold.markup import fence, label
 # A chunk ends at a blank line once it has the fewer characters, and at any line at the more.
 _FEWEST, _MOST = 120, 400
 _QUOTED_CHARACTERS = 200_000
-_CACHED_CHUNKS = 50_000
+_CACHED_CHUNKS = 30_000
 
 
 class Chunk(NamedTuple):
