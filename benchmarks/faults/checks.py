@@ -204,15 +204,17 @@ def _check_stable(run, request, replica):
     if not views or any(_within(each, run.store_faults) for each in request.attempts):
         return
     firsts, name = [view for view in views if not view.hidden_round], _name(views[0].attempt)
-    folded_midway = any(each.refusals for each in request.attempts)
+    folded_midway = refused = any(each.refusals for each in request.attempts)
     for view in views:
-        if view.hidden_round and not any(map(view.extends, firsts)):
+        # Against its own attempt: a later one starts from any fold that this round made.
+        if view.hidden_round and not view.extends(own := view.attempt.views[0]):
             folded_midway = True
-            kept = view.attempt.refusals or any(map(view.folds, firsts))
+            kept = view.attempt.refusals or view.folds(own)
             verdict.require("Stable", kept, f"{name}: a hidden round broke the prefix")
 
     # A fold in a hidden round replaces the request's view, even if that round was never sent.
     cut_off = any(each.recalling and not each.replied for each in request.attempts)
+    verdict.counts["folds in hidden rounds"] += folded_midway and not refused
     bodies = [view.seen.body for view in firsts]
     verdict.counts["repeats"] += len(bodies) - 1
     if not folded_midway and not cut_off:
@@ -224,8 +226,7 @@ def _check_stable(run, request, replica):
         kept = all(
             v.seen.body == bodies[0] or v.folds(firsts[0]) or firsts[0].folds(v) for v in firsts
         )
-        mended = any(each.refusals for each in request.attempts)
-        verdict.require("Stable", kept or mended, f"{name}: a retry got another view")
+        verdict.require("Stable", kept or refused, f"{name}: a retry got another view")
 
     before = request.branch.before
     if before and not any(_within(each, run.store_faults) for each in before.attempts):
