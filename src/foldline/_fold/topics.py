@@ -7,10 +7,9 @@ a boundary. The signs add up to the odds of a new topic, and those are held agai
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
-from foldline._fold import words
+from foldline._fold import memo, words
 from foldline._fold.cues import CUE_CHARACTERS, Cue, cues
 from foldline._history import Message, turns
 
@@ -145,16 +144,15 @@ def _said(message: Message) -> str:
     return message.text if message.role == "assistant" else words.typed(message.text)
 
 
-# The keys are clipped texts, so these caches are bounded in bytes too.
-_cues = lru_cache(maxsize=8192)(cues)
+_cues = memo.by_text(1)(cues)
 
 
-@lru_cache(maxsize=8192)
+@memo.by_text(7)
 def _wording(text: str) -> _Wording:
     return _Wording(frozenset(words.subjects(text)), _names(text))
 
 
-@lru_cache(maxsize=16384)
+@memo.by_text(2)
 def _names(text: str) -> frozenset[str]:
     # A user names a file, where a call gives its whole path.
     return frozenset(name.rpartition("/")[2] for name in words.names(text))

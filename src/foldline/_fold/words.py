@@ -145,7 +145,7 @@ def _spaced(text: str) -> list[str]:
     return list(chain.from_iterable(map(_word_terms, words)))
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 14)
 def _word_terms(word: str) -> tuple[str, ...]:
     word = _CLITIC.sub("", word)
     whole = word.casefold()
@@ -165,7 +165,7 @@ def _is_encoded(word: str) -> bool:
     return bool(_BASE64.fullmatch(word)) and len(_HUMP.findall(word)) * 7 > len(word)
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 14)
 def _stem(word: str) -> str:
     language = _STEMMERS.get(unicodedata.name(word[0], "").partition(" ")[0])
     if not language or not 2 < len(word) <= _LONGEST_STEMMED or re.search(r"\d", word):

@@ -6,10 +6,9 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from functools import lru_cache
 from statistics import fmean
 
-from foldline._fold import words
+from foldline._fold import memo, words
 from foldline._fold.brief.notes import Note, Notes
 from foldline._fold.cues import without_switch
 from foldline._history import History
@@ -114,7 +113,7 @@ def _by_words(history: History, blocks: Sequence[range], live: range) -> list[Gr
     return _ranked([math.fsum(weights[t] for t in found) / whole for found in said], _SIMILAR_TEXT)
 
 
-@lru_cache(maxsize=8192)
+@memo.by_text(7)
 def _subjects(text: str) -> frozenset[str]:
     return frozenset(words.subjects(without_switch(text)))
 

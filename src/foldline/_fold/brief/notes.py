@@ -1,16 +1,10 @@
-"""What a brief is made from: each step digested, and each text with its names and lines.
+"""What a brief is made from: each step digested, and each text with its names and lines."""
 
-A fold always works from the originals, and most of them it has seen before, so they are cached.
-"""
-
-import threading
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
-
-from cachetools import LRUCache
+from typing import Literal, NamedTuple
 
 from foldline import _json
+from foldline._fold import memo
 from foldline._fold.brief import files, mentions
 from foldline._fold.brief.digests import Digest, digest
 from foldline._fold.brief.effects import Effect
@@ -19,16 +13,11 @@ from foldline._history import History, handle
 from foldline._settings import Settings
 
 Source = Literal["user", "reply", "command", "arguments", "path", "written", "read", "output"]
-T = TypeVar("T")
 _ByFile = dict[str, list[tuple[Place, Effect]]]
 
 # Of a longer text only the ends are noted. The rest is still there for `recall`.
 NOTED_CHARACTERS = 120_000
-# Room for the notes on a history of a million tokens.
-_CACHE_BYTES = 32 << 20
-
-_lock = threading.Lock()
-_cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(_CACHE_BYTES, lambda entry: entry[1])
+_STEP_BYTES = 1000
 
 
 class Text(NamedTuple):
@@ -108,10 +97,10 @@ def _read(
     for place in places(history, span):
         key = history.keys[place.called], history.keys[place.answered], place.call, own
         size = len(place.call.arguments) + len(place.result.text if place.result else "")
-        step = Step(place, *_cached(key, 3 * size, _digested, place, settings))
+        step = Step(place, *memo.get(key, 3 * size + _STEP_BYTES, _digested, place, settings))
         steps.append(step)
         if place.answered >= texts_from:
-            for text in _cached((key,), 5 * min(size, NOTED_CHARACTERS), _texts_of, step):
+            for text in memo.get(key, 5 * min(size, NOTED_CHARACTERS), _texts_of, step):
                 given = text.source in ("read", "output")
                 at = place.answered if given else place.called
                 texts.append(Note(at, place.handle if given else handle(at), text, step))
@@ -121,21 +110,9 @@ def _read(
             source = "reply" if message.role == "assistant" else "user"
             size = 6 * min(len(message.text), NOTED_CHARACTERS)
             texts.append(
-                Note(i, handle(i), _cached(history.keys[i], size, _text, source, message.text))
+                Note(i, handle(i), memo.get(history.keys[i], size, _text, source, message.text))
             )
     return steps, texts
-
-
-def _cached(key: Hashable, size: int, make: Callable[..., T], *arguments: Any) -> T:
-    with _lock:
-        entry = _cache.get(key)
-    if entry is None:
-        entry = make(*arguments), size + 1000
-        if entry[1] < _CACHE_BYTES:
-            with _lock:
-                _cache[key] = entry
-    value: T = entry[0]
-    return value
 
 
 def _digested(place: Place, settings: Settings) -> tuple[Action, Digest]:

@@ -1,13 +1,11 @@
 """The texts that the working set can quote from, cut into chunks and written back as runs."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cachetools import LRUCache, cached
-
 from foldline import _tokens
+from foldline._fold import memo
 from foldline._fold.brief import mentions
 from foldline._fold.brief.notes import Note, Notes
 from foldline._fold.markup import fence, label
@@ -15,7 +13,6 @@ from foldline._fold.markup import fence, label
 # A chunk ends at a blank line once it has the fewer characters, and at any line at the more.
 _FEWEST, _MOST = 120, 400
 _QUOTED_CHARACTERS = 200_000
-_CACHED_CHUNKS = 30_000
 
 
 class Chunk(NamedTuple):
@@ -26,7 +23,7 @@ class Chunk(NamedTuple):
     stop: int
     # Those of its lines that could be needed again, without their margins.
     lines: tuple[str, ...]
-    tokens: int = 0
+    tokens: int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -85,16 +82,14 @@ def of_file(notes: Notes, path: str, line: int) -> Iterator[Quotable]:
         yield Quotable(name, (region.edited or region.place).answered, region.text, region.start)
 
 
-@cached(
-    LRUCache(_CACHED_CHUNKS, lambda chunks: chunks[-1].stop // _FEWEST + 1), lock=threading.Lock()
-)
+@memo.by_text(4)
 def _chunks(text: str) -> tuple[Chunk, ...]:
     lines, bare = text.split("\n"), mentions.bare(text).split("\n")
-    chunks, first, start, stop = [], 0, 0, 0
+    places, first, start, stop = [], 0, 0, 0
     for i, line in enumerate(lines):
         stop += len(line) + 1
         if stop - start >= (_MOST if bare[i] else _FEWEST) or i == len(lines) - 1:
-            chunks.append(Chunk(first, i, start, stop, tuple(mentions.lines(bare[first : i + 1]))))
+            places.append((first, i, start, stop, tuple(mentions.lines(bare[first : i + 1]))))
             first, start = i + 1, stop
-    sizes = _tokens.count_each([text[chunk.start : chunk.stop] for chunk in chunks])
-    return tuple(c._replace(tokens=size) for c, size in zip(chunks, sizes, strict=True))
+    sizes = _tokens.count_each([text[start:stop] for _, _, start, stop, _ in places])
+    return tuple(Chunk(*place, size) for place, size in zip(places, sizes, strict=True))

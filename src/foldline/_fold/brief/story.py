@@ -7,11 +7,11 @@ same at the next fold, and the cache holds up to the first block whose level has
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from foldline import _tokens
+from foldline._fold import memo
 from foldline._fold.brief.digests import sentences
 from foldline._fold.markup import REMINDER, fence, label, one_line, tagged, when
 from foldline._history import FRAMING_TOKENS, History, handle, span_handle, turns
@@ -241,7 +241,7 @@ def facts_in(text: str) -> tuple[str, ...]:
     return _matching(text[:4000], _FACT)
 
 
-@lru_cache(maxsize=4096)
+@memo.by_text(2)
 def _matching(text: str, pattern: re.Pattern[str]) -> tuple[str, ...]:
     prose = "\n".join(text.split("```")[::2])
     found = sentences(prose) if pattern.search(prose) else []

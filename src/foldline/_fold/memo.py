@@ -1,0 +1,62 @@
+"""What was read from texts lately. A fold works from the originals, and has seen most of them.
+
+All kinds share one budget in bytes. With a cache each, those of small results would take hours to
+fill, and a server's memory would creep for as long.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Room for all that a fold reads of a history of a million tokens.
+_BYTES = 56 << 20
+_ENTRY_BYTES = 600
+
+
+class Memo:
+    """A fold asks thousands of times, and a hit in cachetools' LRU takes five times as long."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._free = self._most = most_bytes
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+
+    def get(self, key: Hashable, size: int, make: Callable[..., T], *arguments: Any) -> T:
+        """`size` is about how many bytes the result and its key take."""
+        key = make, key
+        with self._lock:
+            if entry := self._kept.get(key):
+                self._kept.move_to_end(key)
+        if not entry:
+            entry = make(*arguments), size + _ENTRY_BYTES
+            self._keep(key, entry)
+        value: T = entry[0]
+        return value
+
+    def _keep(self, key: Hashable, entry: tuple[Any, int]) -> None:
+        with self._lock:
+            if entry[1] <= self._most and self._kept.setdefault(key, entry) is entry:
+                self._free -= entry[1]
+            while self._free < 0:
+                _, (_, size) = self._kept.popitem(last=False)
+                self._free += size
+
+
+get = Memo(_BYTES).get
+
+
+def by_text(bytes_a_character: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """For a function whose first argument is the text."""
+
+    def decorate(make: Callable[..., T]) -> Callable[..., T]:
+        @wraps(make)
+        def kept(text: str, *rest: Hashable) -> T:
+            return get((text, *rest), bytes_a_character * len(text), make, text, *rest)
+
+        return kept
+
+    return decorate
