@@ -5,9 +5,7 @@ text, and if its block bears on the live request. The weights are rounded from a
 recorded agents went on to use.
 """
 
-from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
 
 from foldline._fold.brief.grades import Grade
 from foldline._fold.brief.notes import Note, Notes, Source
@@ -43,9 +41,8 @@ class Heat:
         blocks: Sequence[range],
         grades: list[Grade],
     ) -> None:
-        self._tokens = list(accumulate(size.tokens for size in history.sizes))
-        self._calls = list(accumulate(int(m.role == "assistant") for m in history.messages))
-        self._starts, self._grades = [block.start for block in blocks], grades
+        self._grades = [grade for block, grade in zip(blocks, grades, strict=True) for _ in block]
+        self._weights = _weights(history, self._grades)
         self.names: dict[str, float] = {}
         self.lines: dict[str, float] = {}
         # Where each name is said to come from: the last file that held it, else its last text.
@@ -61,33 +58,40 @@ class Heat:
                 break
             text, weight = note.text, self.at(note.at)
             of_name, of_line = _WEIGHTS[text.source]
-            _add(self.names, text.names, weight * of_name)
-            _add(
-                self.lines,
-                text.lines,
-                weight * of_line * (busy[notes.paths[text.path]] if text.path else 1),
-            )
+            if text.lines:
+                in_file = busy[notes.paths[text.path]] if text.path else 1
+                _add(self.lines, text.lines, weight * of_line * in_file)
             for gone in text.removed:
                 # A search or a diff may still show it, and must not be quoted for its sake.
                 self.lines[gone] = 0.0
-            (in_files if text.path else self.homes).update(dict.fromkeys(text.names, note))
+            _add(self.names, text.names, weight * of_name)
+            homes = in_files if text.path else self.homes
+            for name in text.names:
+                homes[name] = note
         self.homes |= in_files
         self.lines = {line: _LINE * heat**_REPEATS for line, heat in self.lines.items()}
 
     def grade(self, index: int) -> Grade:
-        return self._grades[bisect_right(self._starts, index) - 1]
+        return self._grades[index]
 
     def at(self, index: int) -> float:
         """The weight of whatever a message holds: 1 for the newest."""
-        calls = self._calls[-1] - self._calls[index]
-        tokens = self._tokens[-1] - self._tokens[index]
-        age = (1 + calls / _CALLS) * (1 + tokens / _TOKENS)
-        return float(_BY_GRADE[self.grade(index)] * age**-_FADING)
+        return self._weights[index]
 
     def _busy(self, visits: set[int]) -> float:
         return _AT_REST + _PER_VISIT * min(
             sum(self.at(i) ** 2 for i in sorted(visits)), _MOST_VISITS
         )
+
+
+def _weights(history: History, grades: Sequence[Grade]) -> list[float]:
+    weights, calls, tokens = [], 0, 0
+    for i in reversed(range(len(history))):
+        age = (1 + calls / _CALLS) * (1 + tokens / _TOKENS)
+        weights.append(_BY_GRADE[grades[i]] * age**-_FADING)
+        calls += history.messages[i].role == "assistant"
+        tokens += history.sizes[i].tokens
+    return weights[::-1]
 
 
 def _add(heat: dict[str, float], mentions: list[str], weight: float) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from foldline import _tokens
 from foldline._fold.brief import digests, quotables
@@ -30,7 +30,8 @@ RUN_TOKENS = 5
 Section = Literal["steps", "files", "names", "excerpts"]
 
 
-class Offer(NamedTuple):
+@dataclass(slots=True)
+class Offer:
     worth: float
     tokens: int
     section: Section
@@ -84,8 +85,8 @@ class Offers:
 
     def names(self, shown: Collection[str], room: int) -> Iterator[Offer]:
         heat = self.heat.names
-        unseen = (name for name in heat if name not in shown)
-        best = sorted(unseen, key=lambda name: -heat[name] / (len(name) + 6))[: room // 5]
+        unseen = {name: own / (len(name) + 6) for name, own in heat.items() if name not in shown}
+        best = sorted(unseen, key=unseen.__getitem__, reverse=True)[: room // 5]
         sizes = _tokens.count_each([f" {name}" for name in best])
         for name, tokens in zip(best, sizes, strict=True):
             letters = len(name.encode().translate(None, _DIGITS)) / len(name)
@@ -128,11 +129,9 @@ def _chunks(source: Quotable, heat: dict[str, float], hot: set[str], own: float)
     for chunk in chunks:
         if own or not hot.isdisjoint(chunk.lines):
             worth = sum([heat.get(line, 0) for line in chunk.lines])
-            worth += (
-                own
-                * (_ENDS if chunk is chunks[0] or chunk is chunks[-1] else 1)
-                / len(chunks) ** 0.5
-            )
+            if own:
+                at_end = chunk is chunks[0] or chunk is chunks[-1]
+                worth += own * (_ENDS if at_end else 1) / len(chunks) ** 0.5
             text = source.quote(chunk)
             yield Offer(
                 worth, chunk.tokens + RUN_TOKENS, "excerpts", source.at, text, source, chunk

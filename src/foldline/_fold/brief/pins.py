@@ -41,7 +41,8 @@ class Pin(NamedTuple):
 
 def find(history: History, notes: Notes, hidden: Sequence[int], settings: Settings) -> list[Pin]:
     """The pins in the `hidden` messages, in order, each text once."""
-    pins = [pin for i in hidden for pin in _in_message(history.messages[i], i)]
+    messages = history.messages
+    pins = [pin for i in hidden if messages[i].text for pin in _in_message(messages[i], i)]
     pins += in_results(notes, max(hidden, default=-1) + 1, settings)
     kept: dict[str, Pin] = {}
     for pin in sorted(pins, key=lambda pin: pin.at):

@@ -64,9 +64,11 @@ def places(history: History, span: range) -> Iterator[Place]:
         for position, result in enumerate(message.results):
             if found := waiting.pop(result.call_id, None):
                 yield Place(found[0], result, found[1], i, result_handle(message, i, position))
-        if message.role == "user" or (message.calls and history.messages[i - 1].role == "tool"):
+        follows_results = message.calls and history.messages[i - 1].role == "tool"
+        if waiting and (message.role == "user" or follows_results):
             yield from _unanswered(waiting)
-        waiting |= {call.id: (call, i) for call in message.calls}
+        for call in message.calls:
+            waiting[call.id] = call, i
     yield from _unanswered(waiting)
 
 

@@ -1,8 +1,8 @@
 """Choose what the next calls are likely to need, by worth per token, and write it out."""
 
-import heapq
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache, partial
 
 from foldline import _tokens
 from foldline._fold.brief import mentions
@@ -55,17 +55,18 @@ class _Choice:
         self.names: set[str] = set()
         self.lines: set[str] = set()
         self._homes: dict[int, str] = {}
+        self._path = cache(partial(label, parts=2))
         self._labels: set[str | Quotable] = set()
         self._edges: set[tuple[Quotable, int]] = set()
 
     def fill(self, offers: list[Offer]) -> None:
         """The most worth per token first. A chunk is worth less once others show its lines."""
         heat, at_first = self._offers.heat.lines, set(self.lines)
-        queue = [(-offer.worth / offer.tokens, i) for i, offer in enumerate(offers)]
-        heapq.heapify(queue)
+        densities = [offer.worth / offer.tokens for offer in offers]
+        # The best comes last, and of equals the first that was offered.
+        queue = sorted(reversed(range(len(offers))), key=densities.__getitem__)
         while queue and self.room > 2:
-            density, i = heapq.heappop(queue)
-            offer = offers[i]
+            offer = offers[i := queue.pop()]
             if offer.tokens >= self.room:
                 continue
             if offer.section == "names":
@@ -73,8 +74,9 @@ class _Choice:
                 continue
             since = [x for x in offer.chunk.lines if x in self.lines] if offer.chunk else ()
             lost = sum([heat.get(line, 0) for line in since if line not in at_first])
-            if lost and (now := (lost - offer.worth) / offer.tokens) > density:
-                heapq.heappush(queue, (now, i))
+            if lost and (now := (offer.worth - lost) / offer.tokens) < densities[i]:
+                densities[i] = now
+                insort(queue, i, key=lambda at: (densities[at], -at))
             else:
                 self._take(offer)
 
@@ -90,7 +92,9 @@ class _Choice:
         self.room -= cost
         self._room_for_names -= offer.tokens
         self._labels.add(heading)
-        self._covered([name, *mentions.within(name)])
+        self.names.add(name)
+        if shorter := mentions.within(name):
+            self._covered(shorter)
         self.taken[name] = offer
 
     def _take(self, offer: Offer) -> None:
@@ -156,10 +160,11 @@ class _Choice:
         return [f"{home}: {' '.join(names)}" for home, names in groups.items()]
 
     def _home(self, note: Note) -> str:
-        key = id(note)
-        if key not in self._homes:
-            block = self._blocks[bisect_right(self._blocks, note.at, key=lambda b: b.start) - 1]
-            span = span_handle(range(block.start, min(block.stop, self._offers.line)))
-            elsewhere = f"{span} {_SPEAKERS.get(note.text.source, 'calls')}"
-            self._homes[key] = label(note.text.path, 2) or elsewhere
+        if (key := id(note)) not in self._homes:
+            self._homes[key] = self._path(note.text.path) or self._elsewhere(note)
         return self._homes[key]
+
+    def _elsewhere(self, note: Note) -> str:
+        block = self._blocks[bisect_right(self._blocks, note.at, key=lambda b: b.start) - 1]
+        span = span_handle(range(block.start, min(block.stop, self._offers.line)))
+        return f"{span} {_SPEAKERS.get(note.text.source, 'calls')}"
