@@ -64,7 +64,7 @@ class _Choice:
         heat, at_first = self._offers.heat.lines, set(self.lines)
         densities = [offer.worth / offer.tokens for offer in offers]
         # The best comes last, and of equals the first that was offered.
-        queue = sorted(reversed(range(len(offers))), key=densities.__getitem__)
+        queue = sorted(range(len(offers)), key=densities.__getitem__, reverse=True)[::-1]
         while queue and self.room > 2:
             offer = offers[i := queue.pop()]
             if offer.tokens >= self.room:
