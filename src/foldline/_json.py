@@ -23,6 +23,8 @@ _LIST_HEADER = 5
 # Beyond any real count, yet sums of it still fit a float and a database's integer.
 _MOST = 2**40
 _SCALARS = (str, int, float, type(None))
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_SORTED = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
 
 def loads(data: bytes | str) -> Any:
@@ -48,7 +50,7 @@ def parsed(data: bytes | str) -> Any:
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys)
+    text = (_SORTED if sort_keys else _COMPACT).encode(value)
     # Python's escape for a lone surrogate is also JSON's.
     return text.encode(errors="backslashreplace")
 

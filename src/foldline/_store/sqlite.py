@@ -1,6 +1,5 @@
 """A store in one SQLite file, through one connection that threads share."""
 
-import json
 import os
 import re
 import sqlite3
@@ -12,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from foldline import _json
 from foldline._errors import Unavailable
 from foldline._store import schema
 from foldline._store.database import Connection, Rows
@@ -120,7 +120,7 @@ class _Connection:
     def execute(self, query: str, parameters: Sequence[Any] = (), /) -> Rows:
         if "= ANY(" in query:
             query = _without_any(query)
-            parameters = [json.dumps(p) if isinstance(p, list) else p for p in parameters]
+            parameters = [_json.body(p).decode() if isinstance(p, list) else p for p in parameters]
         return self._db.execute(query, parameters)
 
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> None:

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from types import ModuleType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -309,29 +310,32 @@ def _previous_anchor(history: History) -> int:
 
 def _nearest_plans(db: Connection, history: History) -> list[_Found]:
     """The plans of the last two calls or, failing those, the nearest ones further back."""
+    recent = max(_previous_anchor(history), 0)
+    if found := _plans_in(db, history, range(recent, len(history))):
+        return found
     stop = tree.known_length(db, history)
-    start = max(min(_previous_anchor(history), stop - 1), 0)
-    while stop:
-        lengths = {history.points[i]: i + 1 for i in range(start, stop)}
-        rows = db.execute(
-            "SELECT point, anchor, decisions, setup, reserve, frame, scale, time FROM plans"
-            " WHERE point = ANY(?1) OR anchor = ANY(?1) ORDER BY point, setup, reserve",
-            (list(lengths),),
-        ).fetchall()
-        if rows:
-            return [
-                _Found(lengths.get(point) or lengths[anchor], point in lengths, Stamp(*stamp), ids)
-                for point, anchor, ids, *stamp in rows
-            ]
+    start = max(min(recent, stop - 1), 0)
+    while stop and not (found := _plans_in(db, history, range(start, stop))):
         start, stop = max(start - 2 * (stop - start), 0), start
-    return []
+    return found
+
+
+def _plans_in(db: Connection, history: History, span: range) -> list[_Found]:
+    lengths = {history.points[i]: i + 1 for i in span}
+    rows = db.execute(
+        "SELECT point, anchor, decisions, setup, reserve, frame, scale, time FROM plans"
+        " WHERE point = ANY(?1) OR anchor = ANY(?1)",
+        (list(lengths),),
+    )
+    return [
+        _Found(lengths.get(point) or lengths[anchor], point in lengths, Stamp(*stamp), ids)
+        for point, anchor, ids, *stamp in sorted(rows, key=itemgetter(0, 3, 4))
+    ]
 
 
 def _load(db: Connection, history: History, ids: str) -> Plan:
-    rows = db.execute(
-        "SELECT id, point, kind, position, body FROM decisions WHERE id = ANY(?) ORDER BY id",
-        (_json.loads(ids),),
-    )
+    query = "SELECT id, point, kind, position, body FROM decisions WHERE id = ANY(?) ORDER BY id"
+    rows = db.execute(query, (listed,)) if (listed := _json.loads(ids)) else ()
     fold, edits = None, {}
     for id, point, kind, position, body in rows:
         if position >= len(history) or history.points[position] != point:
@@ -349,7 +353,8 @@ def _save(db: Connection, history: History, plan: Plan, conversation: str) -> li
     decisions += [(plan.fold.reach, plan.fold)] if plan.fold else []
     # A `forget` may have come between loading a decision and now.
     query = "SELECT id FROM decisions WHERE id = ANY(?)"
-    stored = {id for (id,) in db.execute(query, ([d.id for _, d in decisions if d.id],))}
+    loaded = [decision.id for _, decision in decisions if decision.id]
+    stored = {id for (id,) in db.execute(query, (loaded,))} if loaded else ()
     ids = []
     for position, decision in decisions:
         if decision.id is not None and decision.id in stored:

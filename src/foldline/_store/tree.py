@@ -12,6 +12,7 @@ from foldline._store.database import Connection
 _ID_LENGTH = 10
 _RECENT_OPENINGS = 32
 _LAST_POINTS = 16
+_OWNER = "FROM points p JOIN conversations c ON c.id = p.conversation WHERE p.id = ?"
 
 ANCESTORS = """
     WITH RECURSIVE chain (id, parent, message, conversation, time, back) AS (
@@ -48,8 +49,8 @@ def grow(db: Connection, history: History, wire: str, model: str, now: float) ->
     query = "SELECT key FROM messages WHERE key = ANY(?)"
     held = {key for (key,) in db.execute(query, (list(history.keys[known:]),))}
     shifted = len(new) > 3 and all(history.keys[i] in held for i in new[:3])
-    parent = _owner(db, points[known - 1]) if known else None
-    conversation = parent if parent and (not new or _continues(db, parent, history)) else None
+    parent, continues = _branch(db, history, known)
+    conversation = parent if continues or not new else None
     conversation = conversation or _opened_with_more(db, history, known)
     conversation = conversation or _begin(db, history, known, parent, wire, now)
 
@@ -65,28 +66,17 @@ def grow(db: Connection, history: History, wire: str, model: str, now: float) ->
             for i in new
         ),
     )
-    db.execute(
-        "UPDATE conversations SET calls = calls + 1, updated = ?, model = ? WHERE id = ?",
-        (now, to_name(model), conversation),
-    )
+    changes, values = "calls = calls + 1, updated = ?, model = ?", [now, to_name(model)]
     if new:
         anchor = history.anchor
-        db.execute(
-            "UPDATE conversations SET tip = ?, tip_length = ?, head = ?, length = ? WHERE id = ?",
-            (
-                points[anchor] if anchor >= 0 else None,
-                anchor + 1,
-                points[-1],
-                len(points),
-                conversation,
-            ),
-        )
+        changes += ", tip = ?, tip_length = ?, head = ?, length = ?"
+        values += [points[anchor] if anchor >= 0 else None, anchor + 1, points[-1], len(points)]
+    db.execute(f"UPDATE conversations SET {changes} WHERE id = ?", (*values, conversation))
     return Grown(conversation, shifted)
 
 
 def calls_at(db: Connection, point: str) -> int:
-    query = "SELECT calls FROM conversations WHERE id = ?"
-    return int(db.execute(query, (_owner(db, point),)).fetchone()[0])
+    return int(db.execute(f"SELECT calls {_OWNER}", (point,)).fetchone()[0])
 
 
 def resolve(db: Connection, name: str) -> tuple[str, str]:
@@ -149,12 +139,14 @@ def _owner(db: Connection, point: str) -> str | None:
     return row[0] if row else None
 
 
-def _continues(db: Connection, conversation: str, history: History) -> bool:
-    """Only the last reply must match: what followed it may have been temporary."""
-    tip, length = db.execute(
-        "SELECT tip, tip_length FROM conversations WHERE id = ?", (conversation,)
-    ).fetchone()
-    return tip is None or (length <= len(history) and history.points[length - 1] == tip)
+def _branch(db: Connection, history: History, known: int) -> tuple[str | None, bool]:
+    """The conversation of a history's last stored point, and whether the history continues it."""
+    if not known:
+        return None, False
+    query = f"SELECT c.id, tip, tip_length {_OWNER}"
+    id, tip, length = db.execute(query, (history.points[known - 1],)).fetchone()
+    # Only the last reply must match: what followed it may have been temporary.
+    return id, tip is None or (length <= len(history) and history.points[length - 1] == tip)
 
 
 def _opened_with_more(db: Connection, history: History, known: int) -> str | None:
