@@ -1,7 +1,7 @@
 """How a model's window is divided: the fixed part, the history, and the reply's reserve."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from foldline._errors import CannotFit
 from foldline._fold.terms import UNLIMITED
@@ -22,6 +22,14 @@ class Budget:
     fixed: Size
     max_bytes: int
     settings: Settings
+    # What the history may take.
+    room: Size = field(init=False)
+
+    def __post_init__(self) -> None:
+        tokens = (self.window - self.reserve) / self.scale - _MARGIN if self.window else UNLIMITED
+        messages = self.settings.max_messages or UNLIMITED
+        limit = Size(int(tokens), self.max_bytes, self.settings.max_images, messages)
+        object.__setattr__(self, "room", limit.less(self.fixed))
 
     @property
     def reserve(self) -> int:
@@ -32,14 +40,6 @@ class Budget:
     @property
     def own_window(self) -> int | None:
         return int(self.window / self.scale) if self.window else None
-
-    @property
-    def room(self) -> Size:
-        """What the history may take."""
-        tokens = (self.window - self.reserve) / self.scale - _MARGIN if self.window else UNLIMITED
-        messages = self.settings.max_messages or UNLIMITED
-        limit = Size(int(tokens), self.max_bytes, self.settings.max_images, messages)
-        return limit.less(self.fixed)
 
     @property
     def threshold_is_reachable(self) -> bool:

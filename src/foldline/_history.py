@@ -1,6 +1,7 @@
 """A history in terms that no wire format owns: messages, rounds, turns, points and handles."""
 
 import hashlib
+import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -84,7 +85,7 @@ class Size(NamedTuple):
         )
 
     def less(self, other: "Size") -> "Size":
-        return Size(*(a - b for a, b in zip(self, other, strict=True)))
+        return Size(*map(operator.sub, self, other))
 
 
 def total(sizes: Iterable[Size]) -> Size:
@@ -96,7 +97,11 @@ def measure(message: Message) -> Size:
     texts += [f"{call.name} {call.arguments}" for call in message.calls]
     texts += [result.text for result in message.results]
     frames = 1 + 2 * len(message.calls) + len(message.results)
-    tokens = sum(_tokens.count_each(texts)) + FRAMING_TOKENS * frames + message.extra_tokens
+    tokens = (
+        sum(_tokens.count_each([*filter(None, texts)]))
+        + FRAMING_TOKENS * frames
+        + message.extra_tokens
+    )
     tokens += sum(map(attachment_tokens, message.attachments))
     images = sum(attachment.is_image for attachment in message.attachments)
     return Size(tokens, len(_json.dumps(message.raw)) + 1, images, 1)

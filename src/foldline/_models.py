@@ -138,8 +138,10 @@ class Models:
             log.info("ctx: %s for %.100r", window, model)
 
     def prices(self, model: str) -> Prices:
-        own = self._settings.for_model(model).model_dump(exclude={"window"}, exclude_none=True)
-        return _prices.look_up(model)[0]._replace(**own)
+        listed, own = _prices.look_up(model)[0], self._settings.for_model(model)
+        if not own.model_fields_set:
+            return listed
+        return listed._replace(**own.model_dump(exclude={"window"}, exclude_none=True))
 
     def scale(self, model: str) -> float:
         """Never below 1, so that a server which cuts prompts silently cannot make us send more."""

@@ -48,13 +48,14 @@ def _first_sending(history: History, plan: Plan, seen: int, terms: Terms) -> Pla
 
 
 def _fitted(history: History, plan: Plan, terms: Terms) -> Plan:
-    forced = timing.forced(plan.size(history), terms)
+    forced = timing.forced(size := plan.size(history), terms)
     if terms.stale_thinking and _signed_turn_is_open(history, plan):
         forced = forced or "prefix changed under signed thinking"
     elif terms.stale_thinking:
         plan = Plan(plan.fold, editing.unsign(history, plan.edits, plan.shown(history)))
+        size = plan.size(history)
 
-    why = _compacted(history, plan, terms) or forced or _due(history, plan, terms)
+    why = _compacted(history, plan, terms) or forced or _due(history, plan, size, terms)
     if not why:
         return plan
     for line in lines.choices(history, plan, terms):
@@ -75,9 +76,8 @@ def _compacted(history: History, plan: Plan, terms: Terms) -> str | None:
     return "compacted" if line.told.start > max(plan.line, len(line.asked)) else None
 
 
-def _due(history: History, plan: Plan, terms: Terms) -> str | None:
+def _due(history: History, plan: Plan, size: Size, terms: Terms) -> str | None:
     """Why a view that fits should fold all the same."""
-    size = plan.size(history)
     crowded = size.messages > terms.room.messages
     if terms.repeat or (size.tokens <= terms.brief_tokens and not crowded):
         return None

@@ -15,7 +15,8 @@ from foldline import _json
 from foldline._history import History, Message, Size, chain
 from foldline._wire.base import Wire
 
-Measure = Callable[[Any], tuple[str, Size]]
+# An item as a message, with its key and its size.
+Reader = Callable[[Any], tuple[Message, str, Size]]
 
 _CACHE_BYTES = 96 * 2**20
 MOST_BYTES = _CACHE_BYTES // 6
@@ -97,26 +98,25 @@ def keep(name: Hashable, known: Known) -> None:
             _known[name] = known
 
 
-def extended(history: History, wire: Wire, items: Sequence[Any], measure: Measure) -> History:
-    measured = [measure(raw) for raw in items]
-    keys = [key for key, _ in measured]
+def extended(history: History, items: Sequence[Any], reader: Reader) -> History:
+    messages, keys, sizes = zip(*map(reader, items), strict=True) if items else ((), (), ())
     return History(
-        [*history.messages, *map(wire.read, items)],
+        [*history.messages, *messages],
         [*history.keys, *keys],
-        [*history.sizes, *(size for _, size in measured)],
+        [*history.sizes, *sizes],
         [*history.points, *chain(keys, history.points[-1] if history.points else "")],
     )
 
 
-def read(wire: Wire, items: Sequence[Any], measure: Measure) -> History:
+def read(wire: Wire, items: Sequence[Any], reader: Reader) -> History:
     """The items are the caller's, who may change them later, so none of them is kept."""
     if len(items) <= OPENING:
-        return extended(Known().history, wire, items, measure)
+        return extended(Known().history, items, reader)
     packed = _json.packed(items)
     name, known, shared = find((wire.name, _json.fingerprint(items[:OPENING])), packed)
     start = known.history.first(shared)
     again = [Message(raw, *_read_fields(m)) for raw, m in zip(items, start.messages, strict=False)]
-    history = extended(replace(start, messages=again), wire, items[shared:], measure)
+    history = extended(replace(start, messages=again), items[shared:], reader)
     if shared < len(items):
         lengths = (len(_json.packed([raw])) for raw in items[shared:])
         _, *ends = accumulate(lengths, initial=known.ends[shared - 1] if shared else 0)

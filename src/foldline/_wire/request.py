@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from foldline import _json, _tokens
 from foldline._errors import FoldlineError, TooLarge
-from foldline._history import FRAMING_TOKENS, History, Size, measure, total
+from foldline._history import FRAMING_TOKENS, History, Message, Size, measure, total
 from foldline._json import Json
 from foldline._wire import known, recall_tool
 from foldline._wire.base import Tool, Wire
@@ -78,11 +78,11 @@ def read_request(
 
 
 def read_items(wire: Wire, items: Sequence[Any]) -> History:
-    return known.read(wire, items, partial(_measure, wire))
+    return known.read(wire, items, partial(_read, wire))
 
 
 def extended(history: History, wire: Wire, items: Sequence[Any]) -> History:
-    return known.extended(history, wire, items, partial(_measure, wire))
+    return known.extended(history, items, partial(_read, wire))
 
 
 def _read_items(wire: Wire, items: list[Any]) -> tuple[History, History]:
@@ -96,8 +96,7 @@ def _read_items(wire: Wire, items: list[Any]) -> tuple[History, History]:
 
 
 def is_system(wire: Wire, raw: Any) -> bool:
-    _measure(wire, raw)  # Refuses what is too deep to read.
-    return wire.read(raw).role == "system"
+    return _read(wire, raw)[0].role == "system"
 
 
 def _offer(
@@ -116,16 +115,18 @@ def _offer(
     return body, None
 
 
-def _measure(wire: Wire, raw: Any) -> tuple[str, Size]:
+def _read(wire: Wire, raw: Any) -> tuple[Message, str, Size]:
     name = wire.name, _json.fingerprint(raw)
     with _lock:
         found = _measured.get(name)
     if found is None:
         _json.check_depth(raw)
-        found = _json.content_hash([wire.name, wire.normal(raw)]), measure(wire.read(raw))
+    message = wire.read(raw)
+    if found is None:
+        found = _json.content_hash([wire.name, wire.normal(raw)]), measure(message)
         with _lock:
             _measured[name] = found
-    return found
+    return message, *found
 
 
 def _measure_fixed(wire: Wire, body: Json, system: list[Any]) -> tuple[str, Size]:
@@ -139,7 +140,7 @@ def _measure_fixed(wire: Wire, body: Json, system: list[Any]) -> tuple[str, Size
         frame = _json.content_hash(wire.frame(body, system))
         tokens = sum(_count_field(value) + FRAMING_TOKENS for value in prompt.values())
         own = Size(tokens, len(_json.dumps(fields)) + len(wire.history_field) + 8)
-        found = frame, total([own, *(_measure(wire, raw)[1] for raw in system)])
+        found = frame, total([own, *(_read(wire, raw)[2] for raw in system)])
         with _lock:
             _measured[name] = found
     return found

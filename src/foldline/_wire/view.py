@@ -15,8 +15,11 @@ def write_view(request: Request, plan: Plan, pending: Sequence[Json] = ()) -> Js
     wire, messages, fold = request.wire, request.history.messages, plan.fold
 
     def sent(indexes: Sequence[int]) -> list[Any]:
-        raws, edits = ((i, messages[i].raw) for i in indexes), plan.edits
-        items = [_edited(wire, raw, edits[i]) if i in edits else raw for i, raw in raws]
+        edits = plan.edits
+        items = [
+            _edited(wire, messages[i].raw, edits[i]) if i in edits else messages[i].raw
+            for i in indexes
+        ]
         return [item for item in items if item is not _GONE]
 
     items, start = list(request.system), plan.line
