@@ -35,7 +35,7 @@ for seconds in (500, 100):
     print(old() is None)
 """
 
-HOLES = """
+HEAP = """
 import mmap
 from foldline._cli.collector import give_memory_back
 
@@ -44,12 +44,26 @@ def resident():
         return int(figures.read().split()[1]) * mmap.PAGESIZE
 
 give_memory_back(loop := Loop())
+"""
+
+HOLES = """
 blocks = [b"x" * size for size in [100_000] * 500]
 kept = blocks[49::50]
 del blocks
 before = resident()
 loop.run(10)
 print(before - resident())
+"""
+
+THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+
+def leave_holes():
+    return [b"x" * size for size in [100_000] * 200][-1]
+
+before, threads = resident(), [ThreadPoolExecutor(1) for _ in range(5)]
+kept = [thread.submit(leave_holes).result() for thread in threads]
+print(resident() - before)
 """
 
 
@@ -63,4 +77,9 @@ def test_young_garbage_goes_within_a_second_and_old_garbage_within_ten_minutes()
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 def test_holes_between_live_blocks_go_back_to_the_system():
-    assert int(printed(HOLES)) > 40_000_000
+    assert int(printed(HEAP + HOLES)) > 40_000_000
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_one_thread_fills_the_holes_that_another_left():
+    assert int(printed(HEAP + THREADS)) < 30_000_000

@@ -7,6 +7,7 @@ from asyncio import AbstractEventLoop
 
 _SECONDS_BETWEEN_FULL = 600
 _SECONDS_BETWEEN_TRIMS = 10
+_M_ARENA_MAX = -8
 
 
 def keep_pauses_short(loop: AbstractEventLoop) -> None:
@@ -25,11 +26,15 @@ def keep_pauses_short(loop: AbstractEventLoop) -> None:
 
 
 def give_memory_back(loop: AbstractEventLoop) -> None:
-    """glibc keeps the holes that large bodies leave in each thread's heap, until it is asked."""
+    """glibc keeps the holes that large bodies leave, until it is asked for them.
+
+    It also gives each thread a heap of its own, whose holes no other thread can fill.
+    """
 
     def trim() -> None:
         ctypes.CDLL(None).malloc_trim(0)
         loop.call_later(_SECONDS_BETWEEN_TRIMS, trim)
 
     if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
         trim()
