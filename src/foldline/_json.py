@@ -63,6 +63,11 @@ def body(value: Any) -> bytes:
         return dumps(value)
 
 
+def marks(data: bytes) -> int:
+    """Its commas and opening brackets: one comes before each value."""
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
 def check_depth(value: Any) -> None:
     """Refuses what is too deep, and what JSON has no form for."""
     level = [value]

@@ -6,15 +6,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldline import FoldlineError, _json
+from foldline import Engine, FoldlineError, _json
+from foldline._exchange import Exchange
 from foldline._wire import WIRES, resent
-from foldline._wire.request import MAX_MESSAGES, read_request
+from foldline._wire.request import MAX_MESSAGES, ReadItems, read_request
 from tests.chats import reply, user
 
 CHAT = WIRES["chat"]
 SYSTEM = {"role": "system", "content": "Be brief."}
 OPENING = [user("a"), reply("b"), user("c"), reply("d")]
 LISTED = json.dumps([*OPENING, user("e")])
+
+
+def loads(wire, data):
+    body = resent.loads(wire, data)
+    if isinstance(items := _json.as_dict(body).get(wire.history_field), ReadItems):
+        items.keep()
+    return body
 
 
 def outcome(parse, wire, data):
@@ -28,7 +36,7 @@ def outcome(parse, wire, data):
 
 
 def assert_as_plain(data, wire=CHAT):
-    quick = outcome(lambda data: resent.loads(wire, data), wire, data)
+    quick = outcome(lambda data: loads(wire, data), wire, data)
     assert quick == outcome(_json.loads, wire, data)
 
 
@@ -79,10 +87,29 @@ def test_other_encodings(encoding):
     assert_as_plain(text.encode(encoding))
 
 
+@pytest.mark.parametrize("last", [user("x" * 30), 1234567890, 1.25e30, "é" * 9], ids=ascii)
+def test_an_item_across_the_end_of_the_first_bytes_read(last):
+    for padding in range(2**14 - 250, 2**14 - 100, 3):
+        messages = [user("a" * padding), *OPENING[1:], last, user("e")]
+        data = json.dumps({"messages": messages}, ensure_ascii=False).encode()
+        assert isinstance(resent.loads(CHAT, data)["messages"], ReadItems)
+        assert_as_plain(data)
+
+
+def test_a_history_is_known_once_the_upstream_has_answered_it():
+    data = json.dumps({"model": "m", "messages": [user("refused"), *OPENING]}).encode()
+    with Engine(window=8000, store=":memory:") as engine:
+        exchange = Exchange(engine._core, CHAT, first := resent.loads(CHAT, data))
+        exchange.next_request()
+        exchange.begin(429, "application/json")
+        exchange.conclude()
+    assert resent.loads(CHAT, data)["messages"][-1] is first["messages"][-1]
+
+
 def test_only_new_items_are_parsed_though_the_system_prompt_changes():
     def items(date, *ending):
         messages = [SYSTEM | {"content": date}, *OPENING, user("once"), *ending]
-        return resent.loads(CHAT, json.dumps({"messages": messages}).encode())["messages"]
+        return loads(CHAT, json.dumps({"messages": messages}).encode())["messages"]
 
     first, second = items("Monday", user("for now")), items("Tuesday", reply("new"))
     assert [a is b for a, b in zip(first, second, strict=True)] == [False, *[True] * 5, False]
@@ -91,7 +118,7 @@ def test_only_new_items_are_parsed_though_the_system_prompt_changes():
 def test_a_history_that_is_far_larger_parsed_than_sent_is_not_kept():
     messages = [user("heavy"), *OPENING, user("e") | {"extra": [{}] * 600_000}]
     data = json.dumps({"messages": messages}).encode()
-    first, second = (resent.loads(CHAT, data)["messages"] for _ in range(2))
+    first, second = (loads(CHAT, data)["messages"] for _ in range(2))
     assert first[-1] == second[-1]
     assert first[-1] is not second[-1]
 
@@ -101,7 +128,7 @@ def test_conversations_that_open_with_the_same_examples_are_each_known(template)
     def items(who, turns):
         own = [user(f"{template}{who} {n} " + "word " * 50) for n in range(turns)]
         messages = [user(f"example {len(template)}"), *OPENING, *own]
-        return resent.loads(CHAT, json.dumps({"messages": messages}).encode())["messages"]
+        return loads(CHAT, json.dumps({"messages": messages}).encode())["messages"]
 
     first, second = ([items(who, turns) for who in "abcde"] for turns in (20, 21))
     assert [a[-1] is b[-2] for a, b in zip(first, second, strict=True)] == [True] * 5

@@ -99,6 +99,8 @@ class Exchange:
     def conclude(self) -> bytes:
         """End the upstream's answer. Either the exchange is done, or it has another request."""
         status, body = self._status, bytes(self._body)
+        if self._request.parsed:
+            self._request.parsed.keep()
         if self._splitter is not None:
             return self._relay(self._splitter.flush()) + self._conclude_round(body)
         if self._counting and self._own_count and status in _NO_SUCH_ROUTE:

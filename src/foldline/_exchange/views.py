@@ -11,7 +11,7 @@ from foldline._errors import CannotFit, FoldlineError, Unavailable
 from foldline._exchange.recalls import Recalls
 from foldline._history import total
 from foldline._json import Json
-from foldline._wire import overflow
+from foldline._wire import overflow, written
 from foldline._wire.request import Request
 
 log = logging.getLogger("foldline")
@@ -50,7 +50,8 @@ class Views:
         body = prepared.body
         for flaw in self._flaws:
             body = wire.mended(body, flaw) or body
-        return _json.body(wire.forbid_calls(body) if recalls.exhausted else body)
+        body = wire.forbid_calls(body) if recalls.exhausted else body
+        return written.dumps(request, body, prepared.conversation)
 
     def to_count(self) -> tuple[bytes, int]:
         """The view that a real call would get, and our own count of it. Nothing is recorded."""

@@ -1,6 +1,5 @@
 """Read a request's body, compressed or not, under caps on its bytes and on its values."""
 
-import contextlib
 import gzip
 import io
 import sys
@@ -12,6 +11,7 @@ from itertools import accumulate, islice
 from aiohttp import web
 
 from foldline._errors import FoldlineError, TooLarge
+from foldline._json import marks
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -29,10 +29,16 @@ _ZSTD: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 23}
 
 
 async def read(request: web.Request) -> bytes:
+    """aiohttp's own `read` copies the body three times."""
+    pieces, size = [], 0
     if (request.content_length or 0) <= MAX_BODY_BYTES:
-        # As the refusal's context, aiohttp's error would keep all that was read in memory.
-        with contextlib.suppress(web.HTTPRequestEntityTooLarge):
-            return await request.read()
+        async for piece in request.content.iter_any():
+            if (size := size + len(piece)) > MAX_BODY_BYTES:
+                break
+            pieces.append(piece)
+        else:
+            return b"".join(pieces)
+    pieces.clear()  # The refusal's traceback would keep them in memory.
     raise TooLarge(_TOO_LARGE)
 
 
@@ -62,22 +68,18 @@ def _size(pieces: Iterable[bytes]) -> int:
 
 
 def _check_values(pieces: Callable[[], Iterator[bytes]]) -> None:
-    """Counts the commas and opening brackets outside strings: one comes before each value."""
-    if all(marks <= MAX_VALUES for marks in accumulate(map(_marks, pieces()))):
+    """Counts the marks outside strings."""
+    if all(count <= MAX_VALUES for count in accumulate(map(marks, pieces()))):
         return
     count, in_string, escape = 0, False, b""
     for piece in pieces():
         plain = (escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
         parts, escape = plain.split(b'"'), b"\\" * plain.endswith(b"\\")
         # UTF-16 has other escapes, so there the marks in strings count too.
-        count += _marks(piece if b"\0" in piece else b"".join(parts[in_string::2]))
+        count += marks(piece if b"\0" in piece else b"".join(parts[in_string::2]))
         in_string ^= len(parts) % 2 == 0
         if count > MAX_VALUES:
             raise TooLarge(f"The request body holds more than {MAX_VALUES:,} JSON values.")
-
-
-def _marks(text: bytes) -> int:
-    return text.count(b",") + text.count(b"[") + text.count(b"{")
 
 
 def _pieces(file: io.BufferedIOBase) -> Iterator[bytes]:

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from aiohttp import web
 
 from foldline._errors import Unavailable
-from foldline._proxy.body import MAX_BODY_BYTES
 from foldline._proxy.upstream import MAX_HEADER_BYTES
 
 log = logging.getLogger("foldline")
@@ -31,7 +30,7 @@ class Listener:
         self, host: str, port: int, drain_seconds: Callable[[], float]
     ) -> AsyncIterator[int]:
         """Gives the port, which for 0 is a free one."""
-        app = web.Application(client_max_size=MAX_BODY_BYTES + 1)
+        app = web.Application()
         app.router.add_route("*", "/{path:(?s:.*)}", self._handle)
         app.on_response_prepare.append(self._hang_up_after)
         runner = web.AppRunner(

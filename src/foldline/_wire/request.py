@@ -2,9 +2,10 @@
 
 import json
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from cachetools import LRUCache
@@ -15,6 +16,8 @@ from foldline._history import FRAMING_TOKENS, History, Message, Size, measure, t
 from foldline._json import Json
 from foldline._wire import known, recall_tool
 from foldline._wire.base import Tool, Wire
+
+Keep = Callable[[], None]
 
 MAX_MESSAGES = 100_000
 
@@ -38,14 +41,23 @@ class Request:
     recall: str | None
     # The names of all the tools that Foldline declared, `recall` among them.
     ours: tuple[str, ...] = ()
+    # Its items, if Foldline parsed them itself, so that no caller can change them later.
+    parsed: "ReadItems | None" = field(default=None, repr=False)
 
 
 class ReadItems(list[Any]):
     """The items of a body, with the history that was read from them while they were parsed."""
 
-    def __init__(self, system: Sequence[Any], history: History) -> None:
-        super().__init__([*system, *[message.raw for message in history.messages]])
-        self.history = history
+    def __init__(self, system: Sequence[Any], history: History, keep: Keep | None) -> None:
+        super().__init__(system)
+        self.extend(map(attrgetter("raw"), history.messages))
+        self.history, self._keep = history, keep
+
+    def keep(self) -> None:
+        """Spare later requests the reading of them. This can wait until the view is sent."""
+        if keep := self._keep:
+            self._keep = None
+            keep()
 
 
 def read_request(
@@ -62,7 +74,7 @@ def read_request(
     fields = {key: value for key, value in body.items() if key != wire.history_field}
     _json.fingerprint(fields)  # Refuses what is not JSON before anything looks inside it.
 
-    system, history = _read_items(wire, wire.items(body))
+    system, history = _read_items(wire, items := wire.items(body))
     raw_system = [message.raw for message in system.messages]
     taken = wire.tool_names(body, raw_system) if beside else []
     body, recall = _offer(wire, body, raw_system, offer_recall)
@@ -74,7 +86,8 @@ def read_request(
     raw_system = wire.items(body)[: len(raw_system)]
     frame, fixed = _measure_fixed(wire, body, raw_system)
     model = _json.as_text(body.get("model"))
-    return Request(wire, body, model, raw_system, history, fixed, frame, recall, ours)
+    parsed = items if isinstance(items, ReadItems) else None
+    return Request(wire, body, model, raw_system, history, fixed, frame, recall, ours, parsed)
 
 
 def read_items(wire: Wire, items: Sequence[Any]) -> History:

@@ -17,8 +17,10 @@ from foldline._wire.request import MAX_MESSAGES, ReadItems, extended, is_system
 
 _MOST_SYSTEM_ITEMS = 32
 _STAND_IN = secrets.token_hex()
-_SPACE = "[ \t\r\n]*"
-_NEXT = re.compile(f"{_SPACE}(?:,{_SPACE}|(]))")
+_SPACE = rb"[ \t\r\n]*"
+_NEXT = re.compile(rb"%b(?:,%b|(]))" % (_SPACE, _SPACE))
+# Most openings fit in this, and so does what most requests add. More is decoded if need be.
+_NEAR_BYTES = 2**14
 _skip = json.JSONDecoder().raw_decode
 
 
@@ -32,12 +34,11 @@ def loads(wire: Wire, data: bytes) -> Any:
 
 
 def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
-    # One character for each byte, so that the offsets are those of `data`.
-    text = data.decode("latin-1")
-    field = re.search(f'"{wire.history_field}"{_SPACE}:{_SPACE}\\[{_SPACE}', text)
+    space = (_SPACE,) * 3
+    field = re.search(rb'"%b"%b:%b\[%b' % (wire.history_field.encode(), *space), data)
     if not field:
         return None
-    spans = _items(text, field.end())
+    spans = _items(data, field.end())
     system, opening = _start(wire, data, spans)
     if len(opening) < known.OPENING:
         return None
@@ -46,7 +47,7 @@ def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
 
     name, before, shared = known.find((wire.name, "sent", digest), data, start)
     if shared:
-        spans = _items(text, _after(text, start + before.ends[shared - 1]))
+        spans = _items(data, _after(data, start + before.ends[shared - 1]))
     new = list(islice(spans if shared else chain(opening, spans), MAX_MESSAGES))
     ends = [*before.ends[:shared], *(span.stop - start for span in new)]
     if len(system) + len(ends) >= MAX_MESSAGES:
@@ -60,9 +61,11 @@ def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
 
     items = [_json.loads(data[span]) for span in new]
     history = extended(before.history.first(shared), wire, items)
-    if new:
+
+    def keep() -> None:
         known.keep(name, before.grown(shared, data[start:stop], ends, history))
-    return {**body, wire.history_field: ReadItems(system, history)}
+
+    return {**body, wire.history_field: ReadItems(system, history, keep if new else None)}
 
 
 def _start(wire: Wire, data: bytes, spans: Iterator[slice]) -> tuple[list[Any], list[slice]]:
@@ -75,17 +78,27 @@ def _start(wire: Wire, data: bytes, spans: Iterator[slice]) -> tuple[list[Any], 
     return system, []
 
 
-def _items(text: str, at: int | None) -> Iterator[slice]:
+def _items(data: bytes, at: int | None) -> Iterator[slice]:
     """Where each item of a list lies, from the one that starts `at`."""
-    while at is not None:
-        _, stop = _skip(text, at)
-        following = _after(text, stop)
-        yield slice(at, stop)
-        at = following
+    if (start := at) is None:
+        return
+    for end in (start + _NEAR_BYTES, len(data)):
+        # One character for each byte, so that the offsets are those of `data`.
+        text = data[start:end].decode("latin-1")
+        try:
+            while at is not None:
+                stop = start + _skip(text, at - start)[1]
+                following = _after(data, stop)
+                yield slice(at, stop)
+                at = following
+            return
+        except ValueError:
+            if end >= len(data):
+                raise
 
 
-def _after(text: str, stop: int) -> int | None:
+def _after(data: bytes, stop: int) -> int | None:
     """Where the next item starts, if there is one."""
-    if not (found := _NEXT.match(text, stop)):
+    if not (found := _NEXT.match(data, stop)):
         raise ValueError("An item is followed by neither a comma nor a bracket.")
     return None if found[1] else found.end()
