@@ -58,7 +58,8 @@ class Forwarder:
         if not (started := await asyncio.to_thread(start)):
             return await self._relay(request, url, raw)
         exchange, questions = started
-        await self._upstream.ask(questions, passed_on(request.headers).items())
+        if questions:
+            await self._upstream.ask(questions, passed_on(request.headers).items())
         return await Call(request, exchange, self._upstream, url, self._keep_alive_seconds).run()
 
     async def _relay(

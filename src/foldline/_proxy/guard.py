@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from foldline._errors import Forbidden
 
@@ -11,6 +12,7 @@ _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
 _SHARED = {"slots", "metrics"}
 
 
+@lru_cache(16)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -2,10 +2,11 @@
 
 import asyncio
 import re
+import socket
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 from urllib.parse import unquote
 
@@ -42,6 +43,8 @@ _ROOT_PATHS = (
     *("/api", "/props", "/slots", "/health", "/version", "/lora-adapters"),
     *("/tokenize", "/detokenize", "/apply-template", "/completion", "/infill"),
 )
+# The connections that this task's request has opened. aiohttp's tracing would cost every call.
+_opened: ContextVar[list[aiohttp.AddrInfoType]] = ContextVar("opened")
 
 
 def passed_on(headers: CIMultiDictProxy[str], also_drop: Collection[str] = ()) -> CIMultiDict[str]:
@@ -53,17 +56,14 @@ def passed_on(headers: CIMultiDictProxy[str], also_drop: Collection[str] = ()) -
 class Upstream:
     def __init__(self, base_url: str) -> None:
         self.base = URL(base_url)
-        trace = aiohttp.TraceConfig()
-        trace.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
             proxy=proxy_for(base_url),
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_new_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
             # A local model may take many minutes to read a prompt. The client decides how long.
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             skip_auto_headers=("User-Agent", "Accept", "Content-Type"),
             max_field_size=MAX_HEADER_BYTES,
-            trace_configs=[trace],
         )
 
     async def close(self) -> None:
@@ -125,19 +125,21 @@ class Upstream:
 
     async def _send(self, method: str, url: URL, options: dict[str, Any]) -> aiohttp.ClientResponse:
         send = partial(self._session.request, method, url, allow_redirects=False, **options)
-        noted: dict[str, bool] = {}
+        opened: list[aiohttp.AddrInfoType] = []
+        _opened.set(opened)
         try:
-            return await send(trace_request_ctx=noted)
+            return await send()
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
             # A server may close a kept connection just as it is reused; llama.cpp often does.
             # One that closes a new connection has read the call, and might bill it twice.
-            if not noted or not isinstance(options.get("data"), bytes | None):
+            if opened or not isinstance(options.get("data"), bytes | None):
                 raise
-            return await send(trace_request_ctx={})
+            return await send()
 
 
-async def _note_reuse(_: object, context: SimpleNamespace, __: object) -> None:
-    context.trace_request_ctx["reused"] = True
+def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    _opened.get().append(address)
+    return socket.socket(*address[:3])
 
 
 def _is_under(path: str, folder: str) -> bool:
