@@ -7,7 +7,14 @@ from asyncio import AbstractEventLoop
 
 _SECONDS_BETWEEN_FULL = 600
 _SECONDS_BETWEEN_TRIMS = 10
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MALLOC_OPTIONS = {
+    # With a heap for each thread, none could fill another's holes.
+    _M_ARENA_MAX: 1,
+    # Between trims a body's memory serves the next one, which spares it the page faults.
+    _M_MMAP_THRESHOLD: 8 << 20,
+    _M_TRIM_THRESHOLD: 32 << 20,
+}
 
 
 def keep_pauses_short(loop: AbstractEventLoop) -> None:
@@ -26,15 +33,13 @@ def keep_pauses_short(loop: AbstractEventLoop) -> None:
 
 
 def give_memory_back(loop: AbstractEventLoop) -> None:
-    """glibc keeps the holes that large bodies leave, until it is asked for them.
-
-    It also gives each thread a heap of its own, whose holes no other thread can fill.
-    """
+    """glibc keeps the holes that large bodies leave, until it is asked for them."""
 
     def trim() -> None:
         ctypes.CDLL(None).malloc_trim(0)
         loop.call_later(_SECONDS_BETWEEN_TRIMS, trim)
 
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        for option in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(*option)
         trim()
