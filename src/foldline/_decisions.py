@@ -90,13 +90,17 @@ class Plan:
         return [*kept, *range(self.line, len(history))]
 
     def size(self, history: History) -> Size:
-        shown = size_of(history, self.edits, self.shown(history))
+        line, sizes = self.line, list(history.sizes[self.line :])
+        for i, edit in self.edits.items():
+            if line <= i < len(history):
+                sizes[i - line] = edit.size
         if not self.fold:
-            return shown
+            return total(sizes)
+        sizes.append(size_of(history, self.edits, (*self.fold.carried, *self.fold.request)))
         # The brief shares a message with the request, or with a user message that opens the tail.
-        opens_with_user = self.line < len(history) and history.messages[self.line].role == "user"
+        opens_with_user = line < len(history) and history.messages[line].role == "user"
         shared = len(self.fold.request) or int(opens_with_user)
-        return total([shown, self.fold.size, Size(messages=-shared)])
+        return total([*sizes, self.fold.size, Size(messages=-shared)])
 
     def folds(self, before: "Plan", seen: int) -> bool:
         """Whether it gives up the prefix of a plan for `seen` messages, by a brief or by cuts."""

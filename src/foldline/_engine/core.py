@@ -196,12 +196,15 @@ class Core:
 
     def _budget(self, request: Request, pending: Sequence[Json]) -> Budget:
         window = self.models.window(request.model)
-        recalling = total(read_items(request.wire, pending).sizes)._replace(messages=0)
+        fixed = request.fixed
+        if pending:
+            recalling = total(read_items(request.wire, pending).sizes)
+            fixed = total([fixed, recalling._replace(messages=0)])
         budget = Budget(
             window=window.tokens if window else None,
             output_limit=request.wire.output_limit(request.body),
             scale=self.models.scale(request.model),
-            fixed=total([request.fixed, recalling]),
+            fixed=fixed,
             max_bytes=self.models.max_bytes,
             settings=self.settings,
         )

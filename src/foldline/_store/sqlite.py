@@ -119,8 +119,10 @@ class _Connection:
 
     def execute(self, query: str, parameters: Sequence[Any] = (), /) -> Rows:
         if "= ANY(" in query:
-            query = _without_any(query)
-            parameters = [_json.body(p).decode() if isinstance(p, list) else p for p in parameters]
+            # Most lists hold one value, and then SQLite needs no table of them.
+            single = all(len(p) == 1 for p in parameters if isinstance(p, list))
+            query = _without_any(query, single)
+            parameters = [_listed(p, single) if isinstance(p, list) else p for p in parameters]
         return self._db.execute(query, parameters)
 
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> None:
@@ -134,8 +136,12 @@ class _Connection:
 
 
 @lru_cache(512)
-def _without_any(query: str) -> str:
-    return _ANY.sub(r"IN (SELECT value FROM json_each(\1))", query)
+def _without_any(query: str, single: bool) -> str:
+    return _ANY.sub(r"= \1" if single else r"IN (SELECT value FROM json_each(\1))", query)
+
+
+def _listed(values: list[Any], single: bool) -> Any:
+    return values[0] if single else _json.body(values).decode()
 
 
 def _is_current(db: sqlite3.Connection) -> bool:
