@@ -15,8 +15,10 @@ import pytest
 
 from foldline import FoldlineError
 from foldline._engine import Core
+from foldline._errors import Unreachable
 from foldline._proxy.body import MAX_BODY_BYTES, zstd
 from foldline._proxy.server import serving
+from foldline._proxy.upstream import Upstream
 from foldline._settings import validate
 from tests.fake import Say
 from tests.proxy.rig import PATHS, TOOL, dead_address, proxy, request
@@ -105,6 +107,27 @@ def test_a_call_is_sent_again_only_if_a_kept_connection_was_closed(kept, status,
             got = [client.post(request()).status for _ in range(1 + kept)]
         server.shutdown()
     assert (got[-1], len(heard)) == (status, calls)
+
+
+def test_a_host_that_is_not_found_is_looked_up_once(monkeypatch):
+    asked = []
+
+    def not_found(host, *_, **__):
+        asked.append(host)
+        raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+
+    async def call():
+        upstream = Upstream("http://localhost/v1")
+        try:
+            async with upstream.request("POST", upstream.base, data=b"{}"):
+                pass
+        finally:
+            await upstream.close()
+
+    monkeypatch.setattr(socket, "getaddrinfo", not_found)
+    with pytest.raises(Unreachable, match="name resolution"):
+        asyncio.run(call())
+    assert asked == ["localhost"]
 
 
 def test_a_fixed_part_larger_than_the_window(client, provider):

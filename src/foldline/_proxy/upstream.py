@@ -129,6 +129,8 @@ class Upstream:
         _opened.set(opened)
         try:
             return await send()
+        except aiohttp.ClientConnectorError:
+            raise  # Looking up the host may fail before any socket is opened.
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
             # A server may close a kept connection just as it is reused; llama.cpp often does.
             # One that closes a new connection has read the call, and might bill it twice.
