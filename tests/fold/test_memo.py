@@ -1,3 +1,5 @@
+import pytest
+
 from foldline._fold.memo import Memo
 
 
@@ -21,6 +23,14 @@ def test_one_result_beyond_the_budget_displaces_nothing():
     made, ask = asking(Memo(25_000))
     assert [ask("a"), ask("b", 30_000), ask("b", 30_000), ask("a")] == list("ABBA")
     assert made == list("abb")
+
+
+@pytest.mark.parametrize("wrap", [frozenset, lambda terms: (1, frozenset(terms))])
+@pytest.mark.parametrize(("start", "kept"), [("a", True), ("中", False)])
+def test_terms_of_other_scripts_count_against_the_budget(wrap, start, kept):
+    memo, terms = Memo(25_000), [f"{start}{n}" for n in range(500)]
+    first, second = (memo.get("key", 10_000, wrap, terms) for _ in range(2))
+    assert (first is second) == kept
 
 
 def test_two_functions_share_the_budget_and_no_result():

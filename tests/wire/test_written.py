@@ -1,4 +1,4 @@
-"""A view's bytes are those of the plain writer, whatever its conversation was sent before."""
+"""A view is written as it is, whatever its conversation was sent before."""
 
 import json
 

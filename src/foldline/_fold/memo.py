@@ -8,13 +8,15 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import wraps
+from itertools import chain
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# Room for all that a fold reads of a history of a million tokens.
-_BYTES = 56 << 20
+# Room for what a fold reads of a million tokens of English. Past that, it reads all of them anew.
+_BYTES = 96 << 20
 _ENTRY_BYTES = 600
+_TERM_BYTES = 130
 
 
 class Memo:
@@ -26,13 +28,14 @@ class Memo:
         self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
     def get(self, key: Hashable, size: int, make: Callable[..., T], *arguments: Any) -> T:
-        """`size` is about how many bytes the result and its key take."""
+        """`size` is about how many bytes the result and its key take, if the text is English."""
         key = make, key
         with self._lock:
             if entry := self._kept.get(key):
                 self._kept.move_to_end(key)
         if not entry:
-            entry = make(*arguments), size + _ENTRY_BYTES
+            made = make(*arguments)
+            entry = made, size + _ENTRY_BYTES + _wide_terms(made)
             self._keep(key, entry)
         value: T = entry[0]
         return value
@@ -44,6 +47,13 @@ class Memo:
             while self._free < 0:
                 _, (_, size) = self._kept.popitem(last=False)
                 self._free += size
+
+
+def _wide_terms(result: Any) -> int:
+    """Chinese has a term for each character, which takes many times the room of its text."""
+    parts = result if isinstance(result, tuple) else (result,)
+    terms = chain.from_iterable(part for part in parts if isinstance(part, frozenset))
+    return _TERM_BYTES * sum(isinstance(term, str) and not term.isascii() for term in terms)
 
 
 get = Memo(_BYTES).get

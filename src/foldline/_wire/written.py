@@ -54,7 +54,9 @@ def dumps(request: Request, view: Json, conversation: str) -> bytes:
 
 def _item(value: Any) -> _Item:
     data = _json.body(value)
-    return _Item(value, data, 2 * len(data) + _VALUE_BYTES * _json.marks(data))
+    # One emoji makes each character of its string take four bytes.
+    texts = len(data) * (1 if data.isascii() else 4)
+    return _Item(value, data, len(data) + texts + _VALUE_BYTES * _json.marks(data))
 
 
 def _same(one: Any, other: Any) -> bool:
