@@ -59,6 +59,12 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
+    def peak(self) -> float:
+        """The most megabytes held since this was last asked."""
+        most = self.megabytes("VmHWM")
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+        return most
+
     def stop(self) -> None:
         self.connection.close()
         self.process.terminate()

@@ -130,7 +130,8 @@ def soak(bench: Bench, options: argparse.Namespace) -> None:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(client, [time.monotonic() + 60] * 8, groups))
         print(
-            f"minute {minute}: {proxy.megabytes():.0f} MB, {len(times) / 60:.0f} calls a second, "
+            f"minute {minute}: at most {proxy.peak():.0f} MB, "
+            f"{len(times) / 60:.0f} calls a second, "
             f"median {median(times):.0f} ms, p99 {quantiles(times, n=100)[-1]:.0f} ms"
         )
 
