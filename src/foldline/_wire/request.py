@@ -1,6 +1,7 @@
 """Read a request into a history. A client resends every message, so each is measured once."""
 
 import json
+import struct
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +23,9 @@ Keep = Callable[[], None]
 MAX_MESSAGES = 100_000
 
 _lock = threading.Lock()
-_measured: LRUCache[tuple[str, bytes], tuple[str, Size]] = LRUCache(MAX_MESSAGES + 10_000)
+# Hashes and sizes. As tuples, so many of them would take twice the memory.
+_measured: LRUCache[bytes, bytes] = LRUCache(MAX_MESSAGES + 10_000)
+_MEASURE = struct.Struct("16s4q")
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,34 +132,42 @@ def _offer(
 
 
 def _read(wire: Wire, raw: Any) -> tuple[Message, str, Size]:
-    name = wire.name, _json.fingerprint(raw)
-    with _lock:
-        found = _measured.get(name)
-    if found is None:
+    name = wire.name.encode() + _json.fingerprint(raw)
+    if (found := _looked_up(name)) is None:
         _json.check_depth(raw)
     message = wire.read(raw)
     if found is None:
         found = _json.content_hash([wire.name, wire.normal(raw)]), measure(message)
-        with _lock:
-            _measured[name] = found
+        _remember(name, *found)
     return message, *found
 
 
 def _measure_fixed(wire: Wire, body: Json, system: list[Any]) -> tuple[str, Size]:
     fields = {key: value for key, value in body.items() if key != wire.history_field}
     prompt = wire.prompt(body)
-    name = f"{wire.name} fixed", _json.fingerprint([fields, system, prompt])
-    with _lock:
-        found = _measured.get(name)
-    if found is None:
+    name = f"{wire.name} fixed".encode() + _json.fingerprint([fields, system, prompt])
+    if (found := _looked_up(name)) is None:
         _json.check_depth(fields)
         frame = _json.content_hash(wire.frame(body, system))
         tokens = sum(_count_field(value) + FRAMING_TOKENS for value in prompt.values())
         own = Size(tokens, len(_json.dumps(fields)) + len(wire.history_field) + 8)
         found = frame, total([own, *(_read(wire, raw)[2] for raw in system)])
-        with _lock:
-            _measured[name] = found
+        _remember(name, *found)
     return found
+
+
+def _remember(name: bytes, hash: str, size: Size) -> None:
+    with _lock:
+        _measured[name] = _MEASURE.pack(bytes.fromhex(hash), *size)
+
+
+def _looked_up(name: bytes) -> tuple[str, Size] | None:
+    with _lock:
+        packed = _measured.get(name)
+    if packed is None:
+        return None
+    hash, *size = _MEASURE.unpack(packed)
+    return hash.hex(), Size(*size)
 
 
 def _count_field(value: Any) -> int:

@@ -12,7 +12,7 @@ from foldline import _json
 from foldline._json import Json
 from foldline._wire.request import Request
 
-_CACHE_BYTES = 48 * 2**20
+_CACHE_BYTES = 24 * 2**20
 _VALUE_BYTES = 70
 _STAND_IN = secrets.token_hex()
 
@@ -43,7 +43,7 @@ def dumps(request: Request, view: Json, conversation: str) -> bytes:
         for value, old in zip(view[field], last, strict=False)
     ]
     items += map(_item, view[field][len(items) :])
-    if _weight(items) < _CACHE_BYTES // 4:
+    if _weight(items) < _CACHE_BYTES // 2:
         with _lock:
             _last[conversation] = items
     head, _, tail = _json.body(view | {field: [_STAND_IN]}).partition(f'"{_STAND_IN}"'.encode())
