@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from foldline import Engine, FoldlineError
-from foldline._store import Store
+from foldline._store import Store, erase
 from tests.chats import body, reply, shown, user, words
 from tests.fold.brief.histories import step
 
@@ -132,7 +132,7 @@ def test_forgetting_removes_the_vectors(engine, tmp_path):
         closing(Store(str(tmp_path / "store.db"))) as store,
     ):
         assert db.execute("SELECT count(*) FROM vectors").fetchall() == [(5,)]
-        store.forget(view.point)
+        erase.forget(store, view.point)
         assert db.execute("SELECT count(*) FROM vectors").fetchall() == [(0,)]
 
 

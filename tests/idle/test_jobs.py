@@ -7,6 +7,7 @@ import threading
 from foldline._calls import Origin
 from foldline._exchange import Exchange
 from foldline._idle.jobs import Jobs
+from foldline._store import erase
 from foldline._wire import WIRES
 from tests.chats import body, user
 from tests.fake import Provider, Raw, Say
@@ -135,7 +136,7 @@ def test_forgetting_a_conversation_removes_its_summaries():
         conversation = rig.prepare(ONE_JOB).conversation
         rig.work()
         assert rig.jobs()
-        rig.core.store.forget(conversation)
+        erase.forget(rig.core.store, conversation)
         assert not rig.jobs()
 
 

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 import foldline
+from foldline._store import erase
 from tests.fake import Say
 from tests.images.agent import screenshot, shown, sizes, sources
 from tests.images.samples import from_uri, site
@@ -188,5 +189,5 @@ def test_captions_outlive_a_restart_but_not_their_conversation(agent, vision, tm
     settle(agent)
     assert "zebra100" in show(agent.start(store=tmp_path / "s.db", max_images=1), [1]).text
     for conversation in agent.core.store.conversations():
-        agent.core.store.forget(conversation.id)
+        erase.forget(agent.core.store, conversation.id)
     assert not any(b"zebra" in path.read_bytes() for path in tmp_path.iterdir())

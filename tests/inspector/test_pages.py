@@ -5,6 +5,7 @@ import re
 import pytest
 
 from foldline._errors import FoldlineError, NotFound
+from foldline._store import erase
 from tests.fake import Say
 from tests.inspector.agent import Agent, new_core, read
 from tests.wire.talk import WIRES, Talk, filler
@@ -205,7 +206,7 @@ def test_what_is_forgotten_is_gone_from_every_page():
     agent = started(new_core(), "The key is under the kettle.")
     core, point = agent.core, last_call(agent)["call"]["point"]
     pulse = read(core, "pulse")
-    core.store.forget(agent.id)
+    erase.forget(core.store, agent.id)
     assert read(core, "pulse") != pulse
     assert read(core, "conversations")["totals"]["calls"] == 0
     assert read(core, "search", q="kettle")["results"] == []

@@ -4,6 +4,7 @@ from contextlib import closing
 
 from foldline._calls import Worked
 from foldline._inspector.totals import by_model
+from foldline._store import erase
 from foldline._wire.base import Usage
 from tests.fake import Say
 from tests.inspector.agent import Agent, new_core, read
@@ -37,6 +38,6 @@ def test_every_page_reads_and_forget_leaves_no_row(address, on_disk):
         assert read(core, "pulse")["pulse"]
 
         assert on_disk("zebra")
-        core.store.forget(agent.id)
+        erase.forget(core.store, agent.id)
         assert not on_disk("zebra")
         assert [row["relation"] for row in read(core, "conversations")["rows"]] == [None, None]

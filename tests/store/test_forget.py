@@ -9,7 +9,7 @@ from foldline import Engine, FoldlineError
 from foldline._decisions import Hidden
 from foldline._fold.hidden import reply_key
 from foldline._history import Size
-from foldline._store import Store
+from foldline._store import Store, erase
 from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, shown, user, work
 
@@ -34,7 +34,7 @@ def test_no_file_holds_a_trace_of_its_messages_folds_or_excerpts(engine, store, 
     history = [user(SECRET), *work("big", f"{SECRET} " * 3000), *loop(20, name=SECRET)]
     point = drive(engine, history)[-1].point
     assert on_disk(SECRET)
-    assert store.forget(store.conversations()[0].id)[1:] == (len(history), [])
+    assert erase.forget(store, store.conversations()[0].id)[1:] == (len(history), [])
     assert not on_disk(SECRET) and not store.conversations()
     with pytest.raises(FoldlineError, match="no conversation or point"):
         engine.recall(point, handle="m1")
@@ -47,14 +47,14 @@ def test_a_branch_goes_and_the_other_keeps_its_views(engine, store, on_disk, sha
     start = [ASK, *loop(shared)]
     histories = {name: [*start, *loop(14, name=name)] for name in (first, "kept", SECRET)}
     views = {name: drive(engine, history) for name, history in histories.items()}
-    _, _, sharers = store.forget(views[SECRET][-1].point)
+    _, _, sharers = erase.forget(store, views[SECRET][-1].point)
     assert not on_disk(SECRET)
     assert [each.id for each in store.conversations()] == sharers and len(sharers) == 1
 
     again = drive(engine, histories["kept"])
     assert [view.request for view in again] == [view.request for view in views["kept"]]
     assert not any(view.folded for view in again)
-    store.forget(again[-1].point)
+    erase.forget(store, again[-1].point)
     assert not on_disk(ASK["content"])
 
 
@@ -67,7 +67,7 @@ def test_requests_with_a_temporary_block_go_too(engine, store, on_disk, forked):
     for end in range(len(start), len(history), 2):
         view = engine.prepare(body([*history[:end], user(f"{history[end]['content']} [noon]")]))
     assert len(store.conversations()) == 1 + forked
-    store.forget(view.point)
+    erase.forget(store, view.point)
     assert not on_disk(SECRET) and not on_disk("[noon]")
 
 
@@ -79,13 +79,13 @@ def test_hidden_rounds_go_with_their_reply_even_from_a_shared_request(engine, st
     store.save_hidden(point, key, store.conversations()[0].id, hidden)
     view = engine.prepare(body([ASK, other, user("Go on.")]))
     assert SECRET in shown(view)
-    store.forget(view.point)
+    erase.forget(store, view.point)
     assert not on_disk(SECRET) and on_disk("One way.")
 
 
 def test_an_unknown_conversation_is_refused(store):
     with pytest.raises(FoldlineError, match="no conversation or point 'nowhere'"):
-        store.forget("nowhere")
+        erase.forget(store, "nowhere")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -103,7 +103,7 @@ def test_in_any_tree_of_forks_only_what_others_hold_stays(engine, store, on_disk
     while others := held():
         name = chance.choice(sorted(others))
         own = others.pop(name)
-        store.forget(name)
+        erase.forget(store, name)
         assert held() == others
         for message in own:
             assert on_disk(message["content"]) == any(message in each for each in others.values())

@@ -1,7 +1,7 @@
 import pytest
 
 import foldline
-from foldline._store import outputs
+from foldline._store import erase, outputs
 
 TEXT = "a whole output \0 \ud800 漢"
 
@@ -17,7 +17,7 @@ def test_an_output_lasts_as_long_as_any_conversation_that_made_it(address):
         unowned = outputs.save(store, "of no conversation", "", 0)
         for point in points:
             assert outputs.load(store, handle) == TEXT
-            store.forget(point)
+            erase.forget(store, point)
         with pytest.raises(foldline.FoldlineError, match="No output"):
             outputs.load(store, handle)
         assert outputs.load(store, unowned) == "of no conversation"

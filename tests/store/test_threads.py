@@ -9,6 +9,7 @@ from foldline._engine import Core
 from foldline._idle.span import Span
 from foldline._idle.threads import Threads
 from foldline._settings import validate
+from foldline._store import erase
 from foldline._wire import WIRES
 from tests.chats import body, reply, user, words
 from tests.test_embeddings import server  # noqa: F401
@@ -112,7 +113,7 @@ def test_forget_takes_a_conversations_part_and_leaves_the_rest(rig, on_disk):
     rig = rig()
     first = rig.link(WEBHOOK, "A slow query.")
     rig.link("The Stripe webhook still times out", "An index was added.")
-    rig.core.store.forget(first.conversation)
+    erase.forget(rig.core.store, first.conversation)
     rig.threads.link(first, "A slow query.")
     assert "An index" in rig.best(WEBHOOK) and not on_disk("A slow query.")
 

@@ -14,6 +14,7 @@ from pydantic import Field
 
 import foldline
 from foldline import FoldlineError, _tokens
+from foldline._store import erase
 from foldline.toolkit import Caller, Toolkit
 from foldline.toolkit._limits import fair_shares
 from tests.fake import Provider, Say, serving
@@ -110,7 +111,7 @@ def test_an_output_is_forgotten_with_its_conversation(make_kit):
     kit.tool(log)
     loop = Loop(kit)
     handle = handle_in(loop.call(("log", {"lines": 900}))[0])
-    kit.engine._core.store.forget(loop.view.point)
+    erase.forget(kit.engine._core.store, loop.view.point)
     with pytest.raises(FoldlineError, match="No output"):
         kit.recall(handle)
 

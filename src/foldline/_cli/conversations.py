@@ -51,7 +51,7 @@ def forget(
     Its folds, summaries and threads go with it, and every message that no other one holds.
     The memory commits that cite it stay, and are listed.
     """
-    from foldline._store import Store
+    from foldline._store import Store, erase
     from foldline._store.names import had_memory
     from foldline._tenants.places import require_store
 
@@ -59,7 +59,7 @@ def forget(
     require_store(settings)
     with closing(Store(settings.store)) as opened:
         remembered = had_memory(opened, conversation)
-        id, removed, sharers = opened.forget(conversation)
+        id, removed, sharers = erase.forget(opened, conversation)
     print(f"Forgot {id} and the {removed} messages that it alone held.")
     if sharers:
         print(f"Its start is still stored, as part of {', '.join(sharers)}.")

@@ -30,7 +30,7 @@ def gc(
 
     It covers every tenant, unless --tenant names one.
     """
-    from foldline._store import Store
+    from foldline._store import Store, erase
     from foldline._tenants.places import stored
 
     settings = options.load_settings(config, store=store, retention_days=retention_days)
@@ -40,9 +40,9 @@ def gc(
     for own in stored(settings, tenant).values():
         with closing(Store(own.store)) as opened:
             if dry_run:
-                outcome = f"would forget {len(opened.idle(since)):,} conversations"
+                outcome = f"would forget {len(erase.idle(opened, since)):,} conversations"
             else:
                 outcome = "forgot {:,} conversations and {:,} messages".format(
-                    *opened.expire(since)
+                    *erase.expire(opened, since)
                 )
             print(f"{opened.path}: {outcome}", flush=True)

@@ -80,6 +80,9 @@ class Settings(BaseModel):
     recall_tool: bool | None = None
     """Whether `recall` is declared. Unset: the proxy and `wrap` declare it when the client declares
     tools, and `prepare` does not."""
+    single_user: bool | None = None
+    """Whether all requests that name no end user come from one person. Unset: only in `run`, `chat`
+    and `acp`; elsewhere, different system prompts count as different people."""
 
     # Limits of a view
     window: Window | None = None

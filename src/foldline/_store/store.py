@@ -246,41 +246,6 @@ class Store:
         with self.db.reading() as db:
             return tree.resolve(db, name)[0]
 
-    def forget(self, name: str) -> tuple[str, int, list[str]]:
-        """Returns its id, how many messages were its alone, and who shares its start."""
-        with self.db.writing(durable=True) as db:
-            conversation, _ = tree.resolve(db, name)
-            sharers = tree.sharers(db, conversation)
-            tree.remove(db, conversation)
-            removed = tree.sweep(db)
-        self.db.purge()
-        return conversation, removed, sharers
-
-    def idle(self, since: float) -> list[str]:
-        """The conversations that have made no call since then, the oldest first."""
-        with self.db.reading() as db:
-            query = "SELECT id FROM conversations WHERE updated < ? ORDER BY updated"
-            return [id for (id,) in db.execute(query, (since,))]
-
-    def expire(self, since: float) -> tuple[int, int]:
-        """Forget the idle conversations. Counts them, and the messages that they alone held."""
-        gone = 0
-        # Each in a transaction of its own, so that live calls wait for one at most.
-        for id in self.idle(since):
-            with self.db.writing() as db:
-                query = "SELECT 1 FROM conversations WHERE id = ? AND updated < ?"
-                if db.execute(query, (id, since)).fetchone():
-                    tree.remove(db, id)
-                    gone += 1
-        with self.db.writing(durable=True) as db:
-            removed = tree.sweep(db)
-            # The others went with their conversations.
-            outputs = db.execute("DELETE FROM outputs WHERE point IS NULL AND time < ?", (since,))
-            freed = gone or removed or outputs.rowcount
-        if freed:
-            self.db.purge()
-        return gone, removed
-
 
 def _postgres() -> ModuleType:
     try:

@@ -90,50 +90,6 @@ def resolve(db: Connection, name: str) -> tuple[str, str]:
     raise NotFound(f"The store holds no conversation or point {name[:40]!r}.")
 
 
-def sharers(db: Connection, conversation: str) -> list[str]:
-    """The conversations that it branches from, and those that branch from it."""
-    rows = db.execute(
-        "SELECT child.conversation FROM points own JOIN points child ON child.parent = own.id"
-        " WHERE own.conversation = ?1"
-        " UNION SELECT up.conversation FROM points own JOIN points up ON up.id = own.parent"
-        " WHERE own.conversation = ?1",
-        (conversation,),
-    )
-    return sorted(id for (id,) in rows if id != conversation)
-
-
-def remove(db: Connection, conversation: str) -> None:
-    """Delete a conversation but for the start that its forks share. `sweep` comes next."""
-    forks = db.execute(
-        "SELECT child.conversation, child.parent FROM points own"
-        " JOIN points child ON child.parent = own.id"
-        " JOIN conversations c ON c.id = child.conversation"
-        " WHERE own.conversation = ?1 AND child.conversation != ?1 ORDER BY c.started",
-        (conversation,),
-    ).fetchall()
-    for heir, point in forks:
-        db.execute(
-            ANCESTORS + "UPDATE points SET conversation = ?"
-            " WHERE id IN (SELECT id FROM chain WHERE conversation = ?)",
-            (point, heir, conversation),
-        )
-    db.execute("DELETE FROM hidden WHERE conversation = ?", (conversation,))
-    db.execute("DELETE FROM points WHERE conversation = ?", (conversation,))
-    db.execute(
-        "UPDATE conversations SET parent = (SELECT parent FROM conversations WHERE id = ?1)"
-        " WHERE parent = ?1",
-        (conversation,),
-    )
-    db.execute("DELETE FROM conversations WHERE id = ?", (conversation,))
-
-
-def sweep(db: Connection) -> int:
-    """Delete the messages that no point holds, and count them."""
-    # Not NOT IN, which PostgreSQL makes quadratic once the points outgrow its working memory.
-    unheld = "SELECT key FROM messages EXCEPT SELECT message FROM points"
-    return db.execute(f"DELETE FROM messages WHERE key IN ({unheld})").rowcount
-
-
 def _owner(db: Connection, point: str) -> str | None:
     row = db.execute("SELECT conversation FROM points WHERE id = ?", (point,)).fetchone()
     return row[0] if row else None
