@@ -107,3 +107,12 @@ def test_in_any_tree_of_forks_only_what_others_hold_stays(engine, store, on_disk
         assert held() == others
         for message in own:
             assert on_disk(message["content"]) == any(message in each for each in others.values())
+
+
+def test_many_go_at_once_and_a_message_that_another_holds_stays(engine, store, on_disk):
+    for name in (f"{SECRET} 1", f"{SECRET} 2", "kept"):
+        engine.prepare(body([user(name), reply("Common words."), user(f"{name} again")]))
+    ids = [each.id for each in store.conversations() if SECRET in each.opening["content"]]
+    assert erase.forget_all(store, [*ids, "nowhere"]) == 4
+    assert not on_disk(SECRET) and on_disk("Common words.")
+    assert erase.forget_all(store, []) == 0 and len(store.conversations()) == 1

@@ -29,8 +29,14 @@ def released(dump, tmp_path):
     return str(tmp_path / "released.db")
 
 
-def test_todays_format_has_its_fixture():
-    assert (FOLDER / f"format-{len(schema.MIGRATIONS)}.sql").exists()
+def test_each_fixture_is_of_the_format_that_it_names_and_is_upgraded(dump, released):
+    def version():
+        with closing(sqlite3.connect(released)) as db:
+            return db.execute("PRAGMA user_version").fetchone()[0]
+
+    assert dump.stem == f"format-{version()}"
+    Store(released).close()
+    assert version() == len(schema.MIGRATIONS)
 
 
 def test_no_table_loses_a_row(released):

@@ -1,8 +1,14 @@
-"""Erase conversations, on request or by age."""
+"""Erase conversations, on request or by age. It costs what is erased, whatever the store's size."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from foldline._store import tree
 from foldline._store.database import Connection
 from foldline._store.store import Store
+
+_BATCH_OUTPUTS = 50
 
 
 def forget(store: Store, name: str) -> tuple[str, int, list[str]]:
@@ -10,37 +16,64 @@ def forget(store: Store, name: str) -> tuple[str, int, list[str]]:
     with store.db.writing(durable=True) as db:
         conversation, _ = tree.resolve(db, name)
         sharers = _sharers(db, conversation)
-        _remove(db, conversation)
-        removed = _sweep(db)
+        removed = _remove(db, conversation)
     store.db.purge()
     return conversation, removed, sharers
 
 
-def idle(store: Store, since: float) -> list[str]:
-    """The conversations that have made no call since then, the oldest first."""
+def forget_all(store: Store, ids: Iterable[str]) -> int:
+    """Counts the messages that these conversations alone held. An unknown id is skipped."""
     with store.db.reading() as db:
-        query = "SELECT id FROM conversations WHERE updated < ? ORDER BY updated"
+        # Forks go before their parents, which would else hand their start from fork to fork.
+        query = "SELECT id FROM conversations WHERE id = ANY(?) ORDER BY started DESC"
+        known = db.execute(query, (list(ids),)).fetchall()
+    removed = 0
+    for (id,) in known:
+        with _turn(store) as db:
+            removed += _remove(db, id)
+    store.db.purge()
+    return removed
+
+
+def idle(store: Store, since: float) -> list[str]:
+    """The conversations that have made no call since then, the newest first."""
+    with store.db.reading() as db:
+        query = "SELECT id FROM conversations WHERE updated < ? ORDER BY updated DESC"
         return [id for (id,) in db.execute(query, (since,))]
 
 
 def expire(store: Store, since: float) -> tuple[int, int]:
     """Forget the idle conversations. Counts them, and the messages that they alone held."""
-    gone = 0
-    # Each in a transaction of its own, so that live calls wait for one at most.
+    gone = removed = 0
     for id in idle(store, since):
-        with store.db.writing() as db:
+        with _turn(store) as db:
             query = "SELECT 1 FROM conversations WHERE id = ? AND updated < ?"
             if db.execute(query, (id, since)).fetchone():
-                _remove(db, id)
+                removed += _remove(db, id)
                 gone += 1
-    with store.db.writing(durable=True) as db:
-        removed = _sweep(db)
-        # The others went with their conversations.
-        outputs = db.execute("DELETE FROM outputs WHERE point IS NULL AND time < ?", (since,))
-        freed = gone or removed or outputs.rowcount
-    if freed:
-        store.db.purge()
+    _expire_outputs(store, since)
+    # Even if nothing went: the last run may have been interrupted before its purge.
+    store.db.purge()
     return gone, removed
+
+
+def _expire_outputs(store: Store, since: float) -> None:
+    """Those of no conversation. The others go with theirs."""
+    old = "FROM outputs WHERE point IS NULL AND time < ?1"
+    query = f"DELETE {old} AND handle IN (SELECT handle {old} LIMIT {_BATCH_OUTPUTS})"
+    while True:
+        with _turn(store) as db:
+            if not db.execute(query, (since,)).rowcount:
+                return
+
+
+@contextmanager
+def _turn(store: Store) -> Iterator[Connection]:
+    """One transaction of many, then a pause as long: SQLite's writers poll, and would starve."""
+    with store.db.writing() as db:
+        started = time.monotonic()
+        yield db
+    time.sleep(time.monotonic() - started)
 
 
 def _sharers(db: Connection, conversation: str) -> list[str]:
@@ -55,8 +88,8 @@ def _sharers(db: Connection, conversation: str) -> list[str]:
     return sorted(id for (id,) in rows if id != conversation)
 
 
-def _remove(db: Connection, conversation: str) -> None:
-    """Delete a conversation but for the start that its forks share. `sweep` comes next."""
+def _remove(db: Connection, conversation: str) -> int:
+    """Delete a conversation but for the start that its forks share. Counts the messages gone."""
     forks = db.execute(
         "SELECT child.conversation, child.parent FROM points own"
         " JOIN points child ON child.parent = own.id"
@@ -64,24 +97,27 @@ def _remove(db: Connection, conversation: str) -> None:
         " WHERE own.conversation = ?1 AND child.conversation != ?1 ORDER BY c.started",
         (conversation,),
     ).fetchall()
-    for heir, point in forks:
+    # At each point where forks branch off, the oldest inherits.
+    heirs: dict[str, str] = {}
+    for fork, point in forks:
+        heirs.setdefault(point, fork)
+    for point, heir in heirs.items():
         db.execute(
             tree.ANCESTORS + "UPDATE points SET conversation = ?"
             " WHERE id IN (SELECT id FROM chain WHERE conversation = ?)",
             (point, heir, conversation),
         )
     db.execute("DELETE FROM hidden WHERE conversation = ?", (conversation,))
-    db.execute("DELETE FROM points WHERE conversation = ?", (conversation,))
+    query = "DELETE FROM points WHERE conversation = ? RETURNING message"
+    keys = [key for (key,) in db.execute(query, (conversation,)).fetchall()]
     db.execute(
         "UPDATE conversations SET parent = (SELECT parent FROM conversations WHERE id = ?1)"
         " WHERE parent = ?1",
         (conversation,),
     )
     db.execute("DELETE FROM conversations WHERE id = ?", (conversation,))
-
-
-def _sweep(db: Connection) -> int:
-    """Delete the messages that no point holds, and count them."""
-    # Not NOT IN, which PostgreSQL makes quadratic once the points outgrow its working memory.
-    unheld = "SELECT key FROM messages EXCEPT SELECT message FROM points"
-    return db.execute(f"DELETE FROM messages WHERE key IN ({unheld})").rowcount
+    return db.execute(
+        "DELETE FROM messages WHERE key = ANY(?)"
+        " AND NOT EXISTS (SELECT 1 FROM points WHERE message = messages.key)",
+        (keys,),
+    ).rowcount

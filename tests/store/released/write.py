@@ -1,6 +1,6 @@
 """Write this release's store as a fixture: `python -m tests.store.released.write`.
 
-Run it once for each new format. The files of an earlier format are never written again.
+Run it at each release that has a new format. Earlier files are never written again.
 """
 
 import json
