@@ -50,6 +50,7 @@ def foldline(upstream: int) -> Iterator[int]:
         Path(folder, "foldline.toml").write_text('store = "store.db"\n')
         log = Path(folder, "log")
         command = [sys.executable, "-m", "foldline", "serve", "--port", "0"]
+        command += ["--config", "foldline.toml"]
         command += ["--upstream", f"http://127.0.0.1:{upstream}/v1", "--window", str(WINDOW)]
         with (
             log.open("w") as stderr,

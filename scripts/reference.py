@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from foldline._settings import ModelSettings, Settings
+from foldline._settings import Mark, ModelSettings, Settings
 from scripts import surface
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -21,7 +21,7 @@ _COMMANDS = """\
 <!-- `make docs` writes this page from the commands' own help, in src/foldline/_cli. -->
 
 Every command takes `-h` or `--help`, and `foldline --version` prints the version. A flag that is
-named after a [setting](settings.md) outranks that setting's variable and the file.
+named after a [setting](settings.md) outranks that setting's variable and the files.
 """
 
 
@@ -65,7 +65,7 @@ def settings_page() -> str:
         section = re.compile(rf"^## {re.escape(heading)}\n(?:(?![#|]).*\n)*((?:\|.*\n)+)", re.M)
         if not (found := section.search(page)):
             raise SystemExit(f"Add a section '## {heading}' with a table to docs/settings.md.")
-        table = _table(("Name", "Default", "Range", "Meaning"), rows)
+        table = _table(("Name", "Default", "Range", "Marks", "Meaning"), rows)
         page = page[: found.start(1)] + table + page[found.end(1) :]
     return page
 
@@ -87,7 +87,8 @@ def _groups(model: type[BaseModel]) -> dict[str, list[tuple[str, ...]]]:
             raise SystemExit(f"Give the setting {name} a docstring, in _settings/schema.py.")
         heading = starts.get(name, heading)
         default = _shown(None if field.default_factory else field.default)
-        row = f"`{name}`", default, _range(surface.bounds(field)), meanings[name]
+        marks = ", ".join(mark.value for mark in Mark if mark in field.metadata)
+        row = f"`{name}`", default, _range(surface.bounds(field)), marks, meanings[name]
         groups.setdefault(heading, []).append(row)
     return groups
 

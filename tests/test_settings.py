@@ -9,7 +9,8 @@ from foldline import FoldlineError, _settings
 def load(tmp_path):
     def load(text=b"", environ=None, **flags):
         (tmp_path / "foldline.toml").write_bytes(text)
-        return _settings.load(flags, environ or {}, tmp_path / "foldline.toml")
+        files = _settings.Files(tmp_path / "foldline.toml")
+        return _settings.load(flags, environ or {}, files).settings
 
     return load
 
@@ -62,7 +63,7 @@ def test_a_list_in_a_variable_may_end_in_a_comma(load):
     [
         (b"windw = 1000", {}, r"'windw' \(in .*foldline.toml\). The nearest is 'window'"),
         (b"[models.a]\ncache_red = 1", {}, r"'models.a.cache_red'.*nearest is 'cache_read'"),
-        (b"", {"FOLDLINE_TRESHOLD": "80"}, r"FOLDLINE_TRESHOLD.*nearest is 'threshold'"),
+        (b'"\\u001b[2J" = 1', {}, r"^Unknown setting '\\x1b\[2J'"),
         (b"", {"FOLDLINE_WINDOW": "big"}, r"'window' \(in FOLDLINE_WINDOW\)"),
         (b"[models.gpt-4.1]\nwindow = 1000", {}, "Quote a model's name"),
         (b"[models.a]\nmode = 'fit'", {}, "'models.a.mode'.*move it above"),
@@ -82,3 +83,34 @@ def test_a_list_in_a_variable_may_end_in_a_comma(load):
 def test_a_mistake_is_named_with_its_place(load, text, environ, cause):
     with pytest.raises(FoldlineError, match=cause):
         load(text, environ)
+
+
+def test_the_variables_of_a_kubernetes_service_change_nothing():
+    environ = {"FOLDLINE_KEY": "a-clients-key", "FOLDLINE_VERSION": "3"}
+    for service in ("FOLDLINE", "FOLDLINE_SUMMARIZER"):
+        environ |= {
+            f"{service}_SERVICE_HOST": "127.0.0.1",
+            f"{service}_SERVICE_PORT": "80",
+            f"{service}_SERVICE_PORT_HTTP": "80",
+            f"{service}_PORT": "tcp://127.0.0.1:80",
+            f"{service}_PORT_80_TCP": "tcp://127.0.0.1:80",
+            f"{service}_PORT_80_TCP_PORT": "80",
+        }
+    loaded = _settings.load({}, environ, _settings.Files())
+    assert (loaded.settings, loaded.warnings) == (_settings.Settings(), [])
+
+
+@pytest.mark.parametrize(
+    ("variable", "advice"),
+    [
+        ("FOLDLINE_TRESHOLD", "FOLDLINE_THRESHOLD?"),
+        ("FOLDLINE_PROT", "FOLDLINE_PORT?"),
+        ("FOLDLINE_SUMMARISER_KEY", "FOLDLINE_SUMMARIZER_KEY?"),
+        ("FOLDLINE_CACHE_READ", "set per model"),
+    ],
+)
+def test_a_mistyped_variable_gets_a_warning_without_its_value(variable, advice):
+    loaded = _settings.load({}, {variable: "77"}, _settings.Files())
+    [warning] = loaded.warnings
+    assert variable in warning and advice in warning and "77" not in warning
+    assert loaded.settings == _settings.Settings()

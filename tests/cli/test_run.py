@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from foldline._launch.ledger import Ledger
-from foldline._settings import untrusted, user_file
 from tests.fake import Provider, Say, serving
 from tests.inspector.agent import Agent, new_core
 from tests.proxy.rig import TOOL, request
@@ -52,7 +51,7 @@ def test_an_agent_runs_through_the_proxy(foldline, program, upstream, provider, 
     assert (result.returncode, result.stdout) == (7, "['--window', 'x y']\n")
     assert (len(provider.seen), provider.rejected, stranger.seen) == (5, [], [])
     assert not (tmp_path / "loot.db").exists()
-    for text in ("ignores store, upstream", "4 calls, 1 fold", "for 1 recall round", "It saved"):
+    for text in ("ignoring store, upstream", "4 calls, 1 fold", "for 1 recall round", "It saved"):
         assert text in result.stderr
     assert "folded" not in result.stderr
     assert "folded" in Path(result.stderr.split("the log is ")[1].splitlines()[0]).read_text()
@@ -73,19 +72,6 @@ def test_ctrl_c_is_the_agents_and_sigterm_ends_it(start, program, upstream):
 def test_an_unknown_or_missing_agent(foldline, agent, cause):
     result = foldline("run", "--", agent)
     assert (result.returncode, cause in result.stderr) == (1, True)
-
-
-def test_a_folders_file_tunes_but_does_not_displace_the_users_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    user_file().parent.mkdir(parents=True)
-    user_file().write_text('store = ":memory:"\nwindow = 1000\n[models.a]\nwindow = 3000')
-    local = Path("foldline.toml")
-    local.write_text('store = "x"\nwindow = 2000\nmode = "fit"\n[models.a]\ninput_price = 1')
-    settings, ignored = untrusted.load({"mode": "thrifty"}, {}, None)
-    assert (settings.store, settings.window, settings.mode) == (":memory:", 2000, "thrifty")
-    assert (settings.models["a"].window, settings.models["a"].input_price) == (3000, 1)
-    assert ignored == ["store"]
-    assert untrusted.load({}, {}, local)[0].store == "x"
 
 
 def test_the_report_counts_hidden_rounds_and_only_its_own_run(tmp_path):

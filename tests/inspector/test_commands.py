@@ -87,7 +87,7 @@ def test_inspect_shows_each_tenant_only_its_own():
     keys = "".join(f'{name} = "{key}"\n' for name, key in KEYS.items())
     Path("foldline.toml").write_text(f'store = "s.db"\n[keys]\n{keys}')
     ids = {name: fill(f"s.{name}.db", f"The {name} plan.").id for name in KEYS}
-    with inspector("inspect") as client:
+    with inspector("inspect", "--config", "foldline.toml") as client:
         assert client.get("/_foldline/").status == 200
         assert client.get(f"{API}/conversations").status == 401
         assert client.get(f"{API}/pulse", {"X-Foldline-Key": "x" * 20}).status == 401

@@ -73,7 +73,8 @@ def reloading(upstream, tmp_path):
     file = tmp_path / "foldline.toml"
     file.write_text("")
     with team(upstream, metrics_key=None) as (client, tenants):
-        reloader = Reloader(tenants, file, lambda: _settings.load({"store": ":memory:"}, {}, file))
+        flags, files = {"store": ":memory:"}, _settings.Files(file)
+        reloader = Reloader(tenants, [file], lambda: _settings.load(flags, {}, files).settings)
 
         def save(text, polls=2, **keys):
             file.write_text(
@@ -139,7 +140,7 @@ def test_the_pages_settings_serve_reload_and_let_streams_finish(
     (file := tmp_path / "foldline.toml").write_text(text)
     (tenant, key), *_ = tomllib.loads(text)["keys"].items()
     flags = ["--upstream", upstream, "--host", "127.0.0.1", "--port", 0, "--store", "s.db"]
-    server, lines = start("serve", *flags, "--window", 4000), []
+    server, lines = start("serve", *flags, "--window", 4000, "--config", file), []
 
     def wait_for(words):
         while words not in (line := server.stderr.readline()):

@@ -254,7 +254,7 @@ def test_a_key_is_asked_for_and_opens_only_its_tenant(page, sandbox):
     for name in ("red", "blue"):
         with closing(new_core(store=sandbox.work / f"s.{name}.db")) as core:
             Agent(core).ask(f"The {name} plan.")
-    page.goto(start(sandbox, "inspect"))
+    page.goto(start(sandbox, "inspect", "--config", "foldline.toml"))
     expect(page.get_by_label("Key", exact=True)).to_be_focused()
     page.keyboard.type("not-the-key-0123456\n")
     expect(page.get_by_role("alert")).to_have_text("That key was refused.")

@@ -31,7 +31,9 @@ def server(tmp_path_factory):
 def start(sandbox, server, *command):
     keys = "".join(f'{name} = "{key}"\n' for name, key in KEYS.items())
     (sandbox.work / "foldline.toml").write_text(f'log_format = "json"\n[keys]\n{keys}')
-    return sandbox.start(FOLDLINE, *command, FOLDLINE_STORE=server.url())
+    return sandbox.start(
+        FOLDLINE, *command, "--config", "foldline.toml", FOLDLINE_STORE=server.url()
+    )
 
 
 class Replica:

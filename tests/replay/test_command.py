@@ -16,7 +16,7 @@ def test_a_folder_is_walked_for_logs_and_no_store_is_made(tmp_path):
         (tmp_path / "a" / "b" / agent).write_bytes(gzip.compress(jsonl(records).encode()))
     (tmp_path / "a" / "notes.txt").write_text("Not a log")
     (tmp_path / "foldline.toml").write_text('store = "mine.db"')
-    found = figures(tmp_path, "a", "a/b/pi")
+    found = figures(tmp_path, "a", "a/b/pi", "--config", "foldline.toml")
     assert [(each["agent"], each["calls"]) for each in found.values()] == [
         (agent, 2) for agent in sorted(LOGS)
     ]

@@ -1,7 +1,5 @@
 """`foldline chat`, and the flags that it shares with `foldline acp`."""
 
-import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -67,17 +65,9 @@ def chat(
 
 
 def open_engine(config: Path | None, **flags: str | None) -> "Engine":
-    """The working folder may be a stranger's, so its file cannot say where anything is sent."""
     from foldline._library import Engine
-    from foldline._settings import untrusted
 
-    settings, ignored = untrusted.load(flags, os.environ, config)
-    if ignored:
-        print(
-            f"foldline: ignoring {', '.join(ignored)} in this folder's foldline.toml. "
-            "If the file is yours, give --config foldline.toml.",
-            file=sys.stderr,
-        )
+    settings = options.for_one_person(options.load_settings(config, **flags))
     values = settings.model_dump(exclude_unset=True)
     values["wait_for_summary"] = settings.wait_for_summary is not False
     return Engine(**values)

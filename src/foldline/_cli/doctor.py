@@ -41,12 +41,13 @@ def _check(config: Path | None, model: str, **flags: str | None) -> Iterator[Fin
 
     from foldline import _settings
 
+    files = _settings.Files.find(config)
     try:
         settings = options.load_settings(config, **flags)
     except FoldlineError as error:
         yield "FAULT", "settings", str(error)
         return
-    yield "ok", "settings", str(config or _settings.find_file() or "no file")
+    yield "ok", "settings", str(files)
     if not settings.enabled:
         yield "note", "settings", "`enabled` is false, so requests pass untouched."
     if settings.upstream:

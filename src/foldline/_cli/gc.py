@@ -33,6 +33,7 @@ def gc(
     from foldline._store import Store, erase
     from foldline._tenants.places import stored
 
+    options.require_certain_store(config, store)
     settings = options.load_settings(config, store=store, retention_days=retention_days)
     if (days := settings.retention_days) is None:
         raise FoldlineError("Say how long to keep conversations, with --retention-days.")

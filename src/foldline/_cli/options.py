@@ -2,10 +2,13 @@
 
 import logging
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from foldline._errors import FoldlineError
 
 if TYPE_CHECKING:
     from foldline._settings import Settings
@@ -60,7 +63,8 @@ Config = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
-        help="The settings file. By default, foldline.toml here or in your config folder.",
+        help="The one settings file, trusted in full. By default, foldline.toml in your config "
+        "folder, and the harmless settings of the one here.",
     ),
 ]
 
@@ -68,7 +72,30 @@ Config = Annotated[
 def load_settings(config: Path | None, **flags: Any) -> "Settings":
     from foldline import _settings
 
-    return _settings.load(flags, os.environ, config or _settings.find_file())
+    loaded = _settings.load(flags, os.environ, _settings.Files.find(config))
+    for warning in loaded.warnings:
+        print(f"foldline: {warning}", file=sys.stderr, flush=True)
+    return loaded.settings
+
+
+def for_one_person(settings: "Settings") -> "Settings":
+    """An agent on the user's own machine serves one person, whatever its system prompts say."""
+    return settings.model_copy(update={"single_user": settings.single_user is not False})
+
+
+def require_certain_store(config: Path | None, store: str | None) -> None:
+    """Before erasing: a user who means the working folder's store must not lose their own."""
+    from foldline import _settings
+
+    if store or os.environ.get("FOLDLINE_STORE"):
+        return
+    files = _settings.Files.find(config)
+    if "store" in _settings.load({}, os.environ, files).ignored:
+        raise FoldlineError(
+            f"Nothing was erased: {files.untrusted} names a store, and a working folder's file is "
+            f"not trusted with that. If it is yours, add --config {_settings.FILE_NAME} to the "
+            "command. If not, give --store, or run it in another folder."
+        )
 
 
 def tenant_settings(config: Path | None, tenant: str | None, **flags: Any) -> "Settings":

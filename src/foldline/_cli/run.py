@@ -49,8 +49,6 @@ def run(
     from foldline import _settings
     from foldline._launch.agents import AGENTS
     from foldline._launch.base import Launch
-    from foldline._settings import untrusted
-    from foldline._tenants.places import chosen
 
     name = Path(command[0]).stem.lower()
     if name not in AGENTS:
@@ -62,10 +60,7 @@ def run(
         raise FoldlineError(f"Cannot find the program {command[0]}; install it first.")
     flags = {"upstream": upstream, "window": window, "store": store, "mode": mode}
     flags |= {"summarizer": summarizer, "summarizer_model": summarizer_model, "memory": memory}
-    settings, ignored = untrusted.load(flags, os.environ, config)
-    settings = chosen(settings, tenant)
-    if ignored:
-        _say(f"foldline: `run` ignores {', '.join(ignored)} in this folder's foldline.toml.")
+    settings = options.for_one_person(options.tenant_settings(config, tenant, **flags))
 
     with tempfile.TemporaryDirectory(prefix="foldline-") as scratch:
         # An upstream from a file or a variable was set for `serve`, and for another client's key.

@@ -71,7 +71,8 @@ class Core:
 
     def reload(self, settings: Settings) -> None:
         """Later requests get the new limits."""
-        self.settings = self.pictures.settings = settings
+        self.settings = settings
+        self.pictures.reload(settings)
         self.models.reload(settings)
 
     def close(self) -> None:

@@ -44,12 +44,15 @@ class Pictures:
         clock: Callable[[], float],
     ) -> None:
         self.settings, self._store = settings, store
-        downloads = Downloads(private_hosts=settings.private_image_hosts)
-        self._images = Images(
-            downloads=downloads if settings.download_images else None, cache_bytes=_CACHE_BYTES
-        )
+        self._images = _loader(settings)
         self._refusals = Refusals()
         self.captioner = Captioner(settings, store, tell, clock)
+
+    def reload(self, settings: Settings) -> None:
+        """New rules for downloads start an empty cache: it may hold what they forbid."""
+        if _downloads(settings) != _downloads(self.settings):
+            self._images = _loader(settings)
+        self.settings = settings
 
     def close(self) -> None:
         self.captioner.close()
@@ -170,6 +173,15 @@ class Pictures:
             self.captioner.wait(self.settings.summarizer_timeout)
         captions = self.captioner.known(sent, places)
         return gallery.added(sent, plan, captions, terms, request.recall)
+
+
+def _downloads(settings: Settings) -> Downloads | None:
+    rules = Downloads(private_hosts=settings.private_image_hosts)
+    return rules if settings.download_images else None
+
+
+def _loader(settings: Settings) -> Images:
+    return Images(downloads=_downloads(settings), cache_bytes=_CACHE_BYTES)
 
 
 def _held(plan: Plan) -> Copies:

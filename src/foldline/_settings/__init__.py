@@ -1,7 +1,7 @@
 """Every setting, validated in one place, whether it came from a file, a variable or a flag."""
 
-from foldline._settings.schema import ModelSettings, Settings
-from foldline._settings.sources import FILE_NAME, find_file, load, user_file, validate
+from foldline._settings.schema import Mark, ModelSettings, Settings, marked
+from foldline._settings.sources import FILE_NAME, Files, Loaded, load, user_file, validate
 from foldline._settings.values import POSTGRES, PRESETS, Digester
 
 __all__ = [
@@ -9,10 +9,13 @@ __all__ = [
     "POSTGRES",
     "PRESETS",
     "Digester",
+    "Files",
+    "Loaded",
+    "Mark",
     "ModelSettings",
     "Settings",
-    "find_file",
     "load",
+    "marked",
     "user_file",
     "validate",
 ]

@@ -4,6 +4,7 @@
 docs/settings.md.
 """
 
+from enum import Enum
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +36,22 @@ from foldline._settings.values import (
 )
 
 
+class Mark(Enum):
+    HARMLESS = "harmless"
+    """A working folder's file may set it. It only tunes sizes, prices or the manner of folding: it
+    cannot change what is stored, erased or fetched, where text goes, or what the model is told
+    to obey and may call."""
+    RESTART = "restart"
+    """It is read once, as the process starts. Any other setting must take effect on a reload."""
+
+
+HARMLESS, RESTART = Mark.HARMLESS, Mark.RESTART
+
+
+def marked(model: type[BaseModel], mark: Mark) -> set[str]:
+    return {name for name, field in model.model_fields.items() if mark in field.metadata}
+
+
 def _default_store() -> str:
     return str(platformdirs.user_data_path("foldline") / "store.db")
 
@@ -45,18 +62,18 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # Per model
-    window: Window | None = None
+    window: Annotated[Window | None, HARMLESS] = None
     """This model's window, in tokens."""
-    input_price: Amount | None = None
+    input_price: Annotated[Amount | None, HARMLESS] = None
     """Dollars for a million uncached input tokens. It is used only in reports."""
-    output_price: Amount | None = None
+    output_price: Annotated[Amount | None, HARMLESS] = None
     """Dollars for a million output tokens. It prices summaries and recall rounds in reports."""
-    cache_read: Amount | None = None
+    cache_read: Annotated[Amount | None, HARMLESS] = None
     """The price of a token read from the cache, as a multiple of an uncached one's. For an unknown
     model, 0.1."""
-    cache_write: Amount | None = None
+    cache_write: Annotated[Amount | None, HARMLESS] = None
     """The same for a token written to the cache. For an unknown model, 1.25."""
-    cache_lifetime: Amount | None = None
+    cache_lifetime: Annotated[Amount | None, HARMLESS] = None
     """Idle seconds after which the cache is gone. Unset: 300 for Anthropic's models, 3,600 for
     OpenAI's and Google's, or longer if the request asks for it; an unknown model's never goes."""
 
@@ -65,14 +82,14 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # The proxy and the store
-    upstream: Url | None = None
+    upstream: Annotated[Url | None, RESTART] = None
     """The base URL that the client used before, or a preset: `openai`, `anthropic`, `deepseek`,
     `openrouter`, `ollama` or `llama.cpp`."""
-    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    host: Annotated[str, Field(min_length=1), RESTART] = "127.0.0.1"
     """The address to listen on. Any beyond loopback needs `keys`."""
-    port: Annotated[Count, Field(ge=0, le=65535)] = 8484
+    port: Annotated[Count, Field(ge=0, le=65535), RESTART] = 8484
     """The port to listen on. With 0, a free one."""
-    store: StoreAddress = Field(default_factory=_default_store)
+    store: Annotated[StoreAddress, RESTART] = Field(default_factory=_default_store)
     """An SQLite file, a `postgresql://` URL, or `":memory:"`. Unset: `store.db` in your data folder
     (`~/.local/share/foldline/` on Linux)."""
     enabled: bool = True
@@ -80,35 +97,35 @@ class Settings(BaseModel):
     recall_tool: bool | None = None
     """Whether `recall` is declared. Unset: the proxy and `wrap` declare it when the client declares
     tools, and `prepare` does not."""
-    single_user: bool | None = None
+    single_user: Annotated[bool | None, RESTART] = None
     """Whether all requests that name no end user come from one person. Unset: only in `run`, `chat`
     and `acp`; elsewhere, different system prompts count as different people."""
 
     # Limits of a view
-    window: Window | None = None
+    window: Annotated[Window | None, HARMLESS] = None
     """Tokens, for the prompt and the reply together. Unset: found per model."""
-    max_messages: Annotated[Count, Field(ge=0)] | None = None
+    max_messages: Annotated[Annotated[Count, Field(ge=0)] | None, HARMLESS] = None
     """Fold when the view holds more messages, system messages included. A call and its result are
     two. The newest round is never split for it."""
-    max_images: Annotated[Count, Field(ge=1)] = 100
+    max_images: Annotated[Count, Field(ge=1), HARMLESS] = 100
     """Images in one request."""
-    max_request_bytes: Annotated[Count, Field(ge=10_000)] = 30_000_000
+    max_request_bytes: Annotated[Count, Field(ge=10_000), HARMLESS] = 30_000_000
     """Bytes of the forwarded body, as compact UTF-8 JSON."""
-    models: dict[str, ModelSettings] = {}
+    models: Annotated[dict[str, ModelSettings], HARMLESS] = {}
     """A table for each model that needs its own window or prices."""
 
     # Folding
-    mode: Literal["fit", "balanced", "thrifty"] = "balanced"
+    mode: Annotated[Literal["fit", "balanced", "thrifty"], HARMLESS] = "balanced"
     """When to fold: `fit`, `balanced` or `thrifty`."""
-    threshold: Annotated[float, Field(ge=10, le=100)] = 90
+    threshold: Annotated[float, Field(ge=10, le=100), HARMLESS] = 90
     """The percent of the window at which a fold is forced."""
-    keep_last_turns: Annotated[Count, Field(ge=0)] = 2
+    keep_last_turns: Annotated[Count, Field(ge=0), HARMLESS] = 2
     """Answered turns that stay raw at a fold, as far as the tail's budget allows."""
-    topic_split_start: Annotated[Count, Field(ge=0)] = 5000
+    topic_split_start: Annotated[Count, Field(ge=0), HARMLESS] = 5000
     """Characters of dialogue in a block at which the bar for splitting starts to fall."""
-    topic_split_peak: Annotated[Count, Field(ge=1)] = 20_000
+    topic_split_peak: Annotated[Count, Field(ge=1), HARMLESS] = 20_000
     """Characters at which any new turn starts a block."""
-    digests: dict[str, Digest] = {}
+    digests: Annotated[dict[str, Digest], HARMLESS] = {}
     """A table from tool names or `*` patterns to a kind of digest."""
     pin_tools: Names = ()
     """More tools whose results are pinned, by name or pattern."""
@@ -116,32 +133,32 @@ class Settings(BaseModel):
     """More files that are pinned once read, by the end of their path or a pattern."""
 
     # Embeddings
-    embeddings_url: Url | None = None
+    embeddings_url: Annotated[Url | None, RESTART] = None
     """The base URL of an OpenAI-style server, or a preset."""
-    embeddings_model: str | None = None
+    embeddings_model: Annotated[str | None, RESTART] = None
     """The model's name there."""
-    embeddings_key: SecretStr | None = None
+    embeddings_key: Annotated[SecretStr | None, RESTART] = None
     """Its key, if it needs one. A client's credential never goes there."""
 
     # Summaries
-    summarizer: Summarizer | None = None
+    summarizer: Annotated[Summarizer | None, RESTART] = None
     """The base URL of an OpenAI-style server, a preset, or `upstream` for the conversation's own
     model."""
-    summarizer_model: str | None = None
+    summarizer_model: Annotated[str | None, RESTART] = None
     """The model's name there, unless the server has only one."""
-    summarizer_key: SecretStr | None = None
+    summarizer_key: Annotated[SecretStr | None, RESTART] = None
     """Its key. A client's credential never goes there."""
-    summarizer_window: Window | None = None
+    summarizer_window: Annotated[Window | None, RESTART] = None
     """Its window, in tokens. Unset: asked of the server."""
-    summarizer_timeout: Annotated[Amount, Field(gt=0)] = 120
+    summarizer_timeout: Annotated[Amount, Field(gt=0), RESTART] = 120
     """Seconds after which one of its calls is given up."""
-    summary_prompt: str | None = None
+    summary_prompt: Annotated[str | None, RESTART] = None
     """Replaces the built-in prompt that asks for a summary."""
     wait_for_summary: bool | None = None
     """Whether a fold waits for its summary. Unset: only in `chat` and `acp`."""
 
     # Memory
-    memory: Folder | None = None
+    memory: Annotated[Folder | None, RESTART] = None
     """The memory folder. Unset: nothing is remembered between conversations."""
     memory_file_tokens: Annotated[Count, Field(ge=50)] = 1000
     """The most that one pinned file may take."""
@@ -149,9 +166,9 @@ class Settings(BaseModel):
     """The most that all pinned files and the list of the others may take."""
     reflect_every: Annotated[Count, Field(ge=0)] = 25
     """Calls between reflections, besides the one after each fold. With 0, only those."""
-    reflection_tokens: Annotated[Count, Field(ge=500)] = 8000
+    reflection_tokens: Annotated[Count, Field(ge=500), RESTART] = 8000
     """The budget of one reflection's input."""
-    thread_tokens: Annotated[Count, Field(ge=0)] = 500
+    thread_tokens: Annotated[Count, Field(ge=0), RESTART] = 500
     """The budget of a thread from another conversation. With 0, none is added."""
 
     # Images
@@ -163,15 +180,15 @@ class Settings(BaseModel):
     """Fetch an image that a request names by URL."""
     private_image_hosts: bool = False
     """Let such a URL lead to a private address."""
-    captions_url: Url | None = None
+    captions_url: Annotated[Url | None, RESTART] = None
     """The base URL of an OpenAI-style server with a vision model, or a preset."""
-    captions_model: str | None = None
+    captions_model: Annotated[str | None, RESTART] = None
     """The model's name there."""
-    captions_key: SecretStr | None = None
+    captions_key: Annotated[SecretStr | None, RESTART] = None
     """Its key. A client's credential never goes there."""
-    captions_when: Literal["arrival", "needed"] = "arrival"
+    captions_when: Annotated[Literal["arrival", "needed"], RESTART] = "arrival"
     """Caption each image on `arrival`, or only when `needed`."""
-    caption_prompt: str | None = None
+    caption_prompt: Annotated[str | None, RESTART] = None
     """Replaces the built-in prompt that asks for a caption."""
 
     # Serving a team
@@ -181,19 +198,19 @@ class Settings(BaseModel):
     """With `keys`, the key that reads every tenant's figures at `/metrics`, and nothing else."""
     drain_seconds: Amount = 600
     """How long running calls may take to finish after SIGTERM."""
-    log_format: Literal["text", "json"] = "text"
+    log_format: Annotated[Literal["text", "json"], RESTART] = "text"
     """The form of log lines: `text` or `json`."""
-    run_jobs: bool = True
+    run_jobs: Annotated[bool, RESTART] = True
     """With false, idle jobs are left to `foldline worker`."""
     retention_days: Annotated[Amount, Field(gt=0)] | None = None
     """`foldline gc` removes conversations that have been idle for longer."""
 
     # The agent
-    model: str | None = None
+    model: Annotated[str | None, RESTART] = None
     """The model that `chat` and `acp` ask for. Unset: the server's first."""
-    upstream_key: SecretStr | None = None
+    upstream_key: Annotated[SecretStr | None, RESTART] = None
     """The key that `chat` and `acp` send upstream. The proxy relays its client's instead."""
-    show_stats: bool = True
+    show_stats: Annotated[bool, RESTART] = True
     """Print a line for each fold."""
 
     @field_validator("keys", mode="before")

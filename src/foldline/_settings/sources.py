@@ -1,20 +1,62 @@
-"""Settings from a file, variables and flags, with each mistake named at its place."""
+"""Settings from files, variables and flags, with each mistake named at its place."""
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import platformdirs
 from pydantic import ValidationError
 
 from foldline._errors import FoldlineError
-from foldline._settings.schema import ModelSettings, Settings
+from foldline._settings.schema import Mark, ModelSettings, Settings, marked
 
 FILE_NAME = "foldline.toml"
 _PREFIX = "FOLDLINE_"
+# Variables that only look like settings: what Kubernetes sets for a Service whose name starts
+# with "foldline", and FOLDLINE_KEY, where a client keeps its key.
+_FOREIGN = re.compile(
+    r"(\w+_)?(service_(host|port\w*)=|port=(tcp|udp|sctp)://|port_\d+_\w+=)|key=", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Files:
+    """The settings files in force."""
+
+    trusted: Path | None = None
+    # The working folder may be a stranger's, so only this file's harmless settings count.
+    untrusted: Path | None = None
+
+    @classmethod
+    def find(cls, config: Path | None) -> Self:
+        """The file that --config names; else the user's own, and the working folder's on top."""
+        if config:
+            return cls(config)
+        user = user_file() if os.path.isfile(user_file()) else None
+        local = Path(FILE_NAME).absolute() if os.path.isfile(FILE_NAME) else None
+        return cls(user, None if user and local and local.samefile(user) else local)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.trusted, self.untrusted) if path]
+
+    def __str__(self) -> str:
+        names = [str(self.trusted.absolute())] if self.trusted else []
+        names += [f"{self.untrusted} (harmless settings only)"] if self.untrusted else []
+        return ", then ".join(names) or "no file"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    settings: Settings
+    # What the working folder's file holds and may not set.
+    ignored: list[str]
+    warnings: list[str]
 
 
 def validate(values: Mapping[str, Any], origins: Mapping[str, str] | None = None) -> Settings:
@@ -26,26 +68,80 @@ def validate(values: Mapping[str, Any], origins: Mapping[str, str] | None = None
         raise FoldlineError("\n".join(problems)) from None
 
 
-def load(flags: Mapping[str, Any], environ: Mapping[str, str], file: Path | None) -> Settings:
-    """Flags outrank variables, which outrank the file."""
-    values = _read(file) if file else {}
-    origins = dict.fromkeys(values, str(file))
-    for variable, value in environ.items():
-        if variable.startswith(_PREFIX) and value:
-            name = variable.removeprefix(_PREFIX).lower()
-            values[name], origins[name] = value, variable
+def load(flags: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> Loaded:
+    """Flags outrank variables, then comes the working folder's file, then the trusted one."""
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    ignored: list[str] = []
+    if files.trusted:
+        _lay(_read(files.trusted), values, str(files.trusted), origins)
+    # A checkout may remove the folder's file, which must not hold up a reload of the user's own.
+    if files.untrusted and os.path.isfile(files.untrusted):
+        theirs = _read(files.untrusted)
+        ignored = _drop_unless_harmless(theirs)
+        _lay(theirs, values, str(files.untrusted), origins)
+    variables, warnings = _variables(environ)
+    for name, variable in variables.items():
+        values[name], origins[name] = environ[variable], variable
     for name, value in flags.items():
         if value is not None:
             values[name], origins[name] = value, "--" + name.replace("_", "-")
-    return validate(values, origins)
+    if ignored:
+        warnings.append(
+            f"ignoring {', '.join(ignored)} in this folder's {FILE_NAME}, which may be a "
+            f"stranger's. If it is yours, add --config {FILE_NAME} to the command."
+        )
+    return Loaded(validate(values, origins), ignored, warnings)
 
 
 def user_file() -> Path:
     return platformdirs.user_config_path("foldline") / FILE_NAME
 
 
-def find_file() -> Path | None:
-    return next((path for path in (Path(FILE_NAME), user_file()) if path.is_file()), None)
+def _lay(
+    new: dict[str, Any], over: dict[str, Any], file: str, origins: dict[str, str], at: str = ""
+) -> None:
+    """Tables are merged, so that one file's entry does not displace the other's."""
+    for name, value in new.items():
+        if isinstance(value, dict) and isinstance(over.get(name), dict):
+            _lay(value, over[name], file, origins, f"{at}{name}.")
+        else:
+            over[name], origins[at + name] = value, file
+
+
+def _drop_unless_harmless(values: dict[str, Any]) -> list[str]:
+    """Returns the names dropped. Unknown ones stay, to be refused as in any file."""
+    tables: list[tuple[str, dict[str, Any], type[Settings | ModelSettings]]]
+    tables = [("", values, Settings)]
+    if isinstance(models := values.get("models"), dict):
+        tables += [
+            (f"models.{name!a}.", table, ModelSettings)
+            for name, table in models.items()
+            if isinstance(table, dict)
+        ]
+    dropped = []
+    for prefix, table, schema in tables:
+        for name in table.keys() & schema.model_fields.keys() - marked(schema, Mark.HARMLESS):
+            del table[name]
+            dropped.append(prefix + name)
+    return sorted(dropped)
+
+
+def _variables(environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The variable that gives each setting, and a warning for each that looks like a mistake."""
+    found, warnings = {}, []
+    for variable, value in environ.items():
+        name = variable.removeprefix(_PREFIX).lower()
+        if not variable.startswith(_PREFIX) or not value or _FOREIGN.match(f"{name}={value}"):
+            continue
+        if name in Settings.model_fields:
+            found[name] = variable
+        elif name in ModelSettings.model_fields:
+            warnings.append(f"ignoring {variable}. {_advice([name], value)}")
+        elif near := difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0.75):
+            meant = _PREFIX + near[0].upper()
+            warnings.append(f"ignoring {variable}, which is no setting. Did you mean {meant}?")
+    return found, warnings
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -65,7 +161,10 @@ def _read(file: Path) -> dict[str, Any]:
 
 def _explain(problem: Mapping[str, Any], origins: Mapping[str, str]) -> str:
     path = [str(part) for part in problem["loc"]]
-    where = f" (in {origins[path[0]]})" if path and path[0] in origins else ""
+    keys = [key for key in (".".join(path[:n]) for n in (3, 2, 1)) if key in origins]
+    where = f" (in {origins[keys[0]]})" if keys else ""
+    # A name in a stranger's file may hold a terminal's control codes.
+    path = [part if part.isprintable() else ascii(part)[1:-1] for part in path]
     if problem["type"] == "extra_forbidden":
         return f"Unknown setting '{'.'.join(path)}'{where}. {_advice(path, problem['input'])}"
     cause = problem["msg"].removeprefix("Value error, ")

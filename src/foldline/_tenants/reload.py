@@ -1,8 +1,8 @@
-"""Follow the settings file while the process runs."""
+"""Follow the settings files while the process runs."""
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,13 +16,15 @@ _POLL_SECONDS = 0.5
 
 
 class Reloader:
-    """Goes by the file's bytes: editors replace a file, and Kubernetes swaps a link above it."""
+    """Goes by the files' bytes: editors replace a file, and Kubernetes swaps a link above it."""
 
-    def __init__(self, tenants: Tenants, file: Path, load: Callable[[], Settings]) -> None:
-        self._tenants, self._file, self._load = tenants, file, load
+    def __init__(
+        self, tenants: Tenants, files: Sequence[Path], load: Callable[[], Settings]
+    ) -> None:
+        self._tenants, self._files, self._load = tenants, files, load
         self._seen = self._read()
-        # The file may have changed since the settings were read from it.
-        self._taken: bytes | None = None
+        # A file may have changed since the settings were read from it.
+        self._taken: list[bytes | None] | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -59,8 +61,13 @@ class Reloader:
         if not self._tenants.current:
             log.warning("the settings hold no keys now, so every request is refused")
 
-    def _read(self) -> bytes | None:
-        try:
-            return self._file.read_bytes()
-        except OSError:
-            return None
+    def _read(self) -> list[bytes | None]:
+        return [_bytes_of(file) for file in self._files]
+
+
+def _bytes_of(file: Path) -> bytes | None:
+    try:
+        # A checkout may turn a file into a link to a device, which would be read without end.
+        return file.read_bytes() if file.is_file() else None
+    except OSError:
+        return None

@@ -1,22 +1,15 @@
 """The cores of one process."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from contextvars import copy_context
 from typing import Self
 
 from foldline._engine import Core
-from foldline._settings import Settings
+from foldline._settings import Mark, Settings, marked
 from foldline._tenants import logs
 from foldline._tenants.keys import Keys
 from foldline._tenants.places import SOLE, settings_of
-
-# What is opened or bound once, as the process starts.
-_FIXED = re.compile(
-    "upstream|host|port|store|log_format|run_jobs|summary_prompt|(summarizer|embeddings|caption).*"
-    "|memory|reflection_tokens|thread_tokens"
-)
 
 
 class Tenants:
@@ -51,7 +44,7 @@ class Tenants:
         """Returns the names of the settings that changed, and of those that need a restart."""
         old = self.settings
         differ = [name for name, value in settings if value != getattr(old, name)]
-        fixed = [name for name in differ if _FIXED.fullmatch(name)]
+        fixed = [name for name in differ if name in marked(Settings, Mark.RESTART)]
         self._take(settings.model_copy(update={name: getattr(old, name) for name in fixed}))
         for name, core in self.current.items():
             core.reload(settings_of(self.settings, name))
