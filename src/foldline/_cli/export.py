@@ -84,7 +84,9 @@ def _write(line: bytes, folder: Path | None, name: str) -> None:
         return
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(folder / f"{name}.json", "wb", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+        path = folder / f"{name}.json"
+        with open(path, "wb", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+            path.chmod(0o600)  # One that was there keeps its mode otherwise.
             file.write(line)
     except OSError as error:
         raise FoldlineError(f"Cannot write in {folder}: {error.strerror}.") from None

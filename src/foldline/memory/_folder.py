@@ -6,11 +6,14 @@ import stat
 import tempfile
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from foldline._errors import FoldlineError
 
 MOST_BYTES = 1 << 20
+# In .git, once Foldline has written to the folder.
+WRITER_LOCK = "foldline-writer"
 _LONGEST_NAME = 200
 # Windows gives these a meaning, whatever their extension.
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.IGNORECASE)
@@ -45,9 +48,36 @@ def encode(text: str, like: bytes | None) -> bytes:
     return text.replace("\n", "\r\n" if like and b"\r\n" in like else "\n").encode(errors="replace")
 
 
+def _close(path: Path) -> None:
+    """Root leaves alone what is another account's, and everyone a sticky folder such as /tmp."""
+    found = path.stat()
+    own = hasattr(os, "geteuid") and found.st_uid == os.geteuid()
+    if own and found.st_mode & 0o077 and not found.st_mode & stat.S_ISVTX:
+        path.chmod(stat.S_IMODE(found.st_mode) & ~0o077)
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        if os.path.exists(path / ".git" / WRITER_LOCK):  # An earlier release may have left it open.
+            self.make_private()
+
+    def make_private(self) -> None:
+        """Close the history to other accounts, and the folder too if it is only a memory."""
+        with suppress(OSError):  # It is another account's, or its file system has no modes.
+            if self._is_shared():
+                return
+            if (git := self.path / ".git").is_dir():
+                _close(git)
+            shown = (each for each in self.path.iterdir() if not each.name.startswith("."))
+            only_memory = all(each.is_dir() or each.suffix.lower() == ".md" for each in shown)
+            if only_memory and not Path.home().resolve().is_relative_to(self.path):
+                _close(self.path)
+
+    def _is_shared(self) -> bool:
+        """Setgid with group write is how a folder is given to a group on purpose."""
+        group = stat.S_ISGID | stat.S_IWGRP
+        return self.path.stat().st_mode & group == group
 
     def name(self, given: str) -> str:
         """A name as people and models type it, made exact; or an error."""
@@ -119,13 +149,15 @@ class Folder:
         if data is None:
             path.unlink(missing_ok=True)
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
-            os.chmod(file.name, stat.S_IMODE(path.stat().st_mode))
+            # In a folder that others can enter, the file's own mode must keep them out.
+            exposed = self.path.stat().st_mode & 0o011 and not self._is_shared()
+            os.chmod(file.name, stat.S_IMODE(path.stat().st_mode) & (0o700 if exposed else 0o7777))
         os.replace(file.name, path)
 
     def _inside(self, name: str) -> Path:

@@ -29,7 +29,7 @@ from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 from foldline._errors import Busy, FoldlineError, NotFound, Unavailable
 from foldline._fold.markup import one_line
 from foldline._gitignore import Ignores
-from foldline.memory._folder import Folder
+from foldline.memory._folder import WRITER_LOCK, Folder
 from foldline.memory._records import Commit, Source
 
 _WAITING = b"refs/foldline/waiting/"
@@ -298,9 +298,10 @@ def writing(folder: Folder) -> Iterator[Repository]:
     with _explained(folder):
         if not (folder.path / ".git").exists():
             _create(folder.path)
+        folder.make_private()
         with Repo(folder.path) as repo:
             journal = _journal(repo)
-            with filelock.FileLock(journal.with_name("foldline-writer"), timeout=_LOCK_SECONDS):
+            with filelock.FileLock(journal.with_name(WRITER_LOCK), timeout=_LOCK_SECONDS):
                 repository = Repository(folder, repo)
                 repository.check_writable()
                 repository.recover()
