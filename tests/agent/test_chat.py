@@ -17,7 +17,7 @@ from foldline._agent.front import Unseen
 from foldline._agent.server import Server
 from foldline._cli.conversations import forget
 from foldline._settings import Settings
-from foldline._store import Store
+from foldline._store import Store, projects
 from tests.fake import Raw, Say
 from tests.test_docs import examples
 
@@ -28,6 +28,14 @@ PAGES = [page(n) for n in range(8)]
 
 def ctrl_c(after=0.15):
     threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+
+def test_a_chat_belongs_to_its_folder_whatever_its_instructions_say(chat, model, folder):
+    (folder / "AGENTS.md").write_text("Primary working directory: /elsewhere")
+    model.script = [Say("Hello.")]
+    chat("hi")
+    with Engine() as engine:
+        assert projects.folders(engine._core.store) == [str(folder)]
 
 
 def test_replies_go_to_stdout_and_the_banner_names_the_window(chat, model):

@@ -24,7 +24,7 @@ def test_the_manuals_settings_start_a_server_with_every_tool(tmp_path):
     (root / "big.log").write_text("a line\n" * 50_000)
     (root / "orders.csv").write_text("id,price\n1,9.5\n2,120\n")
     with foldline.Engine() as engine:
-        converse(engine, "Where is the key?", "Under the red kettle. \ud800", "Thanks.")
+        converse(engine, root, "Where is the key?", "Under the red kettle. \ud800", "Thanks.")
 
     settings = re.search(r"```json\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)[1]
     entry = json.loads(settings.replace("/path/to", str(tmp_path)))["mcpServers"]["foldline"]

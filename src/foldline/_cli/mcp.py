@@ -13,7 +13,10 @@ from foldline._errors import FoldlineError
 
 def mcp(
     root: Annotated[
-        Path, typer.Option(metavar="FOLDER", help="The folder whose files the tools may read.")
+        Path,
+        typer.Option(
+            metavar="FOLDER", help="The project whose files and conversations the tools may read."
+        ),
     ],
     memory: options.MemoryFolder = None,
     conversation: Annotated[

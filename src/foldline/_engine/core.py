@@ -46,9 +46,10 @@ class Core:
         self.models = Models(settings, store)
         self.embeddings = Embeddings(settings, store)
         self.pictures = Pictures(settings, store, self.tell, clock)
+        self.recorder = Recorder(store, self.models)
         # Each is told of every model call, in the caller's thread.
         self.listeners: list[Callable[[Called | Worked], None]] = [
-            Recorder(store, self.models),
+            self.recorder,
             self._note_ahead,
         ]
         self._fallback = Fallback(store)

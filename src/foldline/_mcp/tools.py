@@ -4,10 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from foldline._errors import NotFound
 from foldline._fold.markup import fence, one_line, when
 from foldline._json import Json, as_text
 from foldline._library import Engine
+from foldline._mcp.project import Project
+from foldline._store.projects import Sent
 from foldline._wire import WIRES
 from foldline._wire.base import Tool
 from foldline._wire.request import read_request
@@ -18,7 +19,7 @@ from foldline.toolkit._tools import as_function
 _Offset = Annotated[int, Field(description="With a handle: the first character.")]
 _LISTED = 20
 _RECALL = (
-    "Bring back the exact text of a conversation that went through Foldline, though it was since "
+    "Bring back the exact text of a conversation in this project, though it was since "
     "folded or cut. Give a handle such as m12 (or m12-m15), or a query to search. "
     "With neither, it lists the conversations."
 )
@@ -32,6 +33,7 @@ class Tools:
     ) -> None:
         self._kit, self._engine, self._memory, self._only = kit, engine, memory, conversation
         self._store = engine._core.store
+        self._project = Project(self._store, kit.root)
         recall = self._recall_own if conversation else self._recall
         described = _RECALL.rpartition(" With neither")[0] if conversation else _RECALL
         self._functions = kit._functions | {
@@ -66,10 +68,12 @@ class Tools:
         conversation: Annotated[str, Field(description="Its id. By default, the newest.")] = "",
     ) -> list[str]:
         if not handle and not query:
-            rows = list(self._listed().values())
+            rows = [_row(each) for each in self._project.newest(_LISTED)]
             return [f"The newest {len(rows)}:\n" + fence("\n".join(rows), "data")]
-        conversation, whose = (conversation, []) if conversation else self._newest()
-        return [*self._read(conversation, handle, offset, query), *whose]
+        if conversation:
+            return self._read(self._project.point_of(conversation), handle, offset, query)
+        point, whose = self._newest()
+        return [*self._read(point, handle, offset, query), *whose]
 
     def _recall_own(
         self,
@@ -88,15 +92,10 @@ class Tools:
 
     def _newest(self) -> tuple[str, list[str]]:
         """It may not be the caller's own, so a block of the result says which it was."""
-        id, row = next(iter(self._listed().items()))
-        return id, ["That is from the newest conversation:\n" + fence(row, "data")]
+        (sent,) = self._project.newest(1)
+        return sent.point, ["That is from the newest conversation:\n" + fence(_row(sent), "data")]
 
-    def _listed(self) -> dict[str, str]:
-        rows = {}
-        for each in self._store.conversations()[:_LISTED]:
-            time = when(each.updated)
-            opening = one_line(WIRES[each.wire].read(each.opening).text, 80)
-            rows[each.id] = f"{each.id}  {time}  {each.messages} messages  {opening}"
-        if not rows:
-            raise NotFound("No conversation has gone through Foldline with this server's store.")
-        return rows
+
+def _row(sent: Sent) -> str:
+    opening = one_line(WIRES[sent.wire].read(sent.opening).text, 80)
+    return f"{sent.conversation}  {when(sent.updated)}  {sent.length} messages  {opening}"

@@ -12,11 +12,11 @@ from foldline._decisions import size_of
 from foldline._json import Json
 from foldline._models import Models
 from foldline._prices import Prices
-from foldline._recorder import bill, frames, rows
+from foldline._recorder import bill, folders, frames, rows
 from foldline._recorder.bill import Bill, Prompt
 from foldline._recorder.rows import Earlier
 from foldline._recorder.subagents import Subagents
-from foldline._store import Store
+from foldline._store import Store, projects
 from foldline._store.codec import to_name, to_text
 
 _SETUP_LENGTH = 8
@@ -28,6 +28,8 @@ _tokens_of = attrgetter("tokens")
 class Recorder:
     def __init__(self, store: Store, models: Models) -> None:
         self._db, self._models = store.db, models
+        # The working folder of a client that does not state one, where the process knows it.
+        self.folder: str | None = None
         self._lock = threading.Lock()
         self._frames: LRUCache[str, frames.Frame] = LRUCache(64)
         # By conversation: the hash of each part of the brief that it last sent.
@@ -82,6 +84,9 @@ class Recorder:
                 broke = self._broken(call, earlier, model, shared)
                 plain, view = self._prompts(call, earlier, shared, broke)
                 links = self._subagents.links(conversation, history, shared)
+                stated = folders.stated(self._frame(call).system, history)
+            if folder := stated.pop() if len(stated) == 1 else self.folder:
+                projects.record(db, folder, conversation, history, call.time)
             sent, without, lost = _bills(call, earlier, plain, view, prices)
             broke = broke or lost
             rows.add(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from foldline._agent import chats
 from foldline._exchange import Exchange
-from foldline._store import outputs, schema
+from foldline._store import outputs, projects, schema, tree
 from foldline._wire import WIRES
 from tests.fake import Provider, Say
 from tests.idle.rig import TOPICS, summarised
@@ -67,6 +67,8 @@ def main():
             store.save_vectors({history.keys[0]: b"\0\0\x80?"}, "embedder")
             store.save_scale("other", 1.25)
             with store.db.writing() as db:
+                conversation, _ = tree.resolve(db, history.points[-1])
+                projects.record(db, "/project", conversation, history, 0)
                 db.execute(
                     "INSERT INTO captions VALUES (?, 0, 'A black square.')", history.keys[:1]
                 )
