@@ -3,14 +3,17 @@
 import json
 import os
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from foldline._launch.ledger import Ledger
+from foldline._settings import validate
+from foldline._store import Store, projects
 from tests.fake import Provider, Say, serving
 from tests.inspector.agent import Agent, new_core
-from tests.proxy.rig import TOOL, request
+from tests.proxy.rig import TOOL, following, request
 
 # Sends each line of its input as a request.
 CALLER = """
@@ -54,13 +57,18 @@ def test_an_agent_runs_through_the_proxy(foldline, program, upstream, provider, 
     for text in ("ignoring store, upstream", "4 calls, 1 fold", "for 1 recall round", "It saved"):
         assert text in result.stderr
     assert "folded" not in result.stderr
-    assert "folded" in Path(result.stderr.split("the log is ")[1].splitlines()[0]).read_text()
+    log = Path(result.stderr.split("the log is ")[1].splitlines()[0])
+    assert ("folded" in log.read_text(), log.stat().st_mode & 0o777) == (True, 0o600)
+    with closing(Store(validate({}).store)) as store:
+        assert projects.folders(store) == [str(tmp_path)]
 
 
 def test_ctrl_c_is_the_agents_and_sigterm_ends_it(start, program, upstream):
     program("dsh", WAITER)
     process = start("run", "--upstream", upstream, "dsh", "--help")
     assert process.stdout.readline() == "ready\n"
+    link = next(line for line in process.stderr if "inspector: " in line).split()[-1]
+    assert following(link).get("/_foldline/api/pulse").status == 200
     os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
     assert process.stdout.readline() == "interrupted\n"
     process.terminate()

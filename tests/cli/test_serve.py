@@ -4,10 +4,11 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.fake import Say
-from tests.proxy.rig import Client, request
+from tests.proxy.rig import Client, following, request
 
 
 def test_serve_until_sigterm_then_list_and_forget(start, foldline, upstream, provider, tmp_path):
@@ -35,6 +36,20 @@ def test_serve_until_sigterm_then_list_and_forget(start, foldline, upstream, pro
     assert not any(b"plum" in file.read_bytes() for file in tmp_path.glob("store.db*"))
     again = foldline("forget", row.split()[0], *store)
     assert (again.returncode, again.stderr.count("\n")) == (1, 1)
+
+
+def test_only_the_owner_can_follow_the_link_in_the_log(start, upstream):
+    server = start("serve", "--upstream", upstream, "--port", 0, "--window", 4000)
+    link = next(line for line in server.stdout if "inspector: " in line).split()[-1]
+    file, owner = Path(urlsplit(link).path), following(link)
+    assert (file.stat().st_mode & 0o777, owner.token in link) == (0o600, False)
+    owner.post(request(1))
+    search = "/_foldline/api/search?q=plum0"
+    assert b"step0" in owner.get(search).body
+    assert Client(owner.address).get(search).status == 401
+    server.terminate()
+    assert owner.token not in "".join(server.communicate(timeout=30))
+    assert not file.exists()
 
 
 def test_a_taken_port_is_named(foldline, upstream):

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from foldline._cli import app
 from foldline._errors import FoldlineError
 from tests.inspector.agent import Agent, Clock, new_core
-from tests.proxy.rig import Client
+from tests.proxy.rig import following
 from tests.replay.command import task, write
 
 API = "/_foldline/api"
@@ -39,9 +39,9 @@ def inspector(*arguments, status=0):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             said = ""
-            while not (found := re.search(r"is at (http://.*)/_foldline/", said)):
+            while not (found := re.search(r"is at (\S+)", said)):
                 said += next(process.stdout)
-            client = Client(found[1])
+            client = following(found[1])
             client.said = said
             yield client
         finally:

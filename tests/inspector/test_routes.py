@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 import foldline._inspector
+from foldline._inspector.routes import READERS
 from tests.fake import Provider, serving
-from tests.proxy.rig import proxy, request
+from tests.proxy.rig import TOKEN, Client, proxy, request
 
 API = "/_foldline/api"
+KEY = "X-Foldline-Key"
 STATIC = Path(foldline._inspector.__file__).with_name("static")
 
 
@@ -57,6 +59,21 @@ def test_refusals(client, provider, method, path, headers, status):
     answer = client.send(method, path, None, headers)
     assert (answer.status, len(provider.seen)) == (status, 1)
     assert answer.json["error"]["message"]
+
+
+@pytest.mark.parametrize("route", READERS)
+def test_no_data_is_given_without_the_token(client, route):
+    stranger = Client(client.address)
+    for wrong in (None, "", TOKEN[:-1], TOKEN + "x", "\xff"):
+        answer = stranger.get(f"{API}/{route}?q=plum0", {} if wrong is None else {KEY: wrong})
+        assert (answer.status, answer.json["error"]["code"]) == (401, "invalid_inspector_token")
+
+
+def test_what_needs_no_token_holds_no_text_and_no_token(client):
+    for path in ("/metrics", "/healthz", "/_foldline/"):
+        answer = Client(client.address).get(path)
+        assert answer.status == 200
+        assert not re.search(f"plum|task 0|{TOKEN}", answer.body.decode())
 
 
 def test_the_files_load_nothing_from_outside_and_write_no_markup(client):

@@ -3,10 +3,13 @@
 import contextlib
 import http.client
 import json
+import re
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from foldline._engine import Core
 from foldline._proxy.server import serving
@@ -14,6 +17,7 @@ from foldline._settings import validate
 from tests.background import in_background
 
 PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
+TOKEN = "the-owners-token"
 TOOL = {"type": "function", "function": {"name": "bash", "parameters": {"type": "object"}}}
 
 
@@ -32,6 +36,8 @@ class Answer:
 class Client:
     address: str
     core: Core | None = None
+    # The inspector's, which is sent as its page sends it.
+    token: str | None = None
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection(urlsplit(self.address).netloc, timeout=30)
@@ -39,7 +45,8 @@ class Client:
     def start(self, method, path, body=None, headers=None) -> http.client.HTTPConnection:
         data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
         connection = self.connect()
-        connection.request(method, path, data, headers or {})
+        own = {"X-Foldline-Key": self.token} if self.token and "/_foldline/api/" in path else {}
+        connection.request(method, path, data, own | (headers or {}))
         return connection
 
     def send(self, method, path, body=None, headers=None) -> Answer:
@@ -58,9 +65,17 @@ class Client:
 @contextlib.contextmanager
 def proxy(upstream: str, options: dict | None = None, **settings) -> Iterator[Client]:
     core = Core(validate({"store": ":memory:"} | settings))
-    server = serving(core, upstream, 0, shutdown_seconds=0.1, **(options or {}))
+    server = serving(core, upstream, 0, token=TOKEN, shutdown_seconds=0.1, **(options or {}))
     with contextlib.closing(core), in_background(server) as address:
-        yield Client(address, core)
+        yield Client(address, core, TOKEN)
+
+
+def following(link: str) -> Client:
+    """The client of whoever opens a link that a command printed."""
+    if link.startswith("file:"):
+        link = Path(url2pathname(urlsplit(link).path)).read_text()
+    address, token = re.search(r"(http://[^/]+)/_foldline/(?:#token=(\w+))?", link).groups()
+    return Client(address, token=token)
 
 
 @contextlib.contextmanager

@@ -38,6 +38,11 @@ class Proxy:
         self._start(self._port)
 
     @property
+    def inspector(self) -> str:
+        process = self._process
+        return process.wait_until(lambda: re.search(r"inspector: (\S+)", process.output))[1]
+
+    @property
     def log(self) -> str:
         return self._earlier + self._process.output
 

@@ -63,7 +63,14 @@ def shown(tmp_path_factory):
 
 def start(sandbox, *arguments):
     process = sandbox.start(FOLDLINE, *arguments)
-    return process.wait_until(lambda: re.search(r"http://\S+/_foldline/", process.output))[0]
+    return process.wait_until(lambda: re.search(r"inspector is at (\S+)", process.output))[1]
+
+
+def enter(page, link):
+    """Follow a printed link, and give the address at which it ends."""
+    page.goto(link)
+    page.wait_for_url("http://*/_foldline/#/")
+    return page.url.removesuffix("#/")
 
 
 def heading(page):
@@ -111,8 +118,7 @@ def test_from_the_list_to_an_original_by_keyboard_alone(page, sandbox, shown):
 
 
 def test_a_handle_in_the_brief_a_cut_and_a_broken_cache(page, sandbox, shown):
-    url = start(sandbox, "inspect", "--store", shown)
-    page.goto(url)
+    url = enter(page, start(sandbox, "inspect", "--store", shown))
     page.get_by_text(showcase.OPENING).click()
     page.locator(".blocks a").nth(1).click()
     page.get_by_role("button", name="1 cut or edited").click()
@@ -152,11 +158,29 @@ def test_a_narrow_screen_and_both_themes(page, sandbox, shown):
     assert brightness() > 200
 
 
+def test_the_link_opens_it_through_reloads_tabs_and_restarts(browser, sandbox):
+    with serving(Provider()) as upstream, closing(browser.new_context()) as context:
+        proxy = Proxy(sandbox, upstream, 4000)
+        Client(proxy.address).post(request(0))
+        first, second = context.new_page(), context.new_page()
+        first.goto(f"{proxy.address}/_foldline")
+        for _ in range(2):
+            expect(first.get_by_text("This page needs its link")).to_be_visible()
+            enter(second, proxy.inspector)
+            second.reload()
+            for page in (first, second):
+                expect(page.get_by_text("Please do task 0.")).to_be_visible()
+            proxy.restart(crash=False)
+        enter(first, start(sandbox, "inspect"))
+        expect(first.get_by_text("Please do task 0.")).to_be_visible()
+        assert context.cookies() == []
+
+
 def test_it_follows_a_running_proxy(page, sandbox):
     with serving(Provider()) as upstream:
         proxy = Proxy(sandbox, upstream, 4000)
         client = Client(proxy.address)
-        page.goto(f"{proxy.address}/_foldline")
+        enter(page, proxy.inspector)
         expect(page.get_by_text("No conversations yet")).to_be_visible()
         client.post(request(0))
         page.get_by_text("Please do task 0.").click()
@@ -195,7 +219,7 @@ def test_text_stays_text_on_every_page(page, sandbox):
         agent.system = MARKUP
         agent.call(Say(MARKUP))
         core.tell(Worked(agent.id, "summary", MARKUP, 0, 1, Usage(10), True))
-    url = start(sandbox, "inspect", "--store", store, "--memory", memory)
+    url = enter(page, start(sandbox, "inspect", "--store", store, "--memory", memory))
 
     def check(within="main"):
         expect(page.locator(within)).to_contain_text(MARKUP[:40])
@@ -223,7 +247,7 @@ def test_text_stays_text_on_every_page(page, sandbox):
 def test_jobs(page, sandbox):
     with summarised(store=sandbox.work / "s.db") as rig:
         rig.prepare(talk())
-        page.goto(start(sandbox, "inspect", "--store", "s.db") + "#/jobs")
+        page.goto(enter(page, start(sandbox, "inspect", "--store", "s.db")) + "#/jobs")
         expect(page.locator("td .chip")).to_have_text(["queued"] * 3)
         # Playwright's own event loop has this thread.
         with ThreadPoolExecutor(1) as pool:

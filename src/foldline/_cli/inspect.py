@@ -59,15 +59,19 @@ async def _serve(cores: "Tenants | Core", port: int, browser: bool) -> None:
     import threading
     import webbrowser
 
-    from foldline._inspector import PREFIX
+    from foldline._inspector.link import new_token, published
     from foldline._proxy.server import serving
+    from foldline._tenants.tenants import Tenants
 
-    async with serving(cores, None, port, shutdown_seconds=1) as address:
-        url = f"{address}{PREFIX}/"
-        print(f"The inspector is at {url}\nPress Ctrl-C to stop.", flush=True)
-        if browser and sys.stdout.isatty() and _has_desktop():
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        await asyncio.Event().wait()
+    token = None if isinstance(cores, Tenants) and cores.keyed else new_token()
+    async with serving(cores, None, port, token=token, shutdown_seconds=1) as address:
+        with published(address, token) as link:
+            url = link.for_stream(sys.stdout)
+            print(f"The inspector is at {url}\nPress Ctrl-C to stop.", flush=True)
+            if browser and sys.stdout.isatty() and _has_desktop():
+                # Every account can read a browser's command line.
+                threading.Thread(target=webbrowser.open, args=(link.public,), daemon=True).start()
+            await asyncio.Event().wait()
 
 
 def _has_desktop() -> bool:

@@ -78,17 +78,21 @@ async def _run(
     from contextlib import closing
 
     from foldline._engine import Core
+    from foldline._inspector.link import new_token, published
     from foldline._launch.ledger import Ledger
     from foldline._proxy.server import serving
 
     core = Core(settings)
+    core.recorder.folder, token = os.getcwd(), new_token()
     with closing(core):
         ledger, warnings = Ledger(core), _Warnings()
         log_file = _log_to_file(warnings)
         _say(f"Foldline: sending to {upstream}; the log is {log_file}")
-        async with serving(core, upstream, 0, shutdown_seconds=1) as address:
-            pointed = point(address)
-            code = await _wait_for([program, *pointed.args], _environment(pointed.variables))
+        async with serving(core, upstream, 0, token=token, shutdown_seconds=1) as address:
+            with published(address, token) as link:
+                _say(f"  inspector: {link.for_stream(sys.stderr)}")
+                pointed = point(address)
+                code = await _wait_for([program, *pointed.args], _environment(pointed.variables))
         _say(ledger.report())
         if warnings.count:
             _say(f"  Warnings: {warnings.count}, in {log_file}")
@@ -143,16 +147,13 @@ class _Warnings(logging.Filter):
 
 def _log_to_file(warnings: _Warnings) -> Path:
     """The screen is the agent's, so every logger and warning goes here."""
-    from logging.handlers import RotatingFileHandler
-
     import platformdirs
+
+    from foldline._launch.log import PrivateLog
 
     file = platformdirs.user_log_path("foldline") / "run.log"
     try:
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        handler = RotatingFileHandler(
-            file, maxBytes=2**20, backupCount=1, encoding="utf-8", errors="backslashreplace"
-        )
+        handler = PrivateLog(file)
     except OSError as error:
         raise FoldlineError(f"Cannot write the log {file}: {error.strerror}.") from None
     handler.addFilter(warnings)

@@ -1,6 +1,7 @@
 """`foldline serve`."""
 
 import gc
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -68,8 +69,9 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
     import signal
     from concurrent.futures import ThreadPoolExecutor
 
-    from foldline import _inspector, _tokens
+    from foldline import _tokens
     from foldline._cli import collector
+    from foldline._inspector.link import new_token, published
     from foldline._proxy.server import serving
 
     settings, stop, loop = service.settings, asyncio.Event(), asyncio.get_running_loop()
@@ -89,13 +91,17 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
     for number in signals:
         with contextlib.suppress(NotImplementedError):  # Windows raises KeyboardInterrupt instead.
             loop.add_signal_handler(number, stop_gently)
-    async with serving(tenants, upstream, settings.port, host=settings.host) as address:
+    token = None if tenants.keyed else new_token()
+    async with contextlib.AsyncExitStack() as stack:
+        proxy = serving(tenants, upstream, settings.port, host=settings.host, token=token)
+        address = await stack.enter_async_context(proxy)
+        link = stack.enter_context(published(address, token))
         service.announce(
             f"Foldline is at {address}/v1",
             tenants,
             upstream=upstream,
             ctx=await _window(upstream, settings.window),
-            inspector=f"{address}{_inspector.PREFIX}/",
+            inspector=link.public if settings.log_format == "json" else link.for_stream(sys.stdout),
         )
         await stop.wait()
 

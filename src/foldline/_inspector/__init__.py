@@ -18,7 +18,7 @@ def serves(path: str) -> bool:
 async def handle(
     request: "web.Request", core_for: Callable[[], Awaitable["Core"]]
 ) -> "web.StreamResponse":
-    """`core_for` checks the request's key, and gives its tenant's core."""
+    """`core_for` checks the request's key or token, and gives its tenant's core."""
     from foldline._inspector import routes
 
     return await routes.answer(request, request.path.removeprefix(PREFIX), core_for)

@@ -4,6 +4,7 @@ Some clients can add a header. The others have only the field for the provider's
 holds `FOLDLINE_KEY:PROVIDER_KEY`, or the Foldline key alone for an upstream that wants none.
 """
 
+import hmac
 from collections.abc import Iterator
 from itertools import chain
 
@@ -22,6 +23,21 @@ _CARRIERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 class Unauthorized(FoldlineError):
     status = 401
     code = "invalid_foldline_key"
+
+
+class NoToken(FoldlineError):
+    status = 401
+    code = "invalid_inspector_token"
+
+
+def check_token(request: web.Request, token: str | None) -> None:
+    """Without keys, this is all that keeps the machine's other accounts from the inspector."""
+    given = request.headers.get(HEADER, "").encode(errors="replace")
+    if not token or not hmac.compare_digest(given, token.encode()):
+        raise NoToken(
+            "The inspector needs its token. Open the link that Foldline printed as it started, "
+            "or run `foldline inspect`."
+        )
 
 
 def admit(request: web.Request, tenants: Tenants) -> tuple[str, web.Request]:

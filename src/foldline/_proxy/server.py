@@ -39,12 +39,14 @@ async def serving(
     port: int,
     *,
     host: str = "127.0.0.1",
+    token: str | None = None,
     keep_alive_seconds: float = 5,
     shutdown_seconds: float | None = None,
 ) -> AsyncIterator[str]:
     """Run the proxy, and give its address. Port 0 takes a free one.
 
-    Without an upstream, only Foldline's own pages are served.
+    Without an upstream, only Foldline's own pages are served. Without keys, the inspector's data
+    needs `token`, and with no token it is closed.
     """
     tenants = cores if isinstance(cores, Tenants) else Tenants.sole(cores)
     check_address(host, port, upstream_url, keyed=tenants.keyed)
@@ -58,7 +60,7 @@ async def serving(
         def drain_seconds() -> float:
             return tenants.settings.drain_seconds if shutdown_seconds is None else shutdown_seconds
 
-        listener = Proxy(tenants, forwarder).listener
+        listener = Proxy(tenants, forwarder, token).listener
         port = await stack.enter_async_context(listener.open(host, port, drain_seconds))
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
@@ -80,8 +82,8 @@ def check_address(host: str, port: int, upstream_url: str | None, *, keyed: bool
 
 
 class Proxy:
-    def __init__(self, tenants: Tenants, forwarder: Forwarder | None) -> None:
-        self._tenants, self._forwarder = tenants, forwarder
+    def __init__(self, tenants: Tenants, forwarder: Forwarder | None, token: str | None) -> None:
+        self._tenants, self._forwarder, self._token = tenants, forwarder, token
         self._metrics = metrics.Metrics()
         tenants.watch(self._metrics.follow)
         self.listener = Listener(self._handle)
@@ -91,7 +93,7 @@ class Proxy:
         routed = route(path)
         tenant, status = "", _HUNG_UP
         try:
-            # A key is what a page under a borrowed name cannot have.
+            # With keys, skip the Host check: a DNS-rebinding page has no key.
             if not self._tenants.keyed:
                 guard.check_host(request.headers)
             if (own := await self._own_page(request, path)) is not None:
@@ -116,6 +118,8 @@ class Proxy:
 
     async def _own_page(self, request: web.Request, path: str) -> web.StreamResponse | None:
         async def core_for() -> Core:
+            if not self._tenants.keyed:
+                access.check_token(request, self._token)
             return self._tenants.cores[access.admit(request, self._tenants)[0]]
 
         if _inspector.serves(request.path):

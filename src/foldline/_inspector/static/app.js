@@ -3,7 +3,7 @@
 // A page is a function of its query, a state that lasts while the address does, and `redraw`,
 // which changes that state. It gives {title, body} and any of {live, always, up, keys, searching}.
 
-import { get, hasKey, setKey } from "./api.js";
+import { get, hasKey, setKey, setToken } from "./api.js";
 import { call } from "./call.js";
 import { conversation } from "./conversation.js";
 import { conversations } from "./conversations.js";
@@ -53,6 +53,9 @@ function keepingPlace(arriving, change) {
 }
 
 function failed(error) {
+  if (error.code === "invalid_inspector_token") {
+    return { title: "Locked", locked: true, body: empty("This page needs its link", error.message) };
+  }
   if (error.status !== 401) {
     const body = empty(error.status ? "That cannot be shown" : "Foldline is not answering", error.status ? error.message : "This page will load once it does.");
     return { title: "Not shown", live: true, up: "#/", body };
@@ -70,6 +73,11 @@ function failed(error) {
 }
 
 function route() {
+  const token = location.hash.match(/^#token=(\w+)/);
+  if (token) {
+    setToken(token[1]);
+    history.replaceState(null, "", "#/");
+  }
   const [path, rest] = location.hash.replace(/^#\/?/, "").split("?");
   [name, query, state] = [path, Object.fromEntries(new URLSearchParams(rest)), {}];
   $("#sheet").close();
@@ -92,8 +100,9 @@ async function poll() {
       status("live");
       if (page.live && (now !== pulse || page.always)) await render();
       pulse = now;
-    } catch {
+    } catch (error) {
       status("offline");
+      if (error.status === 401) await render(); // A restarted server has a new token.
       pulse = undefined;
     }
   }
@@ -141,6 +150,7 @@ for (const type of ["pointerdown", "pointerup", "pointercancel", "contextmenu"])
   addEventListener(type, () => (pressed = type === "pointerdown"));
 }
 addEventListener("hashchange", route);
+addEventListener("storage", () => page.locked && render(true)); // Another tab opened the link.
 
 const theme = localStorage.getItem("foldline-theme");
 if (theme) document.documentElement.dataset.theme = theme;
