@@ -83,7 +83,7 @@ def test_under_a_lock_only_the_first_writer_waits_in_full(tmp_path, monkeypatch)
     store, other = Store(str(tmp_path / "store.db")), sqlite3.connect(tmp_path / "store.db")
 
     def patience():
-        with store.db.reading() as db:
+        with store.db._as_writer() as db:
             return db.execute("PRAGMA busy_timeout").fetchone()[0]
 
     with contextlib.closing(store), contextlib.closing(other):

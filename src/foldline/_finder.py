@@ -4,13 +4,12 @@ for question in finder.questions(model):
     question.answer = get(question.url)
 """
 
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from foldline import _json, _windows
+from foldline import _fork, _json, _windows
 from foldline._json import Json, as_dict
 from foldline._models import SMALLEST_WINDOW, Models, Window
 from foldline._windows import Probe
@@ -48,7 +47,7 @@ class Finder:
         self._models, self._base_url = models, base_url
         self._local = _windows.is_local(base_url)
         self._asked: LRUCache[int, _Asked] = LRUCache(1000)
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
 
     def questions(self, model: str) -> Iterator[Question]:
         """What to fetch before a request for this model. What is heard goes to `Models`."""

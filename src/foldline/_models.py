@@ -5,7 +5,6 @@ never stored. So a single odd answer cannot cripple a model for good.
 """
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
-from foldline import _prices
+from foldline import _fork, _prices
 from foldline._errors import Unavailable
 from foldline._prices import Prices
 from foldline._settings import Settings
@@ -91,7 +90,7 @@ class Models:
         self, settings: Settings, store: Store, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._settings, self._store, self._clock = settings, store, clock
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         # By hash, since the client chooses a model's name, and its length.
         self._models: LRUCache[int, _Model] = LRUCache(1000)
         self._warned: LRUCache[int, bool] = LRUCache(1000)

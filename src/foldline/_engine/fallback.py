@@ -1,12 +1,11 @@
 """When Foldline itself fails: the last good view and the new messages, or a refusal."""
 
 import logging
-import threading
 from contextlib import suppress
 
 from cachetools import LRUCache
 
-from foldline import _report
+from foldline import _fork, _report
 from foldline._calls import Prepared
 from foldline._decisions import Plan
 from foldline._engine.task import Task
@@ -17,7 +16,7 @@ from foldline._store import Store
 
 class Fallback:
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+        self._store, self._lock = store, _fork.lock()
         # The plans of recent requests by point, for when the store cannot even be read.
         self._recent: LRUCache[str, Plan] = LRUCache(512, _weight)
 

@@ -1,11 +1,11 @@
 """Which requests go through an exchange."""
 
-import threading
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
+from foldline import _fork
 from foldline._engine import Core
 from foldline._json import Json
 from foldline._wire import WIRES
@@ -14,7 +14,7 @@ from foldline._wire.responses import Compaction
 
 _ROUTED = (*WIRES.values(), Compaction())
 
-_lock = threading.Lock()
+_lock = _fork.lock()
 # For a reply that the server keeps and that took hidden rounds: by the id that the client knows,
 # the id of its last round, and our answers to the `recall` calls that are open there.
 _sequels: WeakKeyDictionary[Core, LRUCache[str, tuple[str, Sequence[Json]]]] = WeakKeyDictionary()

@@ -4,12 +4,13 @@ All kinds share one budget in bytes. With a cache each, those of small results w
 fill, and a server's memory would creep for as long.
 """
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import wraps
 from itertools import chain
 from typing import Any, TypeVar
+
+from foldline import _fork
 
 T = TypeVar("T")
 
@@ -24,7 +25,7 @@ class Memo:
 
     def __init__(self, most_bytes: int) -> None:
         self._free = self._most = most_bytes
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
     def get(self, key: Hashable, size: int, make: Callable[..., T], *arguments: Any) -> T:

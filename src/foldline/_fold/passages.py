@@ -1,14 +1,13 @@
 """A history cut into passages that can be ranked, and the chosen ones quoted within a budget."""
 
 import re
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cachetools import TTLCache, cached
 
-from foldline import _tokens
+from foldline import _fork, _tokens
 from foldline._fold import markup, words
 from foldline._history import Message, handle, original, result_handle
 
@@ -88,7 +87,7 @@ def _cost(pieces: tuple[_Piece, ...]) -> int:
     return sum(sizes) + _PIECE_BYTES * (len(pieces) + 1)
 
 
-@cached(TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_cost), lock=threading.Lock())
+@cached(TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_cost), lock=_fork.lock())
 def _pieces(text: str, escaped: bool) -> tuple[_Piece, ...]:
     pieces, start = [], 0
     while start < len(text):

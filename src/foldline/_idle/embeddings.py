@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, islice
 from statistics import fmean
 
-from foldline import _json
+from foldline import _fork, _json
 from foldline._errors import FoldlineError, Unavailable, UpstreamFailed
 from foldline._history import History, Message
 from foldline._idle.fetch import fetch, json_headers
@@ -40,12 +40,16 @@ class Embeddings:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
         self._model = settings.embeddings_model or ""
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         # Texts by their message's key. A thread runs only while there are some.
         self._waiting: dict[str, str] = {}
         self._working = False
         self._failed_at = self._slow_at = -math.inf
         self._floor: float | None = None
+        _fork.in_child(self, Embeddings._forked)
+
+    def _forked(self) -> None:
+        self._waiting, self._working = {}, False
 
     def notice(self, history: History) -> None:
         """Queue a stored history's dialogue. Whatever a failure drops, the next request queues."""

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from cachetools import LRUCache, TTLCache
 
-from foldline import _report
+from foldline import _fork, _report
 from foldline._calls import Origin, Worked
 from foldline._errors import FoldlineError, Unavailable
 from foldline._fold.summaries import Summary
@@ -41,7 +41,7 @@ class Idle:
         self._queue = Queue(store, settings)
         self._work = Work(settings, store, self._queue, remembering, tell, clock)
         self.jobs = Jobs(self._queue, self._work.perform, clock, self._work.claimable)
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         # The latest request of each conversation whose work is not queued yet.
         self._noticed: dict[str, Seen] = {}
         self._scheduler: threading.Thread | None = None
@@ -52,6 +52,10 @@ class Idle:
         self._interrupted = 0.0
         if (settings.summarizer or settings.memory) and settings.run_jobs:
             self.jobs.start()
+        _fork.in_child(self, Idle._forked)
+
+    def _forked(self) -> None:
+        self._scheduler, self._noticed = None, {}
 
     def close(self) -> None:
         self.interrupt()
@@ -78,6 +82,9 @@ class Idle:
         settings, history, line = self._settings, seen.request.history, seen.prepared.plan.line
         if not settings.summarizer and not settings.memory:
             return
+        if settings.run_jobs:
+            # A forked child starts here, so one that never uses the engine claims no job.
+            self.jobs.start()
         if settings.summarizer == "upstream":
             if not seen.origin:
                 return

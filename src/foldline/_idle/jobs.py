@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 
-from foldline import _report
+from foldline import _fork, _report
 from foldline._errors import Busy, FoldlineError, NotFound, Unavailable, Unreachable
 from foldline._fold.summaries import Rejected
 from foldline._history import span_handle
@@ -49,17 +49,27 @@ class Jobs:
         claimable: Callable[[], Sequence[str] | None],
     ) -> None:
         self._queue, self._perform, self._clock, self._claimable = queue, perform, clock, claimable
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._live: weakref.WeakSet[Live] = weakref.WeakSet()
         self._quiet_at = self._resting_until = self._pause = 0.0
         self._wake, self._closed = threading.Event(), False
-        run = contextvars.copy_context().run  # So that its log lines name their tenant.
-        self._thread = threading.Thread(
-            target=run, args=(self._run,), name="foldline-jobs", daemon=True
-        )
+        self._context = contextvars.copy_context()  # So that its log lines name their tenant.
+        self._thread: threading.Thread | None = None
+        _fork.in_child(self, Jobs._forked)
+
+    def _forked(self) -> None:
+        self._thread, self._wake, self._live = None, threading.Event(), weakref.WeakSet()
 
     def start(self) -> None:
-        self._thread.start()
+        """Does nothing if this process runs them already."""
+        with self._lock:
+            if not self._thread:
+                run = self._context.copy().run
+                thread = threading.Thread(
+                    target=run, args=(self._run,), name="foldline-jobs", daemon=True
+                )
+                thread.start()
+                self._thread = thread
 
     def wake(self) -> None:
         self._wake.set()
@@ -67,7 +77,7 @@ class Jobs:
     def close(self) -> None:
         self._closed = True
         self.wake()
-        if self._thread.is_alive():
+        if self._thread:
             self._thread.join(timeout=2)
 
     def make_way(self) -> Live:

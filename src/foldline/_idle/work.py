@@ -1,13 +1,12 @@
 """Do one job, or make the summary that a fold is waiting for."""
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from foldline import _tokens
+from foldline import _fork, _tokens
 from foldline._calls import Worked
 from foldline._decisions import Plan
 from foldline._errors import NotFound
@@ -54,7 +53,7 @@ class Work:
     ) -> None:
         self._settings, self._store, self._queue = settings, store, queue
         self._remembering, self._tell, self._clock = remembering, tell, clock
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._summariser: Server | None = None
         self._answers: dict[str, dict[str, str]] = {}
         # With `upstream`: each conversation's latest request, credential and all.

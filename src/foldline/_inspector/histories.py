@@ -1,11 +1,11 @@
 """Stored histories, read back. The last few are kept, since a reader steps from call to call."""
 
-import threading
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from cachetools import TTLCache
 
+from foldline import _fork
 from foldline._history import History
 from foldline._store import Store
 from foldline._store.names import is_stored
@@ -20,7 +20,7 @@ class Stored(NamedTuple):
     times: list[float]
 
 
-_lock = threading.Lock()
+_lock = _fork.lock()
 _kept: WeakKeyDictionary[Store, TTLCache[str, Stored]] = WeakKeyDictionary()
 
 

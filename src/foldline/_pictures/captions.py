@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from cachetools import TTLCache
 
-from foldline import _json
+from foldline import _fork, _json
 from foldline._calls import Worked
 from foldline._errors import Unavailable, UpstreamFailed
 from foldline._fold.markup import tagged
@@ -69,9 +69,13 @@ class Captioner:
         self._refused: TTLCache[_Key, bool] = TTLCache(4096, _GIVE_UP_SECONDS)
         # A thread runs only while some are waiting. One stays there until it is done.
         self._waiting: dict[_Key, _Wanted] = {}
-        self._changed = threading.Condition()
+        self._changed = threading.Condition(_fork.lock())
         self._working = self._closed = False
         self._failed_at = -math.inf
+        _fork.in_child(self, Captioner._forked)
+
+    def _forked(self) -> None:
+        self._waiting, self._working = {}, False
 
     def known(self, history: History, places: Sequence[Place]) -> dict[Place, str]:
         found = self.stored(history, places)

@@ -1,10 +1,11 @@
 """What an upstream's refusals have taught about each model's limits on images."""
 
 import re
-import threading
 from typing import NamedTuple
 
 from cachetools import LRUCache
+
+from foldline import _fork
 
 # Each holds the most images that a request may have, and follows a text that it matches.
 _COUNTS = tuple(
@@ -52,7 +53,7 @@ class Lesson(NamedTuple):
 
 class Refusals:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._lessons: LRUCache[str, Lesson] = LRUCache(1024)
 
     def of(self, model: str) -> Lesson:

@@ -1,12 +1,11 @@
 """The listener that fills the `calls` table. Its work grows with what is new in a call."""
 
-import threading
 from dataclasses import replace
 from operator import attrgetter
 
 from cachetools import LRUCache
 
-from foldline import _json, _tokens
+from foldline import _fork, _json, _tokens
 from foldline._calls import Called, Prepared, Worked
 from foldline._decisions import size_of
 from foldline._json import Json
@@ -30,7 +29,7 @@ class Recorder:
         self._db, self._models = store.db, models
         # The working folder of a client that does not state one, where the process knows it.
         self.folder: str | None = None
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._frames: LRUCache[str, frames.Frame] = LRUCache(64)
         # By conversation: the hash of each part of the brief that it last sent.
         self._briefs: LRUCache[str, list[int]] = LRUCache(1000)

@@ -39,7 +39,7 @@ class Database(Protocol):
     path: str
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """One snapshot."""
+        """One snapshot. It holds up no writer, unless the store is in memory."""
 
     def writing(self, *, durable: bool = False) -> AbstractContextManager[Connection]:
         """One writer at a time, among all the processes that use the store.
@@ -48,6 +48,6 @@ class Database(Protocol):
         """
 
     def purge(self) -> None:
-        """Free the room of deleted rows."""
+        """Drop the copies of deleted rows, as far as that can be done beside live calls."""
 
     def close(self) -> None: ...

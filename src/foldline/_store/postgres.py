@@ -6,7 +6,6 @@ Nothing outlasts a transaction, so all the schemas of a database share one pool 
 import atexit
 import itertools
 import re
-import threading
 import time
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -20,6 +19,7 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
+from foldline import _fork
 from foldline._errors import Unavailable
 from foldline._store import schema
 from foldline._store.address import Url
@@ -64,7 +64,7 @@ class Postgres:
         url = Url.parse(address)
         self._schema, self.path = url.schema, shown(url)
         # A writer waits here and not on a connection, which another tenant could be using.
-        self._writer = threading.Lock()
+        self._writer = _fork.lock()
         self._lock_id = zlib.crc32(self._schema.encode())
         with _first_contact(url) as session:
             self._migrate(session)
@@ -124,7 +124,7 @@ class Postgres:
         if self._closed:
             raise Unavailable("The store is closed.")
         try:
-            with self._pool.transaction(begin) as session:
+            with _fork.lock(), self._pool.transaction(begin) as session:
                 yield _Connection(session)
         except psycopg.Error as error:
             raise Unavailable(f"The store failed: {_cause(error)}.") from None
@@ -176,23 +176,40 @@ class _Pool:
     """The connections to one database."""
 
     _shared: ClassVar[dict[str, "_Pool"]] = {}
-    _lock = threading.Lock()
+    _inherited: ClassVar[list[ConnectionPool[_Session]]] = []
+    _lock = _fork.lock()
 
     def __init__(self, server: str) -> None:
         self._server, self._users = server, 0
         # When the database stopped answering, and when it last failed to.
         self._outage: tuple[float, float] | None = None
-        self._connections: ConnectionPool[_Session] = ConnectionPool(
-            kwargs=_options(server),
-            configure=_configure,
-            min_size=1,
-            max_size=_CONNECTIONS,
-            # Its pauses between tries would grow to minutes. A waiting caller starts it afresh.
-            reconnect_timeout=0.5,
-            open=True,
-        )
-        # A pool that is left open waits seconds for its threads as Python exits.
-        atexit.register(self._connections.close)
+        self._opened: ConnectionPool[_Session] | None = None
+        _fork.in_child(self, _Pool._disown)
+
+    def _connections(self) -> ConnectionPool[_Session]:
+        with self._lock:
+            if not self._users:
+                raise Unavailable("The store is closed.")
+            if not self._opened:
+                self._opened = ConnectionPool(
+                    kwargs=_options(self._server),
+                    configure=_configure,
+                    min_size=1,
+                    max_size=_CONNECTIONS,
+                    # Its pauses would grow to minutes. A waiting caller starts it afresh.
+                    reconnect_timeout=0.5,
+                    open=True,
+                )
+                # A pool that is left open waits seconds for its threads as Python exits.
+                atexit.register(self._opened.close)
+            return self._opened
+
+    def _disown(self) -> None:
+        """The sockets are the parent's. Closing the pool, or freeing it, could end its sessions."""
+        if self._opened:
+            atexit.unregister(self._opened.close)
+            self._inherited.append(self._opened)
+            self._opened = None
 
     @classmethod
     def share(cls, server: str) -> "_Pool":
@@ -206,12 +223,14 @@ class _Pool:
             self._users -= 1
             if not self._users:
                 del self._shared[self._server]
-                atexit.unregister(self._connections.close)
-                self._connections.close()
+                if self._opened:
+                    atexit.unregister(self._opened.close)
+                    self._opened.close()
 
     @contextmanager
     def transaction(self, begin: str) -> Iterator[_Session]:
-        session = self._begin(begin)
+        pool = self._connections()
+        session = self._begin(pool, begin)
         try:
             yield session
             session.commit()
@@ -220,19 +239,19 @@ class _Pool:
                 raise Interrupted(f"The store's connection broke: {_cause(error)}.") from None
             raise
         finally:
-            self._give_back(session)
+            _give_back(pool, session)
 
-    def _begin(self, begin: str) -> _Session:
+    def _begin(self, pool: ConnectionPool[_Session], begin: str) -> _Session:
         """An outage is waited for once. After that, callers fail quickly until it is over."""
         while True:
             asked = time.monotonic()
             with suppress(PoolTimeout):
-                session = self._connections.getconn(timeout=0.25)
+                session = pool.getconn(timeout=0.25)
                 try:
                     session.execute(begin, prepare=False)
                 except psycopg.Error:
                     broken = session.broken
-                    self._give_back(session)
+                    _give_back(pool, session)
                     if not broken:
                         raise
                 else:
@@ -244,10 +263,11 @@ class _Pool:
             if now > since + _OUTAGE_SECONDS:
                 raise Unavailable("The store failed: the database does not answer.")
 
-    def _give_back(self, session: _Session) -> None:
-        with suppress(psycopg.Error):
-            session.rollback()
-        self._connections.putconn(session)
+
+def _give_back(pool: ConnectionPool[_Session], session: _Session) -> None:
+    with suppress(psycopg.Error):
+        session.rollback()
+    pool.putconn(session)
 
 
 class _Number(Loader):
@@ -263,7 +283,7 @@ def _first_contact(url: Url) -> Iterator[_Session]:
     """A connection outside the pool, which would hide why it cannot be made."""
     options = _options(url.server)
     try:
-        with psycopg.connect(**options) as session:
+        with _fork.lock(), psycopg.connect(**options) as session:
             yield session
     except (psycopg.Error, Unavailable) as error:
         raise Unavailable(f"Cannot open the store {shown(url)}: {_cause(error)}.") from None

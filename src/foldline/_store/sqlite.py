@@ -1,34 +1,46 @@
-"""A store in one SQLite file, through one connection that threads share."""
+"""A store in one SQLite file. Writers share one connection, and each reader has its own."""
 
 import os
 import re
 import sqlite3
-import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from foldline import _json
+from foldline import _fork, _json
 from foldline._errors import Unavailable
 from foldline._store import schema
 from foldline._store.database import Connection, Rows
 
 _BUSY_SECONDS = 5
+_IDLE_READERS = 4
+# How long a purge waits for readers in all, and how long at a time, since it then holds up writers.
+_PURGE_SECONDS, _TRUNCATE_SECONDS = 60, 0.1
+# Before this format, free space could hold copies of rows, which no later delete would reach.
+_OVERWRITES_SINCE = 8
+_UPGRADE_SECONDS = 600
 _ANY = re.compile(r"= ANY\((\?\d*)\)")
 
 
 class Sqlite:
     def __init__(self, path: str) -> None:
         self.path = path if path == ":memory:" else str(Path(path).absolute())
-        self._lock = threading.RLock()
-        self._locked_out = False
+        self._lock = _fork.lock()
+        self._writer: sqlite3.Connection | None = None
+        self._readers: list[sqlite3.Connection] = []
+        self._locked_out = self._closed = False
         self._durable: bool | None = None
+        if self.path != ":memory:":
+            # SQLite notes its file locks once for each process. A child would inherit the notes
+            # but not the locks, so the parent's close would delete the log that the child writes.
+            _fork.before(self, Sqlite._disconnect)
         try:
             self._open()
         except (OSError, ValueError, sqlite3.Error, Unavailable) as error:
+            self.close()
             raise Unavailable(f"Cannot open the store {self.path}: {error}.") from None
 
     def _open(self) -> None:
@@ -38,39 +50,30 @@ class Sqlite:
             # exists: closing it would drop the locks of this process's other connections.
             if not os.path.exists(self.path):
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-        self._db = sqlite3.connect(
-            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        current = _is_current(self._db)
-        if self.path != ":memory:" and not current:
-            os.chmod(self.path, 0o600)
-        self._use_wal()
-        self._db.execute("PRAGMA foreign_keys = ON")
+        with self._lock:
+            db = self._writer = self._connect(_BUSY_SECONDS)
+            version = _version(db)
+            current = schema.check_version(version)
+            if self.path != ":memory:" and not current:
+                os.chmod(self.path, 0o600)
+            _use_wal(db)
+            if 0 < version < _OVERWRITES_SINCE:
+                _drop_stale_text(db)
         if not current:
-            with self.writing(durable=True) as db:
-                _migrate(db)
-
-    def _use_wal(self) -> None:
-        # This pragma does not wait for another process that opens a new file at the same moment.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
+            with self.writing(durable=True) as new:
+                _migrate(new)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._connection() as db, db:
+        # A store in memory has only the one connection.
+        connection = self._as_writer if self.path == ":memory:" else self._as_reader
+        with connection() as db, db:
             db.execute("BEGIN")
             yield _Connection(db)
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[Connection]:
-        with self._connection() as db, db:
+        with self._as_writer() as db, db:
             if durable != self._durable:
                 db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
@@ -91,26 +94,82 @@ class Sqlite:
             db.execute(f"PRAGMA busy_timeout = {round(_BUSY_SECONDS * 1000)}")
 
     def purge(self) -> None:
-        """Leave no deleted text in free pages or in the write-ahead log."""
-        with self._connection() as db:
-            db.execute("VACUUM")
-            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        """Deleted text was overwritten in its pages. The log still has their old versions."""
+        deadline = time.monotonic() + _PURGE_SECONDS
+        while self.path != ":memory:" and not self._empty_log():
+            if time.monotonic() > deadline:
                 raise Unavailable(
                     "Another process is reading the store, so deleted text is still in its "
-                    "write-ahead log. It goes when the last process closes the store."
+                    "write-ahead log. It goes at the next `forget` or `gc`, or when the last "
+                    "process closes the store."
                 )
+            time.sleep(_TRUNCATE_SECONDS * 2)
+
+    def _empty_log(self) -> bool:
+        with _fork.lock(), _explained(), closing(self._connect(_TRUNCATE_SECONDS)) as db:
+            # Writers wait for the second, so the first does all the copying that it can.
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            self._closed = True
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        self._close_readers()
+        if self._writer:
+            self._writer.close()
+        self._writer, self._durable, self._locked_out = None, None, False
+
+    def _close_readers(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._readers.pop().close()
+
+    def _connect(self, busy_seconds: float) -> sqlite3.Connection:
+        if self._closed:
+            raise Unavailable("The store failed: it is closed.")
+        # With mode=rw, a file that was deleted meanwhile is not made again, empty.
+        uri = self.path if self.path == ":memory:" else f"{Path(self.path).as_uri()}?mode=rw"
+        db = sqlite3.connect(
+            uri, busy_seconds, isolation_level=None, check_same_thread=False, uri=True
+        )
+        db.execute("PRAGMA foreign_keys = ON")
+        # For every write: one that moves or replaces a row would else leave a copy behind.
+        db.execute("PRAGMA secure_delete = ON")
+        return db
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
+    def _as_writer(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, _explained():
+            self._writer = self._writer or self._connect(_BUSY_SECONDS)
+            yield self._writer
+
+    @contextmanager
+    def _as_reader(self) -> Iterator[sqlite3.Connection]:
+        with _fork.lock(), _explained():
             try:
-                yield self._db
-            except sqlite3.Error as error:
-                raise Unavailable(f"The store failed: {error}.") from error
+                db = self._readers.pop()
+            except IndexError:
+                db = self._connect(_BUSY_SECONDS)
+            try:
+                yield db
+            finally:
+                if len(self._readers) < _IDLE_READERS:
+                    self._readers.append(db)
+                else:
+                    db.close()
+                if self._closed:
+                    self._close_readers()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise Unavailable(f"The store failed: {error}.") from error
 
 
 class _Connection:
@@ -144,15 +203,40 @@ def _listed(values: list[Any], single: bool) -> Any:
     return values[0] if single else _json.body(values).decode()
 
 
-def _is_current(db: sqlite3.Connection) -> bool:
-    """Refuses a file that is not ours, or is from a later release, before anything is written."""
+def _version(db: sqlite3.Connection) -> int:
+    """Refuses a file that is not ours, before anything is written."""
     owner, version, tables = db.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if owner != schema.APPLICATION_ID and tables:
         raise Unavailable("it is another program's database")
-    return schema.check_version(version)
+    return int(version)
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    # This pragma does not wait for another process that opens a new file at the same moment.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while not _ran(db, "PRAGMA journal_mode = WAL", deadline):
+        time.sleep(0.02)
+
+
+def _drop_stale_text(db: sqlite3.Connection) -> None:
+    """Rewrite an old file once, unless another process that opens it does so first."""
+    deadline = time.monotonic() + _UPGRADE_SECONDS
+    while _version(db) < _OVERWRITES_SINCE and not _ran(db, "VACUUM", deadline):
+        time.sleep(0.2)
+
+
+def _ran(db: sqlite3.Connection, statement: str, deadline: float) -> bool:
+    """False if the file is busy and there is time to try again."""
+    try:
+        db.execute(statement)
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            raise
+        return False
+    return True
 
 
 def _migrate(db: Connection) -> None:

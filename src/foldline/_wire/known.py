@@ -1,7 +1,6 @@
 """The histories read lately. A client resends all that it sent before; only the rest is read."""
 
 import sys
-import threading
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import fields, replace
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from foldline import _json
+from foldline import _fork, _json
 from foldline._history import History, Message, Size, chain
 from foldline._wire.base import Wire
 
@@ -69,7 +68,7 @@ def _weight(known: Known) -> int:
     return len(known.packed) + sum(known.weights)
 
 
-_lock = threading.Lock()
+_lock = _fork.lock()
 _known: LRUCache[Hashable, Known] = LRUCache(_CACHE_BYTES, _weight)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import struct
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from foldline import _json, _tokens
+from foldline import _fork, _json, _tokens
 from foldline._errors import FoldlineError, TooLarge
 from foldline._history import FRAMING_TOKENS, History, Message, Size, measure, total
 from foldline._json import Json
@@ -22,7 +21,7 @@ Keep = Callable[[], None]
 
 MAX_MESSAGES = 100_000
 
-_lock = threading.Lock()
+_lock = _fork.lock()
 # Hashes and sizes. As tuples, so many of them would take twice the memory.
 _measured: LRUCache[bytes, bytes] = LRUCache(MAX_MESSAGES + 10_000)
 _MEASURE = struct.Struct("16s4q")

@@ -1,14 +1,13 @@
 """Write a view as bytes. It extends its conversation's last view, so only the rest is written."""
 
 import secrets
-import threading
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from foldline import _json
+from foldline import _fork, _json
 from foldline._json import Json
 from foldline._wire.request import Request
 
@@ -28,7 +27,7 @@ def _weight(items: Sequence[_Item]) -> int:
     return sum(map(attrgetter("weight"), items))
 
 
-_lock = threading.Lock()
+_lock = _fork.lock()
 _last: LRUCache[str, list[_Item]] = LRUCache(_CACHE_BYTES, _weight)
 
 

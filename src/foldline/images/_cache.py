@@ -4,12 +4,13 @@ import hashlib
 import os
 import re
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from cachetools import TTLCache
+
+from foldline import _fork
 
 # The folder may be one that the user keeps other things in.
 _OURS = re.compile(r"foldline-\w+\.image")
@@ -19,7 +20,7 @@ _OVERHEAD = 1024
 
 class InMemory:
     def __init__(self, seconds: float, size: float) -> None:
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._held: TTLCache[str, bytes] = TTLCache(size, seconds, getsizeof=_cost)
 
     def get(self, name: str) -> bytes | None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-import threading
 from collections.abc import Awaitable, Callable
 
 from cachetools import LRUCache, TTLCache
+
+from foldline import _fork
 
 from ._checks import whole
 
@@ -22,7 +23,7 @@ class Captions:
         whole("size", size, 1)
         whole("max_length", max_length, 2)
         self._max_length = max_length
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._known: LRUCache[str, str] = LRUCache(size)
         self._failed: TTLCache[str, bool] = TTLCache(size, _FAILURE_SECONDS)
         self._asking: dict[str, asyncio.Task[str | None]] = {}

@@ -49,7 +49,7 @@ def compress(picture: Picture, compression: Compression = DEFAULT) -> Picture:
     if not is_due(picture, compression):
         return picture
     try:
-        with decoding:
+        with decoding():
             copy = _copy(picture, compression)
     except Exception:  # Each of Pillow's readers has its own ways to fail on bad data.
         return picture

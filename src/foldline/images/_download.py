@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from foldline import _fork
+
 from ._checks import MB, amount, whole
 
 # IPv6 networks whose last 32 bits name the IPv4 host that is really reached.
@@ -49,9 +51,10 @@ def is_public(host: str) -> bool:
 
 
 def download(url: str, rules: Downloads) -> bytes | None:
-    import asyncio
+    with _fork.lock():
+        import asyncio
 
-    from ._http import fetch
+        from ._http import fetch
 
     def allows(host: str, port: int) -> bool:
         return rules.private_hosts or is_public(host)

@@ -11,6 +11,8 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, TTLCache
 
+from foldline import _fork
+
 from . import _references
 from ._cache import InFolder, InMemory
 from ._checks import MB, amount
@@ -47,8 +49,9 @@ class Images:
             if cache_dir
             else InMemory(cache_seconds, cache_bytes)
         )
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
         self._busy: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        _fork.in_child(self, lambda images: images._busy.clear())
         self._damaged: LRUCache[str, bool] = LRUCache(4096)
         self._failed: TTLCache[str, bool] = TTLCache(
             4096, downloads.failure_seconds if downloads else 0

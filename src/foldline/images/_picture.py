@@ -4,9 +4,12 @@ import base64
 import hashlib
 import io
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
+
+from foldline import _fork
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -25,7 +28,7 @@ _ICO, _LARGEST_ICON = b"\0\0\1\0", 2048
 # What every provider takes.
 COMMON = ("image/png", "image/jpeg", "image/webp", "image/gif")
 # A small file may unpack into hundreds of megabytes, so few are decoded at once.
-decoding = threading.BoundedSemaphore(2)
+_decoders = threading.BoundedSemaphore(2)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Picture:
     height: int
     animated: bool = False
 
-    @cached_property
+    @_fork.cached_property
     def id(self) -> str:
         """A hash of the content."""
         return hashlib.sha256(self.data).hexdigest()[:32]
@@ -60,9 +63,15 @@ def identify(data: bytes) -> Picture | None:
         return None
 
 
+@contextmanager
+def decoding() -> Iterator[None]:
+    with _fork.lock(), _decoders:
+        yield
+
+
 def is_damaged(picture: Picture) -> bool:
     try:
-        with decoding, opened(picture.data) as image:
+        with decoding(), opened(picture.data) as image:
             image.draft(None, (1, 1))  # A JPEG is read to its end, at an eighth of the size.
             image.load()
     except Exception:
@@ -71,7 +80,8 @@ def is_damaged(picture: Picture) -> bool:
 
 
 def opened(data: bytes) -> "Image":
-    from PIL import IcoImagePlugin, Image
+    with _fork.lock():
+        from PIL import IcoImagePlugin, Image
 
     if data.startswith(_ICO):
         # Pillow decodes an icon as it opens it, however large the image inside turns out to be.

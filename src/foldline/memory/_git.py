@@ -26,6 +26,7 @@ from dulwich.patch import write_tree_diff
 from dulwich.refs import HEADREF, Ref
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
+from foldline import _fork
 from foldline._errors import Busy, FoldlineError, NotFound, Unavailable
 from foldline._fold.markup import one_line
 from foldline._gitignore import Ignores
@@ -295,7 +296,7 @@ def reading(folder: Folder) -> Iterator[Repository | None]:
 @contextmanager
 def writing(folder: Folder) -> Iterator[Repository]:
     """One writer at a time, among all threads and processes."""
-    with _explained(folder):
+    with _fork.lock(), _explained(folder):
         if not (folder.path / ".git").exists():
             _create(folder.path)
         folder.make_private()

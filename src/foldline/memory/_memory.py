@@ -5,12 +5,11 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from foldline import _tokens
+from foldline import _fork, _tokens
 from foldline._errors import FoldlineError, NotFound, TooLarge, Unavailable
 from foldline._fold.recall import page
 from foldline.memory import _folder, _pinned, _search, _text, _tools
@@ -40,7 +39,7 @@ class _Read:
         about, tokens = _text.description(self.text), _tokens.count(_text.body(self.text))
         self.file = File(name, about, tokens, _folder.is_pinned(name), problem)
 
-    @cached_property
+    @_fork.cached_property
     def passages(self) -> list[_search.Passage]:
         return _search.split(self.file.name, self.text)
 
@@ -276,12 +275,14 @@ class Memory:
     # Importing dulwich takes longer than all the rest, and reading files does not need it.
 
     def _reading(self) -> AbstractContextManager["Repository | None"]:
-        from foldline.memory import _git
+        with _fork.lock():
+            from foldline.memory import _git
 
         return _git.reading(self._folder)
 
     def _writing(self, existing: bool = False) -> AbstractContextManager["Repository"]:
-        from foldline.memory import _git
+        with _fork.lock():
+            from foldline.memory import _git
 
         if existing and not (self.folder / ".git").exists():
             raise self._no_commits()

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
-from foldline import _tokens
+from foldline import _fork, _tokens
 from foldline._errors import FoldlineError, Unavailable
 from foldline._fold.excerpt import excerpt
 from foldline.toolkit import _data
@@ -51,11 +50,11 @@ class Whole:
         advice = f"Use query to select more; the whole is {handle}"
         return preview(self._value, tokens, self.cell_chars, advice)
 
-    @cached_property
+    @_fork.cached_property
     def handle(self) -> str:
         return self.store(self.text)
 
-    @cached_property
+    @_fork.cached_property
     def _value(self) -> Any:
         if self.text[:100].lstrip().startswith(("[", "{")):
             with suppress(FoldlineError):

@@ -1,11 +1,10 @@
 """What the model was last shown of a history, known by listening to the engine."""
 
-import threading
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from foldline import _json
+from foldline import _fork, _json
 from foldline._budget import Budget
 from foldline._calls import Called, Prepared, Worked
 from foldline._decisions import Plan
@@ -54,7 +53,7 @@ class Sight:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._calls: LRUCache[str, Shown] = LRUCache(1024)
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
 
     @classmethod
     def of(cls, core: Core) -> "Sight":

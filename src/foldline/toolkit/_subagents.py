@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 
 from cachetools import LRUCache
 
-from foldline import _json, _tokens
+from foldline import _fork, _json, _tokens
 from foldline._decisions import Edit
 from foldline._errors import FoldlineError, NotFound, Unavailable, UpstreamFailed
 from foldline._fold.markup import one_line
@@ -122,10 +122,15 @@ class Subagents:
         self._types = {each.name: each for each in (general, *types)}
         self._running: set[Subagent] = set()
         self._started: LRUCache[str, tuple[Subagent, bool]] = LRUCache(1000)
-        self._lock = threading.Lock()
+        self._lock = _fork.lock()
+        _fork.in_child(self, Subagents._forked)
         listed = [f"- {each.name}: {each.description}" for each in self._types.values()]
         kit.tool(self._subagent, name=_TOOLS[0], description="\n".join([_DESCRIPTION, *listed]))
         kit.tool(self._result, name=_TOOLS[1], description=_RESULT)
+
+    def _forked(self) -> None:
+        """Those at work stay with the parent process."""
+        self._running, self._started = set(), LRUCache(self._started.maxsize)
 
     def run(self, task: str, parent: Json, type: str = GENERAL, *, fork: bool = False) -> Report:
         """`parent` is the main agent's request. An isolated subagent takes only its settings."""

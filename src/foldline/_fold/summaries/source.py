@@ -4,10 +4,9 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import accumulate
 
-from foldline import _json
+from foldline import _fork, _json
 from foldline._fold import words
 from foldline._fold.markup import REMINDER, tagged
 from foldline._fold.summaries import Rejected
@@ -53,7 +52,7 @@ class Source:
         # The names that need no search, or no second one.
         self._known = set(_OWN_WORDS)
 
-    @cached_property
+    @_fork.cached_property
     def _text(self) -> str:
         texts = [original(message) for message in self._messages]
         # In a call's arguments, a name may be escaped or follow a "\n".
@@ -61,7 +60,7 @@ class Source:
         texts += [" ".join(_strings(_json.parsed(call.arguments))) for call in calls]
         return _plain("\n".join(texts))
 
-    @cached_property
+    @_fork.cached_property
     def _numbers(self) -> set[str]:
         found = set(_NUMBER.findall(self._text)) | set(_NUMBER.findall(_ungrouped(self._text)))
         return {number.lstrip("0") for number in found}
@@ -77,7 +76,7 @@ class Source:
             return True
         return _holds(self._text, name)
 
-    @cached_property
+    @_fork.cached_property
     def _users_words(self) -> list[tuple[str, str]]:
         """Each text, and its letters alone."""
         spoken = (m.text for m in self._messages if m.role in ("user", "tool"))

@@ -1,0 +1,112 @@
+"""Make `os.fork` safe, whatever other threads are doing.
+
+A child gets a copy of all memory but only the forking thread. So a fork first takes every lock
+that was made here: the child finds none held, and nothing that they guard half changed.
+A thread must not fork while it holds one.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, WeakSet
+
+T = TypeVar("T")
+_Hooks = WeakKeyDictionary[Any, Callable[[Any], None]]
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.02, 2.0
+
+# It guards the three collections, so no lock is made during a fork.
+_registry = threading.Lock()
+_locks: "WeakSet[threading.Lock]" = WeakSet()
+_before: _Hooks = WeakKeyDictionary()
+_in_child: _Hooks = WeakKeyDictionary()
+_forking = threading.local()
+
+
+def lock() -> threading.Lock:
+    """A lock that a fork waits for. `with lock():` keeps a fork out of a block, and nothing else.
+
+    Lazy imports need that too: a child would wait for ever on a module that was half imported.
+    """
+    made = threading.Lock()
+    with _registry:
+        _locks.add(made)
+    return made
+
+
+def before(owner: T, hook: Callable[[T], None]) -> None:
+    """Call `hook(owner)` before each fork while `owner` lives. All locks are held by then."""
+    with _registry:
+        _before[owner] = hook
+
+
+def in_child(owner: T, hook: Callable[[T], None]) -> None:
+    """Call `hook(owner)` in each child, to drop what belongs to the parent's threads."""
+    with _registry:
+        _in_child[owner] = hook
+
+
+class cached_property(functools.cached_property[T]):
+    """Python 3.11 computes the value under a lock."""
+
+    def __init__(self, func: Callable[[Any], T]) -> None:
+        super().__init__(func)
+        self.lock = lock()
+
+
+def _take_all() -> list[threading.Lock]:
+    """Threads nest locks. So if one stays busy, let all go, and take that one sooner next time."""
+    order, wait = [_registry], _FIRST_WAIT
+    while True:
+        held: list[threading.Lock] = []
+        try:
+            for each in _in_turn(order):
+                if not each.acquire(timeout=wait if held else -1):
+                    break
+                held.append(each)
+            else:
+                taken, held = held, []
+                return taken
+        finally:
+            _release(held)
+        order = [each, *(other for other in order if other is not each)]
+        wait = min(wait * 2, _LONGEST_WAIT)
+
+
+def _in_turn(first: list[threading.Lock]) -> Iterator[threading.Lock]:
+    """The rest are listed only once the first, which include the registry's, are held."""
+    yield from first
+    yield from set(_locks).difference(first)
+
+
+def _release(held: list[threading.Lock]) -> None:
+    while held:
+        held.pop().release()
+
+
+def _run(hooks: _Hooks) -> None:
+    for owner, hook in list(hooks.items()):
+        hook(owner)
+
+
+def _prepare() -> None:
+    _forking.held = []  # Python forks even if this function is interrupted.
+    _forking.held = _take_all()
+    _run(_before)
+
+
+def _resume_parent() -> None:
+    _release(_forking.held)
+
+
+def _resume_child() -> None:
+    _release(_forking.held)
+    _run(_in_child)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_prepare, after_in_parent=_resume_parent, after_in_child=_resume_child
+    )
