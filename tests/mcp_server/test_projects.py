@@ -101,6 +101,7 @@ CLAUDE = "# Environment\n - Primary working directory: /my app\n - Platform: lin
     ("messages", "found"),
     [
         ([said("system", CLAUDE), HI], ["/my app"]),
+        ([said("user", "I'm currently working in the directory: /app\nHere"), HI], ["/app"]),
         ([HI, said("system", CLAUDE)], ["/my app"]),
         ([said("system", "<env>\n  Working directory: C:\\app\r\n</env>"), HI], ["C:\\app"]),
         ([said("system", "Your working directory is /app."), HI], ["/app"]),
@@ -118,6 +119,20 @@ CLAUDE = "# Environment\n - Primary working directory: /my app\n - Platform: lin
 def test_the_folder_that_an_agent_states(engine, messages, found):
     assert engine.prepare({"model": "m", "messages": messages}).point
     assert projects.folders(engine._core.store) == found
+
+
+@pytest.mark.parametrize(
+    ("system", "found"),
+    [
+        (CLAUDE, "/my app"),
+        ("In Docker, the working directory is /app.", "/started"),
+        (f"Current working directory: /other\n{CLAUDE}", "/started"),
+    ],
+)
+def test_only_a_sure_statement_outranks_where_run_started(engine, system, found):
+    engine._core.recorder.folder = "/started"
+    engine.prepare({"model": "m", "messages": [said("system", system), HI]})
+    assert projects.folders(engine._core.store) == [found]
 
 
 @pytest.mark.parametrize(

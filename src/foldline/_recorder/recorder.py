@@ -83,8 +83,8 @@ class Recorder:
                 broke = self._broken(call, earlier, model, shared)
                 plain, view = self._prompts(call, earlier, shared, broke)
                 links = self._subagents.links(conversation, history, shared)
-                stated = folders.stated(self._frame(call).system, history)
-            if folder := stated.pop() if len(stated) == 1 else self.folder:
+                folder = folders.folder_of(self._frame(call).system, history, self.folder)
+            if folder:
                 projects.record(db, folder, conversation, history, call.time)
             sent, without, lost = _bills(call, earlier, plain, view, prices)
             broke = broke or lost
