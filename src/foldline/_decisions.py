@@ -64,6 +64,8 @@ class Fold:
     cut_pins: tuple[str, ...] = ()
     # The start and stop of each span whose summary the brief holds.
     summarised: tuple[tuple[int, int], ...] = ()
+    # The brief may hold more than the history says: a summary, the memory or a hidden round.
+    personal: bool = True
     id: int | None = field(default=None, compare=False)
 
 

@@ -123,6 +123,8 @@ class History:
     sizes: Sequence[Size]
     # The hash of everything up to and including each message.
     points: Sequence[str]
+    # The end user, if one is named. The chain starts from it, so two users share no point.
+    user: str = ""
     # The index of the last assistant message, or -1. What follows it may be temporary.
     anchor: int = field(init=False)
 
@@ -136,9 +138,13 @@ class History:
     def first(self, count: int) -> "History":
         if count == len(self):
             return self
-        return History(
-            self.messages[:count], self.keys[:count], self.sizes[:count], self.points[:count]
-        )
+        lists = self.messages[:count], self.keys[:count], self.sizes[:count], self.points[:count]
+        return History(*lists, self.user)
+
+    def of_user(self, user: str) -> "History":
+        if user == self.user:
+            return self
+        return History(self.messages, self.keys, self.sizes, chain(self.keys, user), user)
 
 
 def chain(keys: Iterable[str], point: str = "") -> list[str]:

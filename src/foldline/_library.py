@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from foldline import _settings
+from foldline import _person, _settings
 from foldline._calls import Called, Compacted
 from foldline._engine import Core
 from foldline._engine.recall import recall_from
@@ -15,7 +15,7 @@ from foldline._fold import topics
 from foldline._json import Json
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
-from foldline._wire.request import read_items, read_request
+from foldline._wire.request import Request, read_items
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,8 @@ class View:
     """Whether this call made a fold."""
     recall_tool: str | None = None
     """The name under which `recall` is declared, if it is."""
+    conversation: str = ""
+    """Its id, for `Engine.forget`. Empty if nothing was stored."""
 
 
 class Engine:
@@ -54,13 +56,13 @@ class Engine:
         self._core = Core(_settings.validate(settings))
         self._closed = False
 
-    def prepare(self, request: Json, wire: str = "chat") -> View:
-        """The view of a request body, which is never changed."""
+    def prepare(self, request: Json, wire: str = "chat", *, user: str | int | None = None) -> View:
+        """The view of a request body, which is never changed. `user` names the end user."""
         self._check_open()
         format, settings = _wire(wire), self._core.settings
         if isinstance(request, dict) and (not settings.enabled or format.is_relayed(request)):
             return View(dict(request), "")
-        read = read_request(format, request, bool(settings.recall_tool))
+        read = self._read(format, request, user)
         prepared = self._core.prepare(read)
         if prepared.conversation:
             self._core.tell(Called(read, prepared, self._core.clock()))
@@ -70,6 +72,7 @@ class Engine:
             tokens=prepared.budget.counted(prepared.size.tokens),
             folded=prepared.folded,
             recall_tool=read.recall,
+            conversation=prepared.conversation,
         )
 
     def recall(
@@ -111,7 +114,14 @@ class Engine:
         wire, items, _ = self._core.store.originals(point)
         return self._core.pictures.originals(WIRES[wire], read_items(WIRES[wire], items), handle)
 
-    def compact(self, request: Json | str, wire: str = "chat", *, focus: str = "") -> Compacted:
+    def compact(
+        self,
+        request: Json | str,
+        wire: str = "chat",
+        *,
+        focus: str = "",
+        user: str | int | None = None,
+    ) -> Compacted:
         """Fold now, keeping the last turns, and wait for the summary if there is a summariser.
 
         Give a request body, or a point or conversation id. Later views of that history are folded.
@@ -121,8 +131,19 @@ class Engine:
             raise FoldlineError("'focus' must be of type str.")
         if isinstance(request, str):
             return self._core.compact(request, focus)
-        offer = bool(self._core.settings.recall_tool)
-        return self._core.compact(read_request(_wire(wire), request, offer), focus)
+        return self._core.compact(self._read(_wire(wire), request, user), focus)
+
+    def forget(self, conversation: str) -> None:
+        """Erase a conversation, given its id or a point."""
+        self._check_open()
+        if not isinstance(conversation, str):
+            raise FoldlineError("'conversation' must be of type str.")
+        self._core.forget(conversation)
+
+    def forget_user(self, user: str | int) -> int:
+        """Erase an end user's conversations and memory. Returns how many conversations they had."""
+        self._check_open()
+        return self._core.forget_user(_person.named(user))[0]
 
     def close(self) -> None:
         self._closed = True
@@ -133,6 +154,10 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _read(self, wire: Wire, request: Json, user: str | int | None) -> Request:
+        offer = bool(self._core.settings.recall_tool)
+        return self._core.read(wire, request, offer, _person.Caller(user), memory_tools=False)
 
     def _check_open(self) -> None:
         if self._closed:

@@ -21,6 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+User = Annotated[str | None, typer.Option(metavar="ID", help="Use this end user's own memory.")]
 Ids = Annotated[
     list[str],
     typer.Argument(metavar="ID", help="A commit's id from `foldline memory log`, or its start."),
@@ -30,11 +31,12 @@ Ids = Annotated[
 @app.command("list")
 def list_files(
     memory: options.MemoryFolder = None,
+    user: User = None,
     tenant: options.Tenant = None,
     config: options.Config = None,
 ) -> None:
     """Show the files, any cuts, and what waits for consent."""
-    opened = _open(memory, tenant, config)
+    opened = _open(memory, user, tenant, config)
     rows = [
         (file.name, str(file.tokens), "pinned" * file.pinned, file.description)
         for file in opened.files()
@@ -57,11 +59,12 @@ def show(
         str | None, typer.Argument(metavar="NAME|ID", help="A file's name, or a commit's id.")
     ] = None,
     memory: options.MemoryFolder = None,
+    user: User = None,
     tenant: options.Tenant = None,
     config: options.Config = None,
 ) -> None:
     """Print a file, a commit, or what a new conversation is told."""
-    opened = _open(memory, tenant, config)
+    opened = _open(memory, user, tenant, config)
     if what is None:
         text = opened.pinned().text
     else:
@@ -86,11 +89,12 @@ def log(
         ),
     ] = 50,
     memory: options.MemoryFolder = None,
+    user: User = None,
     tenant: options.Tenant = None,
     config: options.Config = None,
 ) -> None:
     """Show the commits, and the messages that each one cites."""
-    opened = _open(memory, tenant, config)
+    opened = _open(memory, user, tenant, config)
     commits = ([] if name else opened.waiting()[::-1]) + opened.log(name, limit)
     if commits:
         print_table([("ID", "TIME", "BY", "CHANGE", "EVIDENCE"), *map(commit_row, commits)])
@@ -102,11 +106,12 @@ def log(
 def accept(
     ids: Ids,
     memory: options.MemoryFolder = None,
+    user: User = None,
     tenant: options.Tenant = None,
     config: options.Config = None,
 ) -> None:
     """Let a model's change to system/ take effect."""
-    opened = _open(memory, tenant, config)
+    opened = _open(memory, user, tenant, config)
     for id in ids:
         if commit := opened.accept(id):
             print(printable(f"Accepted {id}: {', '.join(commit.names)} changed in {commit.id}."))
@@ -118,11 +123,12 @@ def accept(
 def revert(
     ids: Ids,
     memory: options.MemoryFolder = None,
+    user: User = None,
     tenant: options.Tenant = None,
     config: options.Config = None,
 ) -> None:
     """Undo one commit, or decline a change that waits."""
-    opened = _open(memory, tenant, config)
+    opened = _open(memory, user, tenant, config)
     for id in ids:
         if commit := opened.revert(id):
             print(printable(f"Reverted {id}: {', '.join(commit.names)} changed in {commit.id}."))
@@ -130,10 +136,13 @@ def revert(
             print(f"Declined {id}.")
 
 
-def _open(folder: str | None, tenant: str | None, config: Path | None) -> "Memory":
+def _open(
+    folder: str | None, user: str | None, tenant: str | None, config: Path | None
+) -> "Memory":
     from foldline.memory import Memory
 
     settings = options.tenant_settings(config, tenant, memory=folder)
     if not settings.memory:
         raise FoldlineError("Memory is off. Name a folder with --memory or the setting `memory`.")
-    return Memory._configured(settings.memory, settings)
+    memory = Memory._configured(settings.memory, settings)
+    return memory if user is None else memory.for_user(user)

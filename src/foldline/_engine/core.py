@@ -24,16 +24,18 @@ from foldline._idle.idle import Idle
 from foldline._idle.schedule import Seen
 from foldline._json import Json
 from foldline._models import Models
+from foldline._person import Caller
 from foldline._pictures import Pictures
 from foldline._recorder import Recorder
 from foldline._settings import Settings
-from foldline._store import Recorded, Stamp, Store, names
+from foldline._store import Recorded, Stamp, Store, erase, names
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
 from foldline._wire.request import Request, read_items, read_request
 
 # For a stored history whose model's window is unknown: the least that is taken for one.
 _SMALL_WINDOW = 4096
+_UNKNOWN = Caller()
 
 
 class Core:
@@ -53,12 +55,13 @@ class Core:
             self._note_ahead,
         ]
         self._fallback = Fallback(store)
-        self._remembrance = self.memory = work = None
+        self._remembrance = self.memories = self.memory = work = None
         if settings.memory:
             from foldline._engine.remembering import Remembrance
 
             self._remembrance = Remembrance(settings.memory, settings, store, self.embeddings)
-            self.memory, work = self._remembrance.memory, self._remembrance.work
+            self.memories, work = self._remembrance.memories, self._remembrance.work
+            self.memory = self.memories.main
         self.idle = Idle(settings, store, work, self.tell, clock)
         self.jobs = self.idle.jobs
 
@@ -81,10 +84,31 @@ class Core:
         self.pictures.close()
         self.store.close()
 
-    def read(self, wire: Wire, body: Any, offer_recall: bool | None) -> Request:
-        """A request with all the tools that an exchange serves."""
-        tools = self._remembrance.tools if self._remembrance else ()
-        return read_request(wire, body, offer_recall, tools)
+    def read(
+        self,
+        wire: Wire,
+        body: Any,
+        offer_recall: bool | None,
+        caller: Caller = _UNKNOWN,
+        *,
+        memory_tools: bool = True,
+    ) -> Request:
+        """`memory_tools` says that whoever answers `recall` answers the memory's tools too."""
+        tools = self._remembrance.tools if self._remembrance and memory_tools else ()
+        if self.settings.single_user:
+            caller = caller._replace(single_user=True)
+        return read_request(wire, body, offer_recall, tools, caller)
+
+    def forget(self, name: str) -> None:
+        erase.forget(self.store, name)
+        self._fallback.clear()
+
+    def forget_user(self, person: str) -> tuple[int, bool]:
+        """Returns how many conversations they had, and whether they had a memory."""
+        conversations = self.store.conversations_of(person)
+        erase.forget_all(self.store, conversations)
+        self._fallback.clear()
+        return len(conversations), bool(self.memories and self.memories.erase(person))
 
     def prepare(
         self,
@@ -136,14 +160,15 @@ class Core:
         started, stamp = time.perf_counter(), task.stamp(self.clock())
 
         # Start from what was last decided on this chain, with any hidden rounds back in place.
-        last = self.store.last_plan(history, stamp.setup, stamp.reserve)
+        last = task.last_plan(self.store, stamp)
         before, seen, repeat = (last.plan, last.seen, last.repeat) if last else (Plan(), 0, False)
         if last and repeat and not task.refused:
             task = replace(task, budget=task.budget.at_scale(last.stamp.scale))
             stamp = stamp._replace(scale=last.stamp.scale)
         task.budget.check()
         if points := hidden.points_to_ask(history, before, seen):
-            before = hidden.restore(history, before, seen, self.store.hidden_at(points))
+            owners = request.person, request.frame
+            before = hidden.restore(history, before, seen, self.store.hidden_at(points), owners)
 
         # Keep that, or fold.
         terms, summary = self._terms(task, last, stamp), None
@@ -168,9 +193,9 @@ class Core:
         )
         if grown is None:  # The same request came twice at once, and the other one's plan stands.
             return self._prepare(task)
-        self._fallback.remember(history, plan)
+        self._fallback.remember(request, plan)
         if summary:
-            self.idle.keep(summary, history, grown.conversation)
+            self.idle.keep(summary, request, grown.conversation)
 
         if grown.shifted:
             self.models.warn_once(_report.CLIENT_TRIMS)
@@ -188,7 +213,11 @@ class Core:
         wire, items, _ = self.store.originals(name)
         body = {"model": names.model_of(self.store, name), WIRES[wire].history_field: items}
         request = read_request(WIRES[wire], body, False)
-        last = self.store.last_plan(request.history, "", 0)
+        history = request.history.of_user(self.store.end_user(name))
+        last = self.store.last_plan(history)
+        request = replace(
+            request, history=history, person=last.stamp.person if last else history.user
+        )
         # The view must come out smaller than the last one, which fitted beside what is not stored.
         sent = (last.plan if last else Plan()).size(request.history).tokens
         window = self.models.configured_window(request.model)
@@ -236,7 +265,7 @@ class Core:
             stale_thinking=task.stale_thinking or bool(last and last.stamp.frame != stamp.frame),
             compacting=task.focus is not None,
             focus=task.focus or "",
-            summaries=cache(lambda: self.idle.summaries(history)),
+            summaries=cache(lambda: self.idle.summaries(request)),
         )
         if not self._remembrance:
             return terms

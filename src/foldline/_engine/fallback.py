@@ -10,24 +10,28 @@ from foldline._calls import Prepared
 from foldline._decisions import Plan
 from foldline._engine.task import Task
 from foldline._errors import Unavailable
-from foldline._history import History
 from foldline._store import Store
+from foldline._wire.request import Request
 
 
 class Fallback:
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, _fork.lock()
-        # The plans of recent requests by point, for when the store cannot even be read.
-        self._recent: LRUCache[str, Plan] = LRUCache(512, _weight)
+        # The plans of recent requests by person and point, for when the store cannot even be read.
+        self._recent: LRUCache[tuple[str, str], Plan] = LRUCache(512, _weight)
 
-    def remember(self, history: History, plan: Plan) -> None:
-        anchor = history.anchor
+    def remember(self, request: Request, plan: Plan) -> None:
+        history, person, anchor = request.history, request.person, request.history.anchor
         with self._lock:
             # What follows the last reply may be temporary.
             if anchor >= (plan.fold.reach if plan.fold else 0):
                 lasting = {i: edit for i, edit in plan.edits.items() if i <= anchor}
-                self._recent[history.points[anchor]] = Plan(plan.fold, lasting)
-            self._recent[history.points[-1]] = plan
+                self._recent[person, history.points[anchor]] = Plan(plan.fold, lasting)
+            self._recent[person, history.points[-1]] = plan
+
+    def clear(self) -> None:
+        with self._lock:
+            self._recent.clear()
 
     def view(self, task: Task, error: Exception) -> Prepared:
         """Nothing is hidden that was not stored."""
@@ -48,10 +52,12 @@ class Fallback:
     def _last_good_plan(self, task: Task) -> Plan:
         history, stamp = task.request.history, task.stamp(0)
         with suppress(Exception):
-            if last := self._store.last_plan(history, stamp.setup, stamp.reserve):
-                return last.plan
+            # A store that answers has the last word: the conversation may have been forgotten.
+            last = task.last_plan(self._store, stamp)
+            return last.plan if last else Plan()
+        keys = ((task.request.person, point) for point in reversed(history.points))
         with self._lock:
-            return next(filter(None, map(self._recent.get, reversed(history.points))), Plan())
+            return next(filter(None, map(self._recent.get, keys)), Plan())
 
 
 def _weight(plan: Plan) -> int:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 from foldline import _tokens
 from foldline._errors import FoldlineError
@@ -13,6 +13,7 @@ from foldline._fold.terms import Terms
 from foldline._idle.embeddings import Embeddings
 from foldline._idle.flush import flush
 from foldline._idle.reflection import reflect
+from foldline._idle.span import Span
 from foldline._idle.threads import Threads
 from foldline._idle.work import Remembering
 from foldline._settings import Settings
@@ -20,6 +21,7 @@ from foldline._store import Store
 from foldline._wire.base import Tool
 from foldline._wire.request import Request
 from foldline.memory import Memory
+from foldline.memory._people import Memories
 
 log = logging.getLogger("foldline")
 
@@ -28,17 +30,24 @@ class Remembrance:
     def __init__(
         self, folder: str, settings: Settings, store: Store, embeddings: Embeddings
     ) -> None:
-        self.memory = Memory._configured(folder, settings)
+        self.memories = Memories(Memory._configured(folder, settings))
         self.tools = [Tool(*tool) for tool in Memory.TOOLS]
-        self._store, self._threads = store, Threads(store, settings, embeddings)
+        self._store, self._settings, self._embeddings = store, settings, embeddings
         self._failure = ""
         self.work = Remembering(
-            flush=partial(flush, self.memory),
+            flush=lambda model, span: flush(self._written(span), model, span),
             reflect=lambda model, span: reflect(
-                self.memory, model, span, settings.reflection_tokens
+                self._written(span), model, span, settings.reflection_tokens
             ),
-            link=self._threads.link,
+            link=lambda span, summary: self._threads(self._written(span)).link(span, summary),
         )
+
+    def _written(self, span: Span) -> Memory:
+        return self.memories.of(span.person, writing=True)
+
+    def _threads(self, memory: Memory) -> Threads:
+        settings = self._settings.model_copy(update={"memory": str(memory.folder)})
+        return Threads(self._store, settings, self._embeddings)
 
     def added_to(self, terms: Terms, request: Request, conversation: Callable[[], str]) -> Terms:
         has_tools = len(request.ours) > 1
@@ -46,21 +55,26 @@ class Remembrance:
         def thread(question: str, shown: str) -> str:
             tokens = min(terms.settings.thread_tokens, terms.scope // 8)
             points, lines = request.history.points, ""
+            try:
+                memory = self.memories.of(request.person)
+            except FoldlineError:
+                return ""
             # A model that has no tools could never read more than a file's description.
             if not has_tools and tokens:
                 with suppress(FoldlineError):
-                    lines = self.memory._related(words.typed(question), tokens // 2, shown)
+                    lines = memory._related(words.typed(question), tokens // 2, shown)
             tokens -= _tokens.count(lines)
-            return lines + self._threads.best(
+            return lines + self._threads(memory).best(
                 conversation(), question, tokens=tokens, points=points, shown=shown
             )
 
         def pinned() -> str:
             # A reload may have changed them.
-            self.memory.file_tokens = terms.settings.memory_file_tokens
-            self.memory.total_tokens = terms.settings.memory_total_tokens
+            self.memories.main.file_tokens = terms.settings.memory_file_tokens
+            self.memories.main.total_tokens = terms.settings.memory_total_tokens
             try:
-                return self.memory.pinned_text(has_tools, remembered.room(terms))
+                memory = self.memories.of(request.person)
+                return memory.pinned_text(has_tools, remembered.room(terms))
             except FoldlineError as error:
                 if str(error) != self._failure:
                     log.warning("%s Conversations go on without it.", error)

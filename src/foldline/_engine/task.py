@@ -8,9 +8,10 @@ from foldline import _json
 from foldline._budget import Budget
 from foldline._calls import Origin, Prepared
 from foldline._decisions import Plan
+from foldline._fold.plan import is_personal
 from foldline._history import total
 from foldline._json import Json
-from foldline._store import Stamp
+from foldline._store import Recorded, Stamp, Store
 from foldline._wire.request import Request
 from foldline._wire.view import write_view
 
@@ -36,9 +37,23 @@ class Task:
         limits = [settings.max_images, settings.max_messages]
         # While this stays the same, each view extends the one before.
         setup = [request.model, budget.window, request.frame, limits]
-        # Conversations that open alike must not be sent each other's memory.
-        setup += [os.path.abspath(settings.memory)] if settings.memory else []
-        return Stamp(_json.content_hash(setup), budget.reserve, request.frame, budget.scale, now)
+        folder = [os.path.abspath(settings.memory)] if settings.memory else []
+        return Stamp(
+            setup=_json.content_hash(setup + folder),
+            reserve=budget.reserve,
+            frame=request.frame,
+            scale=budget.scale,
+            time=now,
+            person=request.person,
+            memory=_json.content_hash(folder) if folder else "",
+        )
+
+    def last_plan(self, store: Store, stamp: Stamp) -> Recorded | None:
+        """The plan to start from. One that holds another person's text is given up."""
+        last = store.last_plan(self.request.history, stamp)
+        if last and not stamp.same_person(last.stamp) and is_personal(last.plan):
+            return last._replace(plan=Plan(), seen=0)
+        return last
 
     def write(self, plan: Plan, conversation: str = "", folded: bool = False) -> Prepared:
         size = total([self.budget.fixed, plan.size(self.request.history)])

@@ -9,6 +9,7 @@ from foldline._exchange.recalls import Recalls
 from foldline._exchange.views import Views
 from foldline._idle.jobs import Live
 from foldline._json import Json, as_dict
+from foldline._person import CONVERSATION_HEADER, Caller
 from foldline._wire import sse
 from foldline._wire.base import Round, Wire
 
@@ -31,7 +32,8 @@ class Exchange:
         self._core, self._wire, self._counting = core, wire, counting
         # The server holds the history of a redirected request, so it has no view.
         redirected = routing.redirected(core, wire, body) if isinstance(body, dict) else None
-        request = core.read(wire, body, False if redirected else core.settings.recall_tool)
+        offer = False if redirected else core.settings.recall_tool
+        request = core.read(wire, body, offer, origin.caller if origin else Caller())
         self._request, self._rounds = request, 0
         self._sent = _json.dumps(redirected) if redirected else b""
         self._reply = wire.reply(request.ours)
@@ -49,6 +51,13 @@ class Exchange:
     @property
     def prepared(self) -> Prepared | None:
         return self._views.prepared
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """What the client's response has beside, or in place of, the upstream's headers."""
+        conversation = self.prepared.conversation if self.prepared else ""
+        own = {"Content-Type": self.content_type, CONVERSATION_HEADER: conversation}
+        return {name: value for name, value in own.items() if value}
 
     @property
     def keep_alive(self) -> bytes:

@@ -92,13 +92,15 @@ class Recalls:
     def _result(self, call: Call, max_tokens: int, prepared: Prepared) -> str:
         arguments = as_dict(_json.parsed(call.arguments))
         try:
-            if call.name == self._request.recall or not self._core.memory:
+            if call.name == self._request.recall or not self._core.memories:
                 return self._recall(arguments, max_tokens, prepared)
             from foldline.memory import Source
 
             asked = (i for i, m in enumerate(self._request.history.messages) if m.role == "user")
             source = Source(prepared.conversation, (handle_of(max(asked, default=0)),))
-            return self._core.memory.call(call.name, arguments, source, max_tokens)
+            writing = call.name == "memory_write"
+            memory = self._core.memories.of(self._request.person, writing=writing)
+            return memory.call(call.name, arguments, source, max_tokens)
         except FoldlineError as error:
             return f"[{error}]"
 
@@ -132,7 +134,7 @@ class Recalls:
             signed=any(message.signed for message in read.messages),
             size=total(read.sizes),
         )
-        key = reply_key(self._said, self._request.ours)
+        key = reply_key(self._said, self._request.ours) + self._request.person
         try:
             self._core.store.save_hidden(history.points[-1], key, prepared.conversation, hidden)
         except Unavailable as error:

@@ -30,15 +30,20 @@ def points_to_ask(history: History, plan: Plan, seen: int) -> list[str]:
 
 
 def restore(
-    history: History, plan: Plan, seen: int, found: Mapping[tuple[str, str], Hidden]
+    history: History,
+    plan: Plan,
+    seen: int,
+    found: Mapping[tuple[str, str], Hidden],
+    owners: Collection[str],
 ) -> Plan:
+    """`found` is keyed by a point, and by a reply's key followed by whose rounds they are."""
     if not found:
         return plan
     edits = dict(plan.edits)
     for reply in _new_replies(history, plan, seen):
-        key = history.points[reply[0] - 1], reply_key(history.messages[i] for i in reply)
-        if key in found:
-            edits[reply[-1]] = revise(history, reply[-1], None, hidden=found[key])
+        point, key = history.points[reply[0] - 1], reply_key(history.messages[i] for i in reply)
+        if own := [found[point, key + owner] for owner in owners if (point, key + owner) in found]:
+            edits[reply[-1]] = revise(history, reply[-1], None, hidden=own[0])
     return Plan(plan.fold, edits)
 
 

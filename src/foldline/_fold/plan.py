@@ -23,6 +23,14 @@ def next_plan(history: History, before: Plan, seen: int, terms: Terms) -> Plan:
     return remembered.append(history, plan, seen, terms)
 
 
+def is_personal(plan: Plan) -> bool:
+    """Whether a plan holds anything that a model wrote for one person."""
+    return bool(plan.fold and plan.fold.personal) or any(
+        edit.hidden or remembered.without_memory(edit.note) != edit.note
+        for edit in plan.edits.values()
+    )
+
+
 def note_ahead(history: History, settings: Settings) -> None:
     """Noting each round once it is sent spares the next fold from noting them all at once."""
     start = _newest_round(history)
@@ -138,6 +146,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, terms: Terms) -> P
     while most > 0:
         brief = write_brief(history, plan, line.told, line.asked, min(wanted, most), most, terms)
         if (size := _brief_size(brief.parts)).within(spare):
+            recalled = any(plan.edits[i].hidden for i in line.told if i in plan.edits)
             fold = Fold(
                 line=at,
                 brief=brief.parts,
@@ -151,6 +160,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, terms: Terms) -> P
                 pinned=brief.pinned,
                 cut_pins=brief.cut_pins,
                 summarised=tuple((span.start, span.stop) for span in brief.summarised),
+                personal=bool(brief.summarised or recalled or terms.memory()),
             )
             return Plan(fold, edits)
         # The brief counts only tokens, and one of those may be many bytes.

@@ -68,11 +68,14 @@ def _with_memory(history: History, plan: Plan, terms: Terms) -> Plan:
     return _noted(history, plan, first, note, terms)
 
 
+def without_memory(note: str) -> str:
+    """What this module appends is always the end of a note."""
+    return note.partition(_OPENS)[0].partition(LINES)[0].partition(THREAD)[0]
+
+
 def _bare(history: History, plan: Plan, terms: Terms) -> Plan:
-    """Without what was appended here, which is always the end of a note."""
     for index, edit in plan.edits.items():
-        own = edit.note.partition(_OPENS)[0].partition(LINES)[0].partition(THREAD)[0]
-        plan = _noted(history, plan, index, own, terms)
+        plan = _noted(history, plan, index, without_memory(edit.note), terms)
     return plan
 
 

@@ -14,7 +14,6 @@ from foldline import _fork, _report
 from foldline._calls import Origin, Worked
 from foldline._errors import FoldlineError, Unavailable
 from foldline._fold.summaries import Summary
-from foldline._history import History
 from foldline._idle import schedule
 from foldline._idle.jobs import Jobs, Live
 from foldline._idle.queue import Queue
@@ -22,6 +21,7 @@ from foldline._idle.schedule import Seen
 from foldline._idle.work import NO_CREDENTIAL, Remembering, Work, summaries_of
 from foldline._settings import Settings
 from foldline._store import Store
+from foldline._wire.request import Request
 
 # The request is on its way by then, so queueing does not compete with it for the interpreter.
 _AFTER_SECONDS = 0.02
@@ -71,11 +71,12 @@ class Idle:
         """Make each fold that is waiting for its summary give up."""
         self._interrupted = time.monotonic()
 
-    def summaries(self, history: History) -> list[Summary]:
+    def summaries(self, request: Request) -> list[Summary]:
         if not self._settings.summarizer:
             return []
         # A fold quotes nothing after the last reply.
-        return summaries_of(self._queue.on_chain(history.points[: history.anchor + 1]))
+        points = request.history.points[: request.history.anchor + 1]
+        return summaries_of(self._queue.on_chain(points), request.person)
 
     def notice(self, seen: Seen) -> None:
         """Only a flush is queued at once: it must be there before the view hides its span."""
@@ -93,7 +94,7 @@ class Idle:
         with self._lock:
             flushed = not (settings.memory and line) or history.points[line - 1] in self._flushed
         if not flushed:
-            schedule.flush(self._queue, history, line, conversation, self._clock())
+            schedule.flush(self._queue, seen.request, line, conversation, self._clock())
         with self._lock:
             if not flushed:
                 self._flushed[history.points[line - 1]] = True
@@ -142,9 +143,9 @@ class Idle:
             ended.set()
             self.jobs.resume(live)
 
-    def keep(self, summary: Summary, history: History, conversation: str) -> None:
+    def keep(self, summary: Summary, request: Request, conversation: str) -> None:
         """Store an awaited summary, so that later ones are merged with it."""
-        job = self._queue.job("summary", summary.span, history.points, conversation)
+        job = self._queue.job("summary", summary.span, request, conversation)
         with suppress(Unavailable):  # The fold holds it already.
             done = job._replace(state="done", result={"text": summary.text})
             self._queue.add([done], self._clock(), anew=True)

@@ -10,11 +10,12 @@ from foldline._settings import Settings
 from foldline._store import Store
 from foldline._store.codec import to_text
 from foldline._store.names import is_stored
+from foldline._wire.request import Request
 
 # A claim lapses unless it is renewed, so a killed process's job is soon taken up again.
 LEASE_SECONDS = 15
 MEMORY_KINDS = ("flush", "reflection", "thread")
-_COLUMNS = "name, point, conversation, kind, start, stop, state, tries, result"
+_COLUMNS = "name, point, conversation, kind, start, stop, state, tries, person, result"
 
 
 class Job(NamedTuple):
@@ -28,6 +29,8 @@ class Job(NamedTuple):
     # queued, running, done, rejected or failed.
     state: str
     tries: int
+    # Whose request queued it. Nobody else is sent its result.
+    person: str
     # What it was asked ("tokens"), and then what came of it ("text", or "error").
     result: Json
 
@@ -50,22 +53,33 @@ class Queue:
         self._suffix = f":{_json.content_hash(folder)[:12]}"
 
     def job(
-        self, kind: str, span: range, points: Sequence[str], conversation: str, **asked: object
+        self, kind: str, span: range, request: Request, conversation: str, **asked: object
     ) -> Job:
-        point = points[span.stop - 1]
+        point = request.history.points[span.stop - 1]
         name = f"{kind}:{span.start}:{point}" + (self._suffix if kind in MEMORY_KINDS else "")
-        return Job(name, point, conversation, kind, span.start, span.stop, "queued", 0, asked)
+        return Job(
+            name,
+            point,
+            conversation,
+            kind,
+            span.start,
+            span.stop,
+            "queued",
+            0,
+            request.person,
+            asked,
+        )
 
     def add(self, jobs: Iterable[Job], now: float, *, delay: float = 0, anew: bool = False) -> None:
         """With `anew`, a job replaces the one of its name. None is added at a forgotten point."""
-        kept = ("point", "start", "stop", "state", "tries", "result", "due", "summarizer")
+        kept = ("point", "start", "stop", "state", "tries", "person", "result", "due", "summarizer")
         update = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in kept)
         with self._db.writing() as db:
             for job in jobs:
                 if is_stored(db, job.point):
                     db.execute(
                         f"INSERT INTO jobs ({_COLUMNS}, due, queued, summarizer)"
-                        f" VALUES ({'?, ' * 11}?)"
+                        f" VALUES ({'?, ' * 12}?)"
                         f" ON CONFLICT (name) DO {update if anew else 'NOTHING'}",
                         (*job[:-1], to_text(job.result), now + delay, now, self._summarizer),
                     )

@@ -25,12 +25,12 @@ class Seen(NamedTuple):
     origin: Origin | None
 
 
-def flush(queue: Queue, history: History, line: int, conversation: str, now: float) -> None:
+def flush(queue: Queue, request: Request, line: int, conversation: str, now: float) -> None:
     """Each message before the line belongs to exactly one flush."""
-    earlier = [job for job in queue.on_chain(history.points) if job.kind == "flush"]
+    earlier = [job for job in queue.on_chain(request.history.points) if job.kind == "flush"]
     start = max((job.stop for job in earlier), default=0)
     if start < line:
-        queue.add([queue.job("flush", range(start, line), history.points, conversation)], now)
+        queue.add([queue.job("flush", range(start, line), request, conversation)], now)
         again = [
             job._replace(state="queued", result={"tries": job.tries + 1})
             for job in earlier
@@ -53,7 +53,7 @@ def new_jobs(queue: Queue, seen: Seen) -> list[Job]:
         spans += _reflection(seen, known)
     conversation, names = seen.prepared.conversation, {job.name for job in known}
     jobs = (
-        queue.job(kind, span, history.points, conversation, tokens=terms.summary_tokens * 2 // 3)
+        queue.job(kind, span, seen.request, conversation, tokens=terms.summary_tokens * 2 // 3)
         for kind, span in spans
     )
     return [job for job in jobs if job.name not in names]
@@ -65,7 +65,7 @@ def thread(queue: Queue, seen: Seen, now: float) -> None:
     span = range(max(seen.terms.block_starts(history), default=0), history.anchor + 1)
     if span:
         tokens = seen.terms.settings.thread_tokens
-        job = queue.job("thread", span, history.points, conversation, tokens=tokens)
+        job = queue.job("thread", span, seen.request, conversation, tokens=tokens)
         name = f"thread:{conversation}:{job.name.rpartition(':')[2]}"
         queue.add([job._replace(name=name)], now, delay=_SILENT_SECONDS, anew=True)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foldline._history import Message
+from foldline._person import OWNER
 
 
 class Span(NamedTuple):
@@ -17,3 +18,4 @@ class Span(NamedTuple):
     stop: int
     # When its last message was first seen.
     time: float
+    person: str = OWNER

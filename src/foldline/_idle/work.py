@@ -22,6 +22,7 @@ from foldline._json import Json, as_dict
 from foldline._settings import Settings
 from foldline._store import Store
 from foldline._wire import WIRES
+from foldline._wire.base import Usage
 from foldline._wire.request import Request, read_items
 from foldline._wire.view import write_view
 
@@ -71,8 +72,16 @@ class Work:
         with self._lock:
             seen = self._held.get(job.conversation)
         wire, items, times = self._store.originals(job.point)
-        history = read_items(WIRES[wire], items)
-        span = Span(job.conversation, job.point, history.messages, job.start, job.stop, times[-1])
+        history = read_items(WIRES[wire], items).of_user(self._store.end_user(job.point))
+        span = Span(
+            job.conversation,
+            job.point,
+            history.messages,
+            job.start,
+            job.stop,
+            times[-1],
+            job.person,
+        )
         short = total(history.sizes[job.start :]).tokens < _TINY
         if self._remembering and job.kind == "thread" and (short or not self._settings.summarizer):
             self._remembering.link(span, _replies(span))
@@ -80,7 +89,8 @@ class Work:
         if self._remembering and not self._settings.summarizer:
             return {"text": self._remembering.flush(None, span)}
 
-        model = self._model(job.conversation, job.kind, seen, watch)
+        # A conversation that was forgotten while the model worked must not reach the memory.
+        model = self._model(job.conversation, job.kind, seen, watch, job.point)
         # Only the job that last gave way keeps its answers, since it is the next to be claimed.
         self._answers = {job.name: (answers := self._answers.get(job.name, {}))}
         summariser = Summariser(model, history.messages, self._settings.summary_prompt, answers)
@@ -121,6 +131,8 @@ class Work:
         tokens = job.result["tokens"]
         if seen and job.kind == "summary":
             same_chain = job.point in seen.request.history.points[job.stop - 1 : job.stop]
+            if job.person != seen.request.person:
+                raise NotFound("the system prompt that it was to read has changed")
             if not same_chain or seen.prepared.plan.line >= job.stop:
                 raise NotFound("the view that it was to read is no longer cached")
             return 0, self._cached(summariser, seen, job.stop, tokens)
@@ -128,7 +140,9 @@ class Work:
         # What was refused once is not read again: it keeps its digest.
         refused = (j for j in jobs if j.state in ("rejected", "failed") and j.start == job.start)
         start = max((each.stop for each in refused if each.stop < job.stop), default=job.start)
-        return start, summariser.summary(range(start, job.stop), summaries_of(jobs), tokens)
+        return start, summariser.summary(
+            range(start, job.stop), summaries_of(jobs, job.person), tokens
+        )
 
     def _cached(self, summariser: Summariser, seen: Seen, stop: int, tokens: int) -> str:
         """Ask the conversation's own model behind the view of its first `stop` messages."""
@@ -145,7 +159,12 @@ class Work:
         return summariser.checked(range(stop), summariser.model.send(body), read)
 
     def _model(
-        self, conversation: str, kind: str, seen: Seen | None, watch: Callable[[], None]
+        self,
+        conversation: str,
+        kind: str,
+        seen: Seen | None,
+        watch: Callable[[], None],
+        point: str = "",
     ) -> Model:
         settings = self._settings
         if settings.summarizer != "upstream":
@@ -156,22 +175,22 @@ class Work:
             server = Server(request.wire, origin.url, origin.headers, request.model, window)
         else:
             raise NotFound(NO_CREDENTIAL)
-        return Model(
-            server,
-            settings.summarizer_timeout,
-            watch,
-            lambda *cost: self._tell(
-                Worked(conversation, kind, server.model, self._clock(), *cost)
-            ),
-        )
+
+        def answered(seconds: float, usage: Usage, estimated: bool) -> None:
+            now = self._clock()
+            self._tell(Worked(conversation, kind, server.model, now, seconds, usage, estimated))
+            if point:
+                self._store.resolve(point)
+
+        return Model(server, settings.summarizer_timeout, watch, answered)
 
 
-def summaries_of(jobs: Sequence[Job]) -> list[Summary]:
+def summaries_of(jobs: Sequence[Job], person: str) -> list[Summary]:
     return [
         Summary(kind, range(job.result.get("start", job.start), job.stop), job.result["text"])
         for job in jobs
         for kind in ("summary", "steps", "card")
-        if job.kind == kind and job.state == "done"
+        if job.kind == kind and job.state == "done" and job.person in (person, "*")
     ]
 
 

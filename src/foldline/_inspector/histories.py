@@ -37,7 +37,8 @@ def up_to(store: Store, point: str, length: int) -> Stored:
             n = length
             return Stored(wire, whole.first(n), times[:n])
     name, items, times = store.originals(point)
-    found = Stored(WIRES[name], read_items(WIRES[name], items), times)
+    history = read_items(WIRES[name], items).of_user(store.end_user(point))
+    found = Stored(WIRES[name], history, times)
     with _lock:
         kept[point] = found
     return found

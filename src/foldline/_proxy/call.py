@@ -89,8 +89,7 @@ class Call:
         status, headers = self._exchange.status, self._answer_headers
         if status is None:
             return
-        if self._exchange.content_type:
-            headers["Content-Type"] = self._exchange.content_type
+        headers.update(self._exchange.headers)
         if not self._exchange.streaming:
             self._response = web.Response(status=status, headers=headers, body=data)
             return

@@ -13,6 +13,7 @@ from foldline._engine import Core
 from foldline._exchange import Exchange, is_relayed, route
 from foldline._finder import Finder, Question
 from foldline._json import as_text
+from foldline._person import Caller
 from foldline._proxy import body as bodies
 from foldline._proxy.call import Call
 from foldline._proxy.upstream import BODY_HEADERS, Upstream, passed_on
@@ -40,7 +41,8 @@ class Forwarder:
         self, request: web.Request, core: Core, url: URL, wire: Wire, counting: bool
     ) -> web.StreamResponse:
         raw, encoding = await bodies.read(request), request.headers.get("Content-Encoding", "")
-        origin = Origin(str(url), passed_on(request.headers, BODY_HEADERS))
+        headers = passed_on(request.headers, BODY_HEADERS)
+        origin = Origin(str(url), headers, Caller.of(request.headers))
         if core not in self._finders:
             self._finders[core] = Finder(core.models, str(self._upstream.base))
 

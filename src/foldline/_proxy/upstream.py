@@ -17,6 +17,7 @@ from yarl import URL
 from foldline._errors import FoldlineError, Unreachable, UpstreamFailed
 from foldline._finder import MAX_ANSWER_BYTES, TIMEOUT_SECONDS, Question, headers_for
 from foldline._idle.fetch import proxy_for, read_past
+from foldline._person import USER_HEADER
 
 Headers = Collection[tuple[str, str]]
 
@@ -49,7 +50,7 @@ _opened: ContextVar[list[aiohttp.AddrInfoType]] = ContextVar("opened")
 
 def passed_on(headers: CIMultiDictProxy[str], also_drop: Collection[str] = ()) -> CIMultiDict[str]:
     named = [name.strip().lower() for name in headers.get("Connection", "").split(",")]
-    dropped = {*_HOP_BY_HOP, *named, *also_drop}
+    dropped = {*_HOP_BY_HOP, *named, *also_drop, USER_HEADER.lower()}
     return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in dropped)
 
 

@@ -1,14 +1,13 @@
 """What a client changed in its system prompt or tools. Neither is stored: only the difference."""
 
 import json
-from collections.abc import Iterator
 from os.path import commonprefix
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from foldline import _json, _tokens
 from foldline._history import FRAMING_TOKENS
 from foldline._json import Json
-from foldline._wire.request import Request
+from foldline._wire.request import Request, system_prompt
 
 _BEFORE, _AFTER = 40, 60
 _MOST_NAMED = 5
@@ -24,7 +23,7 @@ class Frame(NamedTuple):
 
 def read(request: Request) -> Frame:
     wire, body = request.wire, request.body
-    system = "\n".join(_words(wire.frame(body | {"tools": []}, request.system)))
+    system = system_prompt(wire, body, request.system)
     names = wire.tool_names(body, request.system)
     tools = dict(zip(names, _json.as_dicts(body.get("tools")), strict=False))
     ours = [tools.pop(name) for name in request.ours if name in tools]
@@ -34,19 +33,10 @@ def read(request: Request) -> Frame:
     return Frame(system, {name: _json.fingerprint(t) for name, t in tools.items()}, declared)
 
 
-def _words(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        value = [each for key, each in value.items() if key not in ("role", "type")]
-    if isinstance(value, list):
-        yield from (text for each in value for text in _words(each))
-    elif isinstance(value, str):
-        yield value
-
-
-def change(was: Frame | None, now: Frame) -> Json:
+def change(was: Frame | None, now: Frame, *, quote: bool) -> Json:
     """`was` is None once it has left memory, as after a restart."""
     if was and was.system != now.system:
-        return {"cause": "system"} | difference(was.system, now.system)
+        return {"cause": "system"} | (difference(was.system, now.system) if quote else {})
     if was and list(was.tools.items()) != list(now.tools.items()):
         names = [
             name for name in was.tools | now.tools if was.tools.get(name) != now.tools.get(name)

@@ -129,7 +129,9 @@ class Recorder:
             if call.request.history.anchor < 0 and len(call.request.history) < earlier.length:
                 # Not the old conversation's next call, but a new one that opens with its words.
                 return {"cause": "anew"}
-            return frames.change(self._frames.get(earlier.setup), self._frame(call))
+            # A fork must not quote its parent's prompt, which would outlive the parent's `forget`.
+            own = earlier.conversation == call.prepared.conversation
+            return frames.change(self._frames.get(earlier.setup), self._frame(call), quote=own)
         if shared < earlier.length:
             # After an edit, replies that were cached come again. After a rewind, none does.
             cause = "message" if call.request.history.anchor > shared else "branch"

@@ -14,6 +14,7 @@ _DEPTHS = (4, 10**9)
 
 class Earlier(NamedTuple):
     id: int
+    conversation: str
     time: float
     model: str
     setup: str

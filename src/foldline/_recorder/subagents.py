@@ -18,22 +18,22 @@ _REMEMBERED = 256
 
 class Subagents:
     def __init__(self) -> None:
-        # Both by the end of a text: the text, and its conversation.
+        # Both by the end user and the end of a text: the text, and its conversation.
         self._openings: LRUCache[str, tuple[str, str]] = LRUCache(_REMEMBERED)
         self._tasks: LRUCache[str, tuple[str, str]] = LRUCache(_REMEMBERED)
 
     def links(self, conversation: str, history: History, shared: int) -> list[tuple[str, str]]:
         """Each parent and subagent that this call reveals."""
-        found = []
+        found, user = [], history.user
         if history.anchor < 0:
             opening = history.messages[-1].text.strip()[-_LONGEST:]
-            self._openings[opening[-_SHORTEST:]] = opening, conversation
-            task, parent = self._tasks.get(opening[-_SHORTEST:], ("", ""))
+            self._openings[user + opening[-_SHORTEST:]] = opening, conversation
+            task, parent = self._tasks.get(user + opening[-_SHORTEST:], ("", ""))
             if parent and opening.endswith(task):
                 found.append((parent, conversation))
         for task in _arguments(history, shared):
-            self._tasks[task[-_SHORTEST:]] = task, conversation
-            opening, child = self._openings.get(task[-_SHORTEST:], ("", ""))
+            self._tasks[user + task[-_SHORTEST:]] = task, conversation
+            opening, child = self._openings.get(user + task[-_SHORTEST:], ("", ""))
             if child and opening.endswith(task):
                 found.append((conversation, child))
         return found

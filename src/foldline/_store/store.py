@@ -30,6 +30,16 @@ class Stamp(NamedTuple):
     frame: str
     scale: float
     time: float
+    person: str
+    # The hash of the memory folder's path, or empty.
+    memory: str
+
+    def same_person(self, other: "Stamp") -> bool:
+        """The same setup means the same system prompt and memory folder."""
+        return self.setup == other.setup or (self.person, self.memory) == (
+            other.person,
+            other.memory,
+        )
 
 
 class Recorded(NamedTuple):
@@ -91,7 +101,8 @@ class Store:
         self.db.close()
 
     @_resumed
-    def last_plan(self, history: History, setup: str, reserve: int) -> Recorded | None:
+    def last_plan(self, history: History, now: Stamp | None = None) -> Recorded | None:
+        setup, reserve = (now.setup, now.reserve) if now else ("", 0)
         with self.db.reading() as db:
             found = _nearest_plans(db, history)
             if not found:
@@ -102,6 +113,7 @@ class Store:
                 found,
                 key=lambda each: (
                     each.seen > recent and each.stamp.setup == setup,
+                    each.seen > recent and now is not None and now.same_person(each.stamp),
                     each.seen,
                     each.exact,
                     each.seen == len(history) and each.stamp.reserve == reserve,
@@ -134,10 +146,13 @@ class Store:
             last_reply = history.anchor
             reusable = last_reply >= (fold.reach if fold else 0)
             db.execute(
-                "INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+                "INSERT INTO plans"
+                " (point, setup, reserve, frame, scale, time, person, memory, anchor, decisions)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
                 " ON CONFLICT (point, setup, reserve) DO UPDATE SET frame = excluded.frame,"
                 " scale = excluded.scale, time = excluded.time, anchor = excluded.anchor,"
-                " decisions = excluded.decisions",
+                " decisions = excluded.decisions, person = excluded.person,"
+                " memory = excluded.memory",
                 (
                     point,
                     *stamp,
@@ -169,6 +184,17 @@ class Store:
                 (point,),
             ).fetchall()
         return wire, [_json.loads(body) for body, _ in rows], [time for _, time in rows]
+
+    @_resumed
+    def end_user(self, name: str) -> str:
+        with self.db.reading() as db:
+            query = "SELECT end_user FROM conversations WHERE id = ?"
+            return str(db.execute(query, (tree.resolve(db, name)[0],)).fetchone()[0])
+
+    def conversations_of(self, user: str) -> list[str]:
+        with self.db.reading() as db:
+            query = "SELECT id FROM conversations WHERE end_user = ? ORDER BY started DESC"
+            return [id for (id,) in db.execute(query, (user,))]
 
     @_resumed
     def save_hidden(self, point: str, reply: str, conversation: str, hidden: Hidden) -> None:
@@ -288,8 +314,8 @@ def _nearest_plans(db: Connection, history: History) -> list[_Found]:
 def _plans_in(db: Connection, history: History, span: range) -> list[_Found]:
     lengths = {history.points[i]: i + 1 for i in span}
     rows = db.execute(
-        "SELECT point, anchor, decisions, setup, reserve, frame, scale, time FROM plans"
-        " WHERE point = ANY(?1) OR anchor = ANY(?1)",
+        "SELECT point, anchor, decisions, setup, reserve, frame, scale, time, person, memory"
+        " FROM plans WHERE point = ANY(?1) OR anchor = ANY(?1)",
         (list(lengths),),
     )
     return [

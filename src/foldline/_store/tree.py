@@ -118,8 +118,8 @@ def _opened_with_more(db: Connection, history: History, known: int) -> str | Non
     rows = db.execute(
         "SELECT c.id, body FROM points p JOIN conversations c ON c.id = p.conversation"
         f" JOIN messages ON key = message WHERE p.parent {is_child} AND c.head = p.id"
-        " AND c.tip_length <= ? ORDER BY updated DESC LIMIT ?",
-        (*parent, known, _RECENT_OPENINGS),
+        " AND c.tip_length <= ? AND end_user = ? ORDER BY updated DESC LIMIT ?",
+        (*parent, known, history.user, _RECENT_OPENINGS),
     )
     for id, body in rows:
         if any(s.startswith(text) or s.endswith(text) for s in _json.strings(_json.loads(body))):
@@ -136,8 +136,8 @@ def _begin(
         id = _json.content_hash(id)[:_ID_LENGTH]
     asks = (i for i, message in enumerate(history.messages) if message.role == "user")
     db.execute(
-        "INSERT INTO conversations VALUES (?, ?, ?, '', NULL, 0, '', 0, ?, 0, ?, ?)",
-        (id, parent, wire, history.keys[next(asks, 0)], now, now),
+        "INSERT INTO conversations VALUES (?, ?, ?, '', NULL, 0, '', 0, ?, 0, ?, ?, ?)",
+        (id, parent, wire, history.keys[next(asks, 0)], now, now, history.user),
     )
     # A fork's first request looked like its parent's, until the parent went another way.
     for point in reversed(history.points[:known]):

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
@@ -10,10 +10,11 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from foldline import _fork, _json, _tokens
+from foldline import _fork, _json, _person, _tokens
 from foldline._errors import FoldlineError, TooLarge
 from foldline._history import FRAMING_TOKENS, History, Message, Size, measure, total
 from foldline._json import Json
+from foldline._person import Caller
 from foldline._wire import known, recall_tool
 from foldline._wire.base import Tool, Wire
 
@@ -25,6 +26,9 @@ _lock = _fork.lock()
 # Hashes and sizes. As tuples, so many of them would take twice the memory.
 _measured: LRUCache[bytes, bytes] = LRUCache(MAX_MESSAGES + 10_000)
 _MEASURE = struct.Struct("16s4q")
+# The person that a system prompt stands for, by the hash of the prompt and tools.
+_prompt_people: LRUCache[str, str] = LRUCache(1024)
+_UNKNOWN = Caller()
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +47,7 @@ class Request:
     recall: str | None
     # The names of all the tools that Foldline declared, `recall` among them.
     ours: tuple[str, ...] = ()
+    person: str = _person.OWNER
     # Its items, if Foldline parsed them itself, so that no caller can change them later.
     parsed: "ReadItems | None" = field(default=None, repr=False)
 
@@ -63,7 +68,11 @@ class ReadItems(list[Any]):
 
 
 def read_request(
-    wire: Wire, body: Any, offer_recall: bool | None, beside: Sequence[Tool] = ()
+    wire: Wire,
+    body: Any,
+    offer_recall: bool | None,
+    beside: Sequence[Tool] = (),
+    caller: Caller = _UNKNOWN,
 ) -> Request:
     """With `offer_recall` None, `recall` is offered to a client that has tools of its own.
 
@@ -89,7 +98,36 @@ def read_request(
     frame, fixed = _measure_fixed(wire, body, raw_system)
     model = _json.as_text(body.get("model"))
     parsed = items if isinstance(items, ReadItems) else None
-    return Request(wire, body, model, raw_system, history, fixed, frame, recall, ours, parsed)
+    if (person := _person.identify(body, caller)) is None:
+        person = _prompt_person(wire, body, raw_system, frame)
+    elif person.startswith(_person.USER):
+        history = history.of_user(person)
+    return Request(
+        wire, body, model, raw_system, history, fixed, frame, recall, ours, person, parsed
+    )
+
+
+def system_prompt(wire: Wire, body: Json, system: Sequence[Any]) -> str:
+    return "\n".join(_texts(wire.frame(body | {"tools": []}, system)))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [each for key, each in value.items() if key not in ("role", "type")]
+    if isinstance(value, list):
+        yield from (text for each in value for text in _texts(each))
+    elif isinstance(value, str):
+        yield value
+
+
+def _prompt_person(wire: Wire, body: Json, system: Sequence[Any], frame: str) -> str:
+    with _lock:
+        person = _prompt_people.get(frame)
+    if person is None:
+        person = _person.of_prompt(system_prompt(wire, body, system))
+        with _lock:
+            _prompt_people[frame] = person
+    return person
 
 
 def read_items(wire: Wire, items: Sequence[Any]) -> History:

@@ -51,7 +51,9 @@ class Responses(Wire):
         return fields | {"arguments": content.normal_arguments(raw.get("arguments"))}
 
     def frame(self, body: Json, system: Sequence[Any]) -> Any:
-        return [body.get("instructions"), super().frame(body, system)]
+        # `prompt` names a template that the server keeps, and fills in its variables.
+        template = [body["prompt"]] if body.get("prompt") else []
+        return [body.get("instructions"), super().frame(body, system), *template]
 
     def prompt(self, body: Json) -> Json:
         prompt, tools = super().prompt(body), as_dicts(body.get("tools"))

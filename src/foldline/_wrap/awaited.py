@@ -69,8 +69,7 @@ class _Call:
                 self._first = await anext(self._chunks)
             status = self._exchange.status
             response = self._shared.response(self._request, status, self._answer, stream=self)
-            if self._exchange.content_type:
-                response.headers["content-type"] = self._exchange.content_type
+            response.headers.update(self._exchange.headers)
             if not stream:
                 await response.aread()
         except BaseException:

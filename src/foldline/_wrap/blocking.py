@@ -65,8 +65,7 @@ class _Call:
                 self._first = next(self._chunks)
             status = self._exchange.status
             response = self._shared.response(self._request, status, self._answer, stream=self)
-            if self._exchange.content_type:
-                response.headers["content-type"] = self._exchange.content_type
+            response.headers.update(self._exchange.headers)
             if not stream:
                 response.read()
         except BaseException:

@@ -12,6 +12,7 @@ from foldline._exchange import Exchange, is_relayed, route
 from foldline._finder import TIMEOUT_SECONDS, Finder, Question, headers_for
 from foldline._json import as_text
 from foldline._library import Engine
+from foldline._person import USER_HEADER, Caller
 
 log = logging.getLogger("foldline")
 
@@ -51,7 +52,8 @@ class Shared:
         if isinstance(body, dict) and is_relayed(self._core, wire, body):
             return None, iter(())
         headers = {name.decode(): value.decode("latin-1") for name, value in _passed_on(request)}
-        exchange = Exchange(self._core, wire, body, counting, Origin(str(request.url), headers))
+        origin = Origin(str(request.url), headers, Caller.of(request.headers))
+        exchange = Exchange(self._core, wire, body, counting, origin)
         # `with_options` can give a copy another host, whose key must not go to the first.
         if urlsplit(str(request.url))[:2] != self._origin:
             return exchange, iter(())
@@ -88,5 +90,5 @@ class Shared:
 
 
 def _passed_on(message: Any) -> list[tuple[bytes, bytes]]:
-    pairs = message.headers.raw
-    return [(k, v) for k, v in pairs if k.decode("latin-1").lower() not in _BODY_HEADERS]
+    pairs, dropped = message.headers.raw, (*_BODY_HEADERS, USER_HEADER.lower())
+    return [(k, v) for k, v in pairs if k.decode("latin-1").lower() not in dropped]

@@ -13,9 +13,9 @@ from foldline._exchange.views import Views
 from foldline._json import Json
 from foldline._library import Engine
 from foldline._models import Window
+from foldline._person import Caller
 from foldline._wire import WIRES, recall_tool
 from foldline._wire.base import Usage
-from foldline._wire.request import read_request
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -134,7 +134,7 @@ class _Call:
         limit = request.model_settings.get("max_tokens") or getattr(model, "max_tokens", None)
         body |= {"max_tokens": limit} if limit else {}
 
-        self._request = read_request(WIRES["chat"], body, False)
+        self._request = core.read(WIRES["chat"], body, False, Caller(_user(request)))
         self._views = Views(core, self._request, Recalls(core, self._request), None)
         self._sent = self._views.build()
 
@@ -183,6 +183,13 @@ class _Call:
             if own := next((m for m in results if m.tool_call_id == item["tool_call_id"]), None):
                 return own.model_copy(update={"content": item["content"]})
         return convert_to_messages([item])[0]
+
+
+def _user(request: ModelRequest) -> Any:
+    """LangChain's convention is a `user_id` in the run's context."""
+    context: Any = request.runtime.context if request.runtime else None
+    id = context.get("user_id") if isinstance(context, dict) else getattr(context, "user_id", None)
+    return None if id in (None, "") else str(id)
 
 
 def _as_chat(message: BaseMessage) -> list[Json]:

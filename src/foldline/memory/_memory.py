@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from foldline import _fork, _tokens
+from foldline import _fork, _person, _tokens
 from foldline._errors import FoldlineError, NotFound, TooLarge, Unavailable
 from foldline._fold.recall import page
 from foldline.memory import _folder, _pinned, _search, _text, _tools
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("foldline")
 
+# Each end user's memory is a folder in this one. A memory never looks into a dot folder.
+USERS = ".users"
 _LONGEST_WRITE = 20_000
 _MOST_WAITING = 100
 _MODEL = Source()
@@ -60,6 +62,18 @@ class Memory:
         self._read: dict[str, _Read] = {}
         self._pinned: tuple[object, Pinned] = None, Pinned("")
         self._reported: set[str] = set()
+        # For an end user's memory: the operator's, whose pinned files it shows too.
+        self._operator: Memory | None = None
+
+    def for_user(self, user: str | int) -> "Memory":
+        """An end user's own memory. Of this one, it shows only the files under `system/`."""
+        return (self._operator or self)._of_person(_person.named(user))
+
+    def _of_person(self, person: str) -> "Memory":
+        each, total = self.file_tokens, self.total_tokens
+        own = Memory(self.folder / USERS / person, file_tokens=each, total_tokens=total)
+        own._operator = self
+        return own
 
     @classmethod
     def _configured(cls, folder: str, settings: "Settings") -> "Memory":
@@ -72,6 +86,8 @@ class Memory:
     def read(self, name: str) -> str:
         name = self._folder.name(name)
         if (text := self._folder.text(name)) is None:
+            if shared := self._shared().get(name):
+                return shared.text
             near = difflib.get_close_matches(name, self._current(), n=1)
             hint = f" The nearest is {near[0]}." if near else ""
             raise NotFound(f"The memory has no file {name}.{hint}")
@@ -85,14 +101,16 @@ class Memory:
 
     def pinned(self, tools: bool = True, max_tokens: int | None = None) -> Pinned:
         """The text for the prompt, and what was cut from it. `max_tokens` lowers the total."""
-        read = self._current()
+        read = self._shared()
+        for name, each in self._current().items():
+            read[f"{name} (this user's)" if name in read else name] = each
         total = _pinned.Limit(self.total_tokens, "memory_total_tokens")
         if max_tokens is not None and max_tokens < self.total_tokens:
             total = _pinned.Limit(max_tokens, "the window is small")
         key = list(read.values()), self.file_tokens, total, tools
         made_for, pinned = self._pinned
         if made_for != key:
-            files = [each.file for each in read.values()]
+            files = [each.file._replace(name=name) for name, each in read.items()]
             bodies = {name: _text.body(each.text) for name, each in read.items()}
             pinned = _pinned.pinned(files, bodies, self.file_tokens, total, tools)
             self._pinned = key, pinned
@@ -229,9 +247,10 @@ class Memory:
         commit = git.describe(git.commit(before, after, subject, source, wait=wait, job=job), wait)
         if wait:
             log.info(
-                "memory: a change to %s waits for you; see `foldline memory show %s`",
+                "memory: a change to %s waits for you; see `foldline memory show %s%s`",
                 ", ".join(after),
                 commit.id,
+                f" --memory {self.folder}" if self._operator else "",
             )
         return commit
 
@@ -258,6 +277,10 @@ class Memory:
 
     def _passages(self) -> dict[str, list[_search.Passage]]:
         return {name: each.passages for name, each in self._current().items()}
+
+    def _shared(self) -> dict[str, _Read]:
+        files = self._operator._current() if self._operator else {}
+        return {name: each for name, each in files.items() if each.file.pinned}
 
     def _current(self) -> dict[str, _Read]:
         try:
