@@ -8,7 +8,7 @@ from foldline._budget import Budget
 from foldline._decisions import Plan
 from foldline._history import Size
 from foldline._json import Json
-from foldline._person import Caller
+from foldline._person import Sender
 from foldline._wire.base import Usage
 from foldline._wire.request import Request
 
@@ -19,7 +19,7 @@ class Origin:
 
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
-    caller: Caller = field(default_factory=Caller, repr=False)
+    sender: Sender = field(default_factory=Sender, repr=False)
 
     @property
     def agent(self) -> str:

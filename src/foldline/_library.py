@@ -157,7 +157,7 @@ class Engine:
 
     def _read(self, wire: Wire, request: Json, user: str | int | None) -> Request:
         offer = bool(self._core.settings.recall_tool)
-        return self._core.read(wire, request, offer, _person.Caller(user), memory_tools=False)
+        return self._core.read(wire, request, offer, _person.Sender(user), memory_tools=False)
 
     def _check_open(self) -> None:
         if self._closed:

@@ -29,11 +29,14 @@ _CLAUDE_CODE = re.compile(
     r'user_\w*_account_[\w-]*_session_([\w-]+)$|\{(?=.*"device_id").*"session_id": ?"([^"]+)"'
 )
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,7}\b\.?"
+_MONTH = (
+    r"(?:january|february|march|april|june|july|august|september|october|november|december"
+    r"|jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)\b\.?"
+)
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _CLOCK = (
     r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:\s?[ap]\.?m\b\.?)?"
-    r"(?:\s?(?:z\b|[+-]\d\d:?\d\d|(?-i:[A-Z]{1,3}T)\b))?"
+    r"(?:\s?(?:z\b|[+-]\d\d:?\d\d|utc\b|(?-i:[A-Z]{1,3}T)\b))?"
 )
 _DATE_OR_TIME = re.compile(
     rf"""(?<![\da-z])(?:
@@ -42,7 +45,8 @@ _DATE_OR_TIME = re.compile(
         | {_DAY}\ (?:of\ )?{_MONTH}(?:,?\ \d{{4}})?
         | {_MONTH}\ {{1,2}}(?:\d{{4}}|{_DAY}(?:,?\ \d{{4}})?)
         | {_CLOCK}
-        | (?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day\b|\b(?=[,.)]|\ \d|\ {_MONTH}))
+        | (?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)
+          (?:day\b|\b(?=[,)]|\ \d|\ {_MONTH}))
     )(?!\d)
     | (?:\d{{4}}\s?[年년]\s?)?\d\d?\s?[月월]\s?\d\d?\s?[日号일] | \d\d?[点时時]\d\d?分(?:\d\d?秒)?
     | (?:星期|周|週)[一二三四五六日天] | [月火水木金土日]曜日""",
@@ -50,7 +54,7 @@ _DATE_OR_TIME = re.compile(
 )
 
 
-class Caller(NamedTuple):
+class Sender(NamedTuple):
     """What is known of a request's sender, apart from its body."""
 
     user: str | int | None = None
@@ -58,7 +62,7 @@ class Caller(NamedTuple):
     single_user: bool = False
 
     @classmethod
-    def of(cls, headers: Mapping[str, str]) -> "Caller":
+    def of(cls, headers: Mapping[str, str]) -> "Sender":
         found = {name.lower(): value for name, value in headers.items()}
         is_agent = bool(_CODING_AGENT.match(found.get("user-agent", "")))
         return cls(found.get(USER_HEADER.lower(), "").strip() or None, is_agent)
@@ -71,16 +75,16 @@ def named(user: object) -> str:
     return USER + _json.content_hash(str(user).strip())
 
 
-def identify(body: Json, caller: Caller) -> str | None:
+def identify(body: Json, sender: Sender) -> str | None:
     """None if only the system prompt can tell."""
-    if caller.user is not None:
-        return named(caller.user)
+    if sender.user is not None:
+        return named(sender.user)
     in_metadata = as_dict(body.get("metadata")).get("user_id")
     session = _CLAUDE_CODE.match(as_text(in_metadata)[:1000])
     for id in (body.get("safety_identifier"), body.get("user"), None if session else in_metadata):
         if id is not None and str(id).strip():
             return named(str(id))
-    if caller.single_user:
+    if sender.single_user:
         return OWNER
     return SESSION + _json.content_hash(session[1] or session[2]) if session else None
 

@@ -24,7 +24,7 @@ from foldline._idle.idle import Idle
 from foldline._idle.schedule import Seen
 from foldline._json import Json
 from foldline._models import Models
-from foldline._person import Caller
+from foldline._person import Sender
 from foldline._pictures import Pictures
 from foldline._recorder import Recorder
 from foldline._settings import Settings
@@ -35,7 +35,7 @@ from foldline._wire.request import Request, read_items, read_request
 
 # For a stored history whose model's window is unknown: the least that is taken for one.
 _SMALL_WINDOW = 4096
-_UNKNOWN = Caller()
+_UNKNOWN = Sender()
 
 
 class Core:
@@ -89,15 +89,15 @@ class Core:
         wire: Wire,
         body: Any,
         offer_recall: bool | None,
-        caller: Caller = _UNKNOWN,
+        sender: Sender = _UNKNOWN,
         *,
         memory_tools: bool = True,
     ) -> Request:
         """`memory_tools` says that whoever answers `recall` answers the memory's tools too."""
         tools = self._remembrance.tools if self._remembrance and memory_tools else ()
         if self.settings.single_user:
-            caller = caller._replace(single_user=True)
-        return read_request(wire, body, offer_recall, tools, caller)
+            sender = sender._replace(single_user=True)
+        return read_request(wire, body, offer_recall, tools, sender)
 
     def forget(self, name: str) -> None:
         erase.forget(self.store, name)

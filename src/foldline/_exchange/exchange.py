@@ -9,7 +9,7 @@ from foldline._exchange.recalls import Recalls
 from foldline._exchange.views import Views
 from foldline._idle.jobs import Live
 from foldline._json import Json, as_dict
-from foldline._person import CONVERSATION_HEADER, Caller
+from foldline._person import CONVERSATION_HEADER, Sender
 from foldline._wire import sse
 from foldline._wire.base import Round, Wire
 
@@ -33,7 +33,7 @@ class Exchange:
         # The server holds the history of a redirected request, so it has no view.
         redirected = routing.redirected(core, wire, body) if isinstance(body, dict) else None
         offer = False if redirected else core.settings.recall_tool
-        request = core.read(wire, body, offer, origin.caller if origin else Caller())
+        request = core.read(wire, body, offer, origin.sender if origin else Sender())
         self._request, self._rounds = request, 0
         self._sent = _json.dumps(redirected) if redirected else b""
         self._reply = wire.reply(request.ours)

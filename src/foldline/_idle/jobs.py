@@ -88,7 +88,7 @@ class Jobs:
     def resume(self, live: Live) -> None:
         with self._lock:
             self._live.discard(live)
-            self._quiet_at = time.monotonic() + _QUIET_SECONDS
+            self._quiet_at = self._clock() + _QUIET_SECONDS
 
     def run_one(self) -> bool:
         """Claim a job and work on it. False if there is none to do now."""
@@ -118,7 +118,7 @@ class Jobs:
     def _in_the_way(self) -> bool:
         now = time.monotonic()
         with self._lock:
-            return now < self._quiet_at or any(now < live.until for live in self._live)
+            return self._clock() < self._quiet_at or any(now < live.until for live in self._live)
 
     def _attempt(self, job: Job) -> tuple[Job, float]:
         """The job as it is afterwards, and the seconds until it is due again."""

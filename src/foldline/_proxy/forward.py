@@ -13,7 +13,7 @@ from foldline._engine import Core
 from foldline._exchange import Exchange, is_relayed, route
 from foldline._finder import Finder, Question
 from foldline._json import as_text
-from foldline._person import Caller
+from foldline._person import Sender
 from foldline._proxy import body as bodies
 from foldline._proxy.call import Call
 from foldline._proxy.upstream import BODY_HEADERS, Upstream, passed_on
@@ -42,7 +42,7 @@ class Forwarder:
     ) -> web.StreamResponse:
         raw, encoding = await bodies.read(request), request.headers.get("Content-Encoding", "")
         headers = passed_on(request.headers, BODY_HEADERS)
-        origin = Origin(str(url), headers, Caller.of(request.headers))
+        origin = Origin(str(url), headers, Sender.of(request.headers))
         if core not in self._finders:
             self._finders[core] = Finder(core.models, str(self._upstream.base))
 

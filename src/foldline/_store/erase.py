@@ -107,6 +107,13 @@ def _remove(db: Connection, conversation: str) -> int:
             " WHERE id IN (SELECT id FROM chain WHERE conversation = ?)",
             (point, heir, conversation),
         )
+    # Its first calls were recorded as its ancestors', and may quote its system prompt.
+    db.execute(
+        "WITH RECURSIVE up (id) AS (SELECT parent FROM conversations WHERE id = ?"
+        " UNION SELECT c.parent FROM conversations c JOIN up ON c.id = up.id)"
+        " UPDATE calls SET broke = ? WHERE conversation IN (SELECT id FROM up) AND broke LIKE ?",
+        (conversation, '{"cause":"system"}', '{"cause":"system",%'),
+    )
     db.execute("DELETE FROM hidden WHERE conversation = ?", (conversation,))
     query = "DELETE FROM points WHERE conversation = ? RETURNING message"
     keys = [key for (key,) in db.execute(query, (conversation,)).fetchall()]

@@ -25,9 +25,12 @@ def model_of(store: Store, name: str) -> str:
         return str(db.execute(query, (tree.resolve(db, name)[0],)).fetchone()[0])
 
 
-def had_memory(store: Store, name: str) -> bool:
-    """Whether a memory folder was set while it ran. The store does not know which."""
+def remembered_by(store: Store, name: str) -> list[str]:
+    """The people whose memory it wrote to in idle time. The store does not know the folder."""
     with store.db.reading() as db:
-        query = "SELECT 1 FROM jobs WHERE conversation = ? AND kind = ANY(?)"
-        values = tree.resolve(db, name)[0], ["flush", "reflection", "thread"]
-        return db.execute(query, values).fetchone() is not None
+        rows = db.execute(
+            "SELECT DISTINCT person FROM points p JOIN jobs ON point = p.id"
+            " WHERE p.conversation = ? AND kind = ANY(?)",
+            (tree.resolve(db, name)[0], ["flush", "reflection", "thread"]),
+        )
+        return [person for (person,) in rows]

@@ -14,7 +14,7 @@ from foldline import _fork, _json, _person, _tokens
 from foldline._errors import FoldlineError, TooLarge
 from foldline._history import FRAMING_TOKENS, History, Message, Size, measure, total
 from foldline._json import Json
-from foldline._person import Caller
+from foldline._person import Sender
 from foldline._wire import known, recall_tool
 from foldline._wire.base import Tool, Wire
 
@@ -28,7 +28,7 @@ _measured: LRUCache[bytes, bytes] = LRUCache(MAX_MESSAGES + 10_000)
 _MEASURE = struct.Struct("16s4q")
 # The person that a system prompt stands for, by the hash of the prompt and tools.
 _prompt_people: LRUCache[str, str] = LRUCache(1024)
-_UNKNOWN = Caller()
+_UNKNOWN = Sender()
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ def read_request(
     body: Any,
     offer_recall: bool | None,
     beside: Sequence[Tool] = (),
-    caller: Caller = _UNKNOWN,
+    sender: Sender = _UNKNOWN,
 ) -> Request:
     """With `offer_recall` None, `recall` is offered to a client that has tools of its own.
 
@@ -98,7 +98,7 @@ def read_request(
     frame, fixed = _measure_fixed(wire, body, raw_system)
     model = _json.as_text(body.get("model"))
     parsed = items if isinstance(items, ReadItems) else None
-    if (person := _person.identify(body, caller)) is None:
+    if (person := _person.identify(body, sender)) is None:
         person = _prompt_person(wire, body, raw_system, frame)
     elif person.startswith(_person.USER):
         history = history.of_user(person)

@@ -12,7 +12,7 @@ from foldline._exchange import Exchange, is_relayed, route
 from foldline._finder import TIMEOUT_SECONDS, Finder, Question, headers_for
 from foldline._json import as_text
 from foldline._library import Engine
-from foldline._person import USER_HEADER, Caller
+from foldline._person import USER_HEADER, Sender
 
 log = logging.getLogger("foldline")
 
@@ -52,7 +52,7 @@ class Shared:
         if isinstance(body, dict) and is_relayed(self._core, wire, body):
             return None, iter(())
         headers = {name.decode(): value.decode("latin-1") for name, value in _passed_on(request)}
-        origin = Origin(str(request.url), headers, Caller.of(request.headers))
+        origin = Origin(str(request.url), headers, Sender.of(request.headers))
         exchange = Exchange(self._core, wire, body, counting, origin)
         # `with_options` can give a copy another host, whose key must not go to the first.
         if urlsplit(str(request.url))[:2] != self._origin:

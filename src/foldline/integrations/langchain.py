@@ -13,7 +13,7 @@ from foldline._exchange.views import Views
 from foldline._json import Json
 from foldline._library import Engine
 from foldline._models import Window
-from foldline._person import Caller
+from foldline._person import Sender
 from foldline._wire import WIRES, recall_tool
 from foldline._wire.base import Usage
 
@@ -134,7 +134,7 @@ class _Call:
         limit = request.model_settings.get("max_tokens") or getattr(model, "max_tokens", None)
         body |= {"max_tokens": limit} if limit else {}
 
-        self._request = core.read(WIRES["chat"], body, False, Caller(_user(request)))
+        self._request = core.read(WIRES["chat"], body, False, Sender(_user(request)))
         self._views = Views(core, self._request, Recalls(core, self._request), None)
         self._sent = self._views.build()
 

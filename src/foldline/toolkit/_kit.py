@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel
 
+from foldline import _person
 from foldline._engine.recall import recall_from
 from foldline._errors import FoldlineError
 from foldline._fold.recall import page
@@ -17,7 +18,7 @@ from foldline._history import look_up
 from foldline._json import Json
 from foldline._library import Engine, _wire
 from foldline._store import outputs
-from foldline._wire.request import Request, read_request
+from foldline._wire.request import Request
 from foldline.toolkit import _data, _gauge, _reading, _repeats, _startup
 from foldline.toolkit._caller import Caller
 from foldline.toolkit._files import opened
@@ -91,23 +92,23 @@ class Toolkit:
         """The `tools` of a request."""
         return [self._wire.declaration(each.declared) for each in self._functions.values()]
 
-    def round(self, request: Json) -> Round:
+    def round(self, request: Json, *, user: str | int | None = None) -> Round:
         """The calls of the reply that ends this request's history, not yet run."""
-        return Round(self, self._request(request), Caller(self.root))
+        return Round(self, self._request(request, user), Caller(self.root))
 
-    def answer(self, request: Json) -> list[Json]:
+    def answer(self, request: Json, *, user: str | int | None = None) -> list[Json]:
         """Run those calls in order, and give the items to append. Empty if it made no calls."""
-        round = self.round(request)
+        round = self.round(request, user=user)
         for call in round.calls:
             round.run(call)
         return round.results()
 
-    def keep_newest(self, request: Json) -> list[Json]:
+    def keep_newest(self, request: Json, *, user: str | int | None = None) -> list[Json]:
         """The request's messages, with a handle in place of each outdated idempotent result.
 
         This edits the history, so the cache is lost from the first message that changes.
         """
-        read = self._request(request)
+        read = self._request(request, user)
         # What a file held before an edit is part of the story, and the brief is made from it.
         names = {name for name, each in self._functions.items() if each.idempotent} - {"read_file"}
         return [*read.system, *_repeats.newest_only(read, names, self._store)]
@@ -148,14 +149,15 @@ class Toolkit:
             log.info("%s", cut)
         return found
 
-    def gauge(self, request: Json) -> _gauge.Gauge:
+    def gauge(self, request: Json, *, user: str | int | None = None) -> _gauge.Gauge:
         """The last view of this history and all that came after it. Nothing is recorded."""
         format = self._wire
         if isinstance(request, dict) and not request.get(format.history_field):
             # A wire refuses a request without messages, as before the user's first words.
             opening = [{"role": "user", "content": ""}]
-            return replace(self.gauge(request | {format.history_field: opening}), tail=0)
-        read = self._core.read(format, self._plain(request), self._core.settings.recall_tool)
+            return replace(self.gauge(request | {format.history_field: opening}, user=user), tail=0)
+        offer = self._core.settings.recall_tool
+        read = self._core.read(format, self._plain(request), offer, _person.Sender(user))
         shown = self._sight.last_call(read.history)
         if not shown or shown.frame != frame_of(read):
             shown = Shown.of(read, self._core.prepare(read, record=False))
@@ -192,8 +194,8 @@ class Toolkit:
         whole = outputs.named_in(self._core.store, messages, handle)
         return look_up(messages, handle) if whole is None else whole
 
-    def _request(self, request: Json) -> Request:
-        return read_request(self._wire, self._plain(request), False)
+    def _request(self, request: Json, user: str | int | None = None) -> Request:
+        return self._core.read(self._wire, self._plain(request), False, _person.Sender(user))
 
     def _plain(self, request: Json) -> Json:
         """An SDK's examples append its own objects to the history, and `wrap` takes those."""
