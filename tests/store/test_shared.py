@@ -10,6 +10,7 @@ from foldline import Engine, FoldlineError
 from foldline._idle.queue import Queue
 from foldline._settings import validate
 from foldline._store import Store
+from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, user
 from tests.store.conftest import rows
 
@@ -81,10 +82,11 @@ def test_no_write_is_lost_between_a_read_and_an_update(address, store):
 
 
 def test_each_job_is_claimed_once(replicas):
-    points = [view.point for view in drive(replicas[0], HISTORY)]
+    drive(replicas[0], HISTORY)
+    request = replicas[0]._core.read(WIRES["chat"], body(HISTORY), False)
     settings = validate({"summarizer": "ollama"})
     queues = [Queue(each._core.store, settings) for each in replicas]
-    jobs = [queues[0].job("summary", range(n + 1), points, "c") for n in range(len(points))]
+    jobs = [queues[0].job("summary", range(n + 1), request, "c") for n in range(len(HISTORY) - 1)]
     at_once(lambda queue: queue.add(jobs, 0), queues)
     claimed = at_once(lambda queue: list(iter(lambda: queue.claim(1, None), None)), queues)
     assert sorted(job.name for own in claimed for job in own) == sorted(job.name for job in jobs)

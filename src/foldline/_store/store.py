@@ -34,12 +34,10 @@ class Stamp(NamedTuple):
     # The hash of the memory folder's path, or empty.
     memory: str
 
-    def same_person(self, other: "Stamp") -> bool:
-        """The same setup means the same system prompt and memory folder."""
-        return self.setup == other.setup or (self.person, self.memory) == (
-            other.person,
-            other.memory,
-        )
+    def same_person(self, stored: "Stamp") -> bool:
+        """An equal setup has the same prompt and memory. A migrated plan's person is its frame."""
+        same = (self.person, self.memory) == (stored.person, stored.memory)
+        return same or self.setup == stored.setup or self.frame == stored.person
 
 
 class Recorded(NamedTuple):

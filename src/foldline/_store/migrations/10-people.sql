@@ -5,6 +5,7 @@ CREATE INDEX conversations_by_end_user ON conversations (end_user);
 -- Whose request a plan was made for, and the hash of the path of the memory folder in use.
 ALTER TABLE plans ADD COLUMN person TEXT NOT NULL DEFAULT '';
 ALTER TABLE plans ADD COLUMN memory TEXT NOT NULL DEFAULT '';
+UPDATE plans SET person = frame;
 
 -- Whose request queued a job. An earlier summary suits anyone ('*'), unless it came from
 -- `summarizer = "upstream"`, which reads the system prompt.
