@@ -144,7 +144,7 @@ def test_command_lines_name_real_commands_flags_and_variables(page):
         "foldline replay FILE [--shwo N]",
         "foldline serve --mode fast",
         "foldline list \\\n  extra",
-        "cd here && foldline forget",
+        "cd here && foldline compact",
     ],
 )
 def test_a_wrong_command_line_is_noticed(line):

@@ -51,9 +51,12 @@ class Task:
     def last_plan(self, store: Store, stamp: Stamp) -> Recorded | None:
         """The plan to start from. One that holds another person's text is given up."""
         last = store.last_plan(self.request.history, stamp)
-        if last and not stamp.same_person(last.stamp) and is_personal(last.plan):
-            return last._replace(plan=Plan(), seen=0)
-        return last
+        if not last or stamp.same_person(last.stamp) or not is_personal(last.plan):
+            return last
+        # A migrated plan names no person. Only a short history is likely to be a stranger's too.
+        if last.plan.fold and last.stamp.person == last.stamp.frame:
+            return last
+        return last._replace(plan=Plan(), seen=0)
 
     def write(self, plan: Plan, conversation: str = "", folded: bool = False) -> Prepared:
         size = total([self.budget.fixed, plan.size(self.request.history)])
