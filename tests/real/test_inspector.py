@@ -193,6 +193,8 @@ def test_it_follows_a_running_proxy(page, sandbox):
 
         proxy.restart(crash=True)
         client.post(request(25))
+        enter(page, proxy.inspector)  # The new process has its own token.
+        page.locator("tbody a").click()
         expect(page.get_by_role("slider")).to_have_attribute("aria-valuemax", "26")
 
         page.keyboard.type("j\n")
