@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
 
 from foldline import Engine, FoldlineError
-from foldline._store import schema
+from foldline._store import Store, erase, schema, sqlite
 from tests.chats import body, drive, loop, user
 
 
@@ -52,3 +53,59 @@ def test_a_message_is_stored_once_however_often_it_is_sent(tmp_path):
         for opening in ("One.", "One.", "Two."):
             drive(engine, [user(opening), *rounds])
     assert query(tmp_path / "store.db", "SELECT count(*) FROM messages") == [(len(rounds) + 2,)]
+
+
+def test_erasing_reads_no_whole_table_even_by_a_cascade(tmp_path):
+    def steps_to_erase(others):
+        with Engine(4000, tmp_path / f"{others}.db") as engine:
+            for n in range(others):
+                engine.prepare(body([user(f"Task {n}.")]))
+            point = drive(engine, [user("Forget me."), *loop(20)])[-1].point
+            store, steps = engine._core.store, []
+            store.db._writer.set_progress_handler(lambda: steps.append(1), 1)
+            erase.forget(store, point)
+            erase.expire(store, 0)
+        return len(steps)
+
+    assert steps_to_erase(200) < steps_to_erase(1) + 100
+    path = tmp_path / "1.db"
+    for table in schema.tables():
+        for (column,) in query(path, f"SELECT \"from\" FROM pragma_foreign_key_list('{table}')"):
+            [step] = query(path, f"EXPLAIN QUERY PLAN SELECT * FROM {table} WHERE {column} = ''")
+            assert step[-1].startswith("SEARCH"), (table, column)
+
+
+def test_a_long_read_holds_up_no_call_and_a_purge_outwaits_it(tmp_path):
+    with Engine(4000, tmp_path / "store.db") as engine:
+        store = engine._core.store
+        point = engine.prepare(body([user("swordfish")])).point
+        forgetting = threading.Thread(target=erase.forget, args=(store, point))
+        with store.db.reading() as db:
+            db.execute("SELECT count(*) FROM messages").fetchone()
+            forgetting.start()
+            for n in range(5):
+                kept = engine.prepare(body([user(f"Call {n}.")])).point
+                assert engine.recall(kept, handle="m1") == f"Call {n}."
+            assert forgetting.is_alive()
+        forgetting.join()
+        assert not any(b"swordfish" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_purge_that_a_reader_outlasts_says_so_and_the_next_completes_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_PURGE_SECONDS", 0)
+    with Engine(4000, tmp_path / "store.db") as engine:
+        store = engine._core.store
+        point = engine.prepare(body([user("swordfish")])).point
+        with store.db.reading() as db, pytest.raises(FoldlineError, match="write-ahead log"):
+            db.execute("SELECT count(*) FROM messages").fetchone()
+            erase.forget(store, point)
+        assert erase.expire(store, 0) == (0, 0)
+        assert not any(b"swordfish" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a b?mode=ro#%41.db", "记录.db"])
+def test_a_path_is_not_read_as_a_uri(tmp_path, name):
+    with closing(Store(str(tmp_path / name))) as store:
+        store.save_scale("m", 2)
+        assert store.scale("m") == 2
+    assert [file.name for file in tmp_path.iterdir()] == [name]

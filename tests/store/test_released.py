@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -67,3 +68,16 @@ def test_its_requests_get_the_same_views_and_originals(dump, released, address):
             )
             assert engine.recall(view.point, handle="m3") == "line 0 of the notes\n" * 150
             assert len(engine.recall_images(view.point, "m1")) == 1
+
+
+def test_text_that_it_left_in_free_space_goes_at_the_upgrade(released):
+    with closing(sqlite3.connect(released, isolation_level=None)) as db:
+        db.execute("PRAGMA secure_delete = OFF")
+        db.execute("INSERT INTO outputs VALUES ('stale', NULL, 0, ?)", ("swordfish " * 50_000,))
+        db.execute("DELETE FROM outputs WHERE handle = 'stale'")
+    assert b"swordfish" in Path(released).read_bytes()
+    with ThreadPoolExecutor(3) as pool:
+        stores = list(pool.map(Store, [released] * 3))
+    for store in stores:
+        store.close()
+    assert b"swordfish" not in Path(released).read_bytes()
