@@ -5,10 +5,19 @@ that was made here: the child finds none held, and nothing that they guard half 
 A thread must not fork while it holds one.
 """
 
+# `logging` and thread pools take locks before a fork, which a thread that is waited for here may
+# need. The hook that was registered last runs first, so they are imported before ours is.
+import _imp
+import concurrent.futures.thread  # noqa: F401
 import functools
+import logging  # noqa: F401
 import os
+import sys
 import threading
+import time
+import traceback
 from collections.abc import Callable, Iterator
+from itertools import dropwhile
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -16,6 +25,7 @@ T = TypeVar("T")
 _Hooks = WeakKeyDictionary[Any, Callable[[Any], None]]
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.02, 2.0
+_IMPORT_SECONDS = 10
 
 # It guards the three collections, so no lock is made during a fork.
 _registry = threading.Lock()
@@ -26,10 +36,7 @@ _forking = threading.local()
 
 
 def lock() -> threading.Lock:
-    """A lock that a fork waits for. `with lock():` keeps a fork out of a block, and nothing else.
-
-    Lazy imports need that too: a child would wait for ever on a module that was half imported.
-    """
+    """A lock that a fork waits for. `with lock():` only keeps a fork out of a block."""
     made = threading.Lock()
     with _registry:
         _locks.add(made)
@@ -81,6 +88,17 @@ def _in_turn(first: list[threading.Lock]) -> Iterator[threading.Lock]:
     yield from set(_locks).difference(first)
 
 
+def _is_importing() -> bool:
+    """Whether a call into Foldline, on another thread, is in the middle of a lazy import."""
+    for thread, top in sys._current_frames().items():
+        if thread != threading.get_ident():
+            modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(top))
+            callers = dropwhile(lambda name: "importlib._bootstrap" not in name, modules)
+            if any(name.startswith("foldline.") for name in callers):
+                return True
+    return False
+
+
 def _release(held: list[threading.Lock]) -> None:
     while held:
         held.pop().release()
@@ -92,21 +110,29 @@ def _run(hooks: _Hooks) -> None:
 
 
 def _prepare() -> None:
-    _forking.held = []  # Python forks even if this function is interrupted.
-    _forking.held = _take_all()
+    deadline = time.monotonic() + _IMPORT_SECONDS
+    while True:
+        _forking.held = _take_all()
+        # A child would wait for ever on a half-imported module. This lock lets no import begin.
+        _imp.acquire_lock()
+        if not _is_importing() or time.monotonic() > deadline:
+            break
+        _resume()
+        time.sleep(_FIRST_WAIT)
     _run(_before)
 
 
-def _resume_parent() -> None:
-    _release(_forking.held)
+def _resume() -> None:
+    # Python forks even if `_prepare` is interrupted, and then nothing is held.
+    if held := getattr(_forking, "held", None):
+        _release(held)
+        _imp.release_lock()
 
 
 def _resume_child() -> None:
-    _release(_forking.held)
+    _resume()
     _run(_in_child)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_prepare, after_in_parent=_resume_parent, after_in_child=_resume_child
-    )
+    os.register_at_fork(before=_prepare, after_in_parent=_resume, after_in_child=_resume_child)

@@ -5,8 +5,6 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from foldline import _fork
-
 
 class Prices(NamedTuple):
     """The defaults are those of an unknown model."""
@@ -42,8 +40,7 @@ _DECORATION = re.compile(r"^.*/|\[.*\]$")
 @lru_cache(maxsize=256)
 def look_up(model: str) -> tuple[Prices, int | None]:
     """The prices and the window that the table holds for a model."""
-    with _fork.lock():
-        import genai_prices
+    import genai_prices
 
     try:
         found = genai_prices.calc_price(

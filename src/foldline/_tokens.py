@@ -8,8 +8,6 @@ from contextlib import suppress
 
 import toktok
 
-from foldline import _fork
-
 _ENCODING = "o200k_base"
 # No token is longer, so a text's first N tokens lie within N times this many characters.
 _LONGEST_TOKEN = 128
@@ -69,8 +67,7 @@ def count_image(data: str) -> int:
 
 def image_size(data: str) -> tuple[int, int] | None:
     """The width and height of a base64 image. Most files give them in their first bytes."""
-    with _fork.lock():
-        from PIL import Image
+    from PIL import Image
 
     for text in (data[:_HEADER], data[:_LONG_HEADER], data) if data else ():
         # Each of Pillow's readers has its own ways to fail on bad data.

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from foldline import Engine, _fork
+from foldline._fold import memo
 from tests.chats import body, loop, user
 from tests.fake import Provider, serving
 from tests.idle.rig import faithful, talk
@@ -191,3 +192,32 @@ def test_a_child_finds_nested_locks_free_and_their_data_whole():
         for _ in range(3):
             with child(work) as pipe:
                 assert heard(pipe) == (0, False)
+
+
+def test_a_thread_that_a_fork_waits_for_can_log_and_use_a_pool():
+    program = """if True:
+        from foldline import _fork
+        import logging, os, threading, time
+        from concurrent.futures import ThreadPoolExecutor
+        def work():
+            time.sleep(0.1)
+            logging.getLogger("new")
+            ThreadPoolExecutor(1).submit(held.release)
+        (held := _fork.lock()).acquire()
+        threading.Thread(target=work).start()
+        os._exit(os.fork() and os.wait()[1])
+    """
+    assert subprocess.run([sys.executable, "-c", program], timeout=PATIENCE).returncode == 0
+
+
+def test_a_fork_waits_for_an_import_that_a_call_has_begun(tmp_path, monkeypatch):
+    (tmp_path / "slow.py").write_text("import time\ntime.sleep(0.2)\nWHOLE = True\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    thread = threading.Thread(target=memo.get, args=("slow", 0, __import__, "slow"))
+    thread.start()
+    while "slow" not in sys.modules:
+        time.sleep(0.001)
+    with child(lambda pipe: pipe.send(__import__("slow").WHOLE)) as pipe:
+        assert heard(pipe)
+    thread.join()
+    del sys.modules["slow"]

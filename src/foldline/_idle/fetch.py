@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from foldline import _fork
 from foldline._errors import Unreachable, UpstreamFailed
 
 if TYPE_CHECKING:
@@ -64,8 +63,7 @@ def fetch(
 async def _fetch(
     url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
 ) -> tuple[int, bytes]:
-    with _fork.lock():
-        import aiohttp
+    import aiohttp
 
     method = "GET" if body is None else "POST"
     try:

@@ -6,7 +6,6 @@ It is an image too, so that it is recorded like any copy, and fits wherever only
 import io
 from functools import cache
 
-from foldline import _fork
 from foldline.images import Picture
 
 _SIZE = (280, 84)
@@ -15,8 +14,7 @@ _TEXT = "The image that was here is\ndamaged, too large or of an\nunknown type. 
 
 @cache
 def stand_in() -> Picture:
-    with _fork.lock():
-        from PIL import Image, ImageDraw
+    from PIL import Image, ImageDraw
 
     image, file = Image.new("L", _SIZE, "white"), io.BytesIO()
     ImageDraw.Draw(image).text((8, 8), _TEXT, font_size=18)

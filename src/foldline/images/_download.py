@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from foldline import _fork
-
 from ._checks import MB, amount, whole
 
 # IPv6 networks whose last 32 bits name the IPv4 host that is really reached.
@@ -51,10 +49,9 @@ def is_public(host: str) -> bool:
 
 
 def download(url: str, rules: Downloads) -> bytes | None:
-    with _fork.lock():
-        import asyncio
+    import asyncio
 
-        from ._http import fetch
+    from ._http import fetch
 
     def allows(host: str, port: int) -> bool:
         return rules.private_hosts or is_public(host)

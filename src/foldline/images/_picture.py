@@ -80,8 +80,7 @@ def is_damaged(picture: Picture) -> bool:
 
 
 def opened(data: bytes) -> "Image":
-    with _fork.lock():
-        from PIL import IcoImagePlugin, Image
+    from PIL import IcoImagePlugin, Image
 
     if data.startswith(_ICO):
         # Pillow decodes an icon as it opens it, however large the image inside turns out to be.

@@ -298,14 +298,12 @@ class Memory:
     # Importing dulwich takes longer than all the rest, and reading files does not need it.
 
     def _reading(self) -> AbstractContextManager["Repository | None"]:
-        with _fork.lock():
-            from foldline.memory import _git
+        from foldline.memory import _git
 
         return _git.reading(self._folder)
 
     def _writing(self, existing: bool = False) -> AbstractContextManager["Repository"]:
-        with _fork.lock():
-            from foldline.memory import _git
+        from foldline.memory import _git
 
         if existing and not (self.folder / ".git").exists():
             raise self._no_commits()
