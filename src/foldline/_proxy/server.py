@@ -12,7 +12,7 @@ from foldline import _inspector, _json
 from foldline._engine import Core
 from foldline._errors import FoldlineError, NotFound
 from foldline._exchange import route
-from foldline._proxy import access, guard, metrics
+from foldline._proxy import access, guard, metrics, peer
 from foldline._proxy.call import refusal
 from foldline._proxy.forward import Forwarder, is_anthropic
 from foldline._proxy.listener import Listener
@@ -148,4 +148,6 @@ class Proxy:
             raise NoWebSocket("WebSocket is not supported; use HTTP.")
         if self._tenants.keyed:
             guard.check_private(request.path)
+        elif core.settings.memory:
+            await peer.check_owner(request)
         return await self._forwarder.send(request, core)
