@@ -115,10 +115,12 @@ def _opened_with_more(db: Connection, history: History, known: int) -> str | Non
         return None
     # PostgreSQL has no index for a comparison that takes NULL too.
     is_child, parent = ("= ?", [history.points[known - 1]]) if known else ("IS NULL", [])
+    # The limit comes before the join, or the sort would read the body of every opening.
     rows = db.execute(
-        "SELECT c.id, body FROM points p JOIN conversations c ON c.id = p.conversation"
-        f" JOIN messages ON key = message WHERE p.parent {is_child} AND c.head = p.id"
-        " AND c.tip_length <= ? AND end_user = ? ORDER BY updated DESC LIMIT ?",
+        "SELECT id, body FROM (SELECT c.id, message, updated FROM points p"
+        f" JOIN conversations c ON c.id = p.conversation WHERE p.parent {is_child}"
+        " AND c.head = p.id AND c.tip_length <= ? AND end_user = ? ORDER BY updated DESC LIMIT ?)"
+        " recent JOIN messages ON key = message ORDER BY updated DESC",
         (*parent, known, history.user, _RECENT_OPENINGS),
     )
     for id, body in rows:
