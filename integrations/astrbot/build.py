@@ -16,7 +16,12 @@ SOURCE = ROOT / "src/foldline"
 def build(folder: Path) -> Path:
     files = {path.name: path for path in _files(HERE / "plugin")}
     files |= {"README.md": HERE / "README.md", "LICENSE": ROOT / "LICENSE"}
-    for path in [*_files(SOURCE / "scene"), *_files(SOURCE / "images"), SOURCE / "_errors.py"]:
+    for path in [
+        *_files(SOURCE / "scene"),
+        *_files(SOURCE / "images"),
+        SOURCE / "_errors.py",
+        SOURCE / "_fork.py",
+    ]:
         files[f"foldline/{path.relative_to(SOURCE).as_posix()}"] = path
     contents = {name: path.read_bytes() for name, path in files.items()}
     contents["foldline/__init__.py"] = b"from ._errors import FoldlineError as FoldlineError\n"

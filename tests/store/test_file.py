@@ -55,7 +55,21 @@ def test_a_message_is_stored_once_however_often_it_is_sent(tmp_path):
     assert query(tmp_path / "store.db", "SELECT count(*) FROM messages") == [(len(rounds) + 2,)]
 
 
-def test_erasing_reads_no_whole_table_even_by_a_cascade(tmp_path):
+def test_erasing_from_a_small_store_leaves_no_copy_in_unused_space(tmp_path):
+    path = tmp_path / "store.db"
+    with Engine(4000, path) as engine:
+        view = engine.prepare(body([user("The code is swordfish.")]))
+        with closing(sqlite3.connect(path, isolation_level=None)) as db:
+            db.execute("PRAGMA secure_delete = OFF")
+            db.execute("INSERT INTO models SELECT body, 1 FROM messages")
+            db.execute("DELETE FROM models")
+        engine.forget(view.conversation)
+        assert not any(b"swordfish" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_erasing_reads_no_whole_table_even_by_a_cascade(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_REWRITTEN_BYTES", 0)  # So that these stores count as large.
+
     def steps_to_erase(others):
         with Engine(4000, tmp_path / f"{others}.db") as engine:
             for n in range(others):

@@ -1,4 +1,4 @@
-"""Erase conversations, on request or by age. It costs what is erased, whatever the store's size."""
+"""Erase conversations, on request or by age. In a large store it costs what is erased."""
 
 import time
 from collections.abc import Iterable, Iterator

@@ -1,5 +1,6 @@
 """A store in one SQLite file. Writers share one connection, and each reader has its own."""
 
+import math
 import os
 import re
 import sqlite3
@@ -22,6 +23,8 @@ _PURGE_SECONDS, _TRUNCATE_SECONDS = 60, 0.1
 # Before this format, free space could hold copies of rows, which no later delete would reach.
 _OVERWRITES_SINCE = 8
 _UPGRADE_SECONDS = 600
+# A file of this size is rewritten in about half a second, which live calls can wait out.
+_REWRITTEN_BYTES = 64 * 2**20
 _ANY = re.compile(r"= ANY\((\?\d*)\)")
 
 
@@ -95,6 +98,7 @@ class Sqlite:
 
     def purge(self) -> None:
         """Deleted text was overwritten in its pages. The log still has their old versions."""
+        self._rewrite_if_small()
         deadline = time.monotonic() + _PURGE_SECONDS
         while self.path != ":memory:" and not self._empty_log():
             if time.monotonic() > deadline:
@@ -104,6 +108,13 @@ class Sqlite:
                     "process closes the store."
                 )
             time.sleep(_TRUNCATE_SECONDS * 2)
+
+    def _rewrite_if_small(self) -> None:
+        """Moving a row can leave a copy in a page's unused part, which only a rewrite removes."""
+        with self._as_writer() as db:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            if self.path != ":memory:" and db.execute(query).fetchone()[0] <= _REWRITTEN_BYTES:
+                _ran(db, "VACUUM", math.inf)
 
     def _empty_log(self) -> bool:
         with _fork.lock(), _explained(), closing(self._connect(_TRUNCATE_SECONDS)) as db:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cachetools import TTLCache
 
-from foldline import _fork
+from .. import _fork
 
 # The folder may be one that the user keeps other things in.
 _OURS = re.compile(r"foldline-\w+\.image")

@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from cachetools import LRUCache, TTLCache
 
-from foldline import _fork
-
+from .. import _fork
 from ._checks import whole
 
 log = logging.getLogger("foldline")

@@ -11,8 +11,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, TTLCache
 
-from foldline import _fork
-
+from .. import _fork
 from . import _references
 from ._cache import InFolder, InMemory
 from ._checks import MB, amount

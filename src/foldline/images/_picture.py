@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from foldline import _fork
+from .. import _fork
 
 if TYPE_CHECKING:
     from PIL.Image import Image
