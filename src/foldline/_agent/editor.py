@@ -131,9 +131,9 @@ class Editor:
             finally:
                 turn.cancel()
                 del self._turns[session_id]
-            usage = await panel.end_turn()
+            await panel.end_turn()
             return schema.PromptResponse(
-                stop_reason="cancelled" if turn.cancelled() else turn.result(), usage=usage
+                stop_reason="cancelled" if turn.cancelled() else turn.result()
             )
 
     async def cancel(self, session_id: str, **_: Any) -> None:

@@ -30,7 +30,6 @@ class Panel:
         self._client, self._id, self._allow_all = client, id, allow_all
         self._has_notices, self._has_mcp = has_notices, has_mcp
         self._running: Step | None = None
-        self._usages: list[Usage] = []
 
     async def greet(self) -> None:
         offered = [
@@ -57,20 +56,10 @@ class Panel:
                     await self.start(step)
                     await self.finish(step, result.text, result.text.startswith(_FAILED))
 
-    async def end_turn(self) -> schema.Usage | None:
-        """Leaves no step spinning, and adds up the turn's calls."""
+    async def end_turn(self) -> None:
+        """Leaves no step spinning."""
         if self._running:
             await self.finish(self._running, "Stopped.", failed=True)
-        usages, self._usages = self._usages, []
-        prompt, cached, written, output = map(sum, zip(Usage(), *usages, strict=True))
-        total = schema.Usage(
-            total_tokens=prompt + output,
-            input_tokens=prompt,
-            output_tokens=output,
-            cached_read_tokens=cached,
-            cached_write_tokens=written,
-        )
-        return total if usages else None
 
     async def say(self, text: str) -> None:
         await self._send(schema.AgentMessageChunk(content=_block(text)))
@@ -124,7 +113,6 @@ class Panel:
         )
 
     async def count(self, usage: Usage, window: int | None) -> None:
-        self._usages.append(usage)
         if window:
             await self._send(schema.UsageUpdate(used=usage.prompt + usage.output, size=window))
 
