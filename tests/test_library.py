@@ -1,6 +1,8 @@
 """The public names, used well and badly."""
 
+import json
 from collections import OrderedDict
+from enum import StrEnum
 
 import pytest
 
@@ -77,3 +79,12 @@ def test_a_system_message_alone_is_forwarded():
 def test_misuse_is_refused_with_its_cause(misuse, cause):
     with Engine(4000, ":memory:") as engine, pytest.raises(FoldlineError, match=cause):
         misuse(engine)
+
+
+def test_whatever_json_can_write_is_read_as_the_plain_value():
+    role = StrEnum("Role", {"USER": "user"}).USER
+    message = OrderedDict(role=role, content=({"type": "text", "text": "Hello."},))
+    fancy = OrderedDict(model="m", messages=(message,), logit_bias={50256: -100})
+    with Engine(4000, ":memory:") as engine:
+        view, plain = engine.prepare(fancy), engine.prepare(json.loads(json.dumps(fancy)))
+    assert (view.point, view.request) == (plain.point, plain.request)

@@ -23,6 +23,8 @@ _LIST_HEADER = 5
 # Beyond any real count, yet sums of it still fit a float and a database's integer.
 _MOST = 2**40
 _SCALARS = (str, int, float, type(None))
+_EXACT_SCALARS = frozenset({*_SCALARS, bool})
+_EXACT_KEYS = frozenset({str})
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _SORTED = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
@@ -85,6 +87,35 @@ def check_depth(value: Any) -> None:
         if not (level := below):
             return
     raise FoldlineError(_TOO_DEEP)
+
+
+def plain(value: Any) -> Any:
+    """What a server would parse from it: enums, tuples and subclasses become JSON's own types.
+
+    A value that has only those types already is returned itself.
+    """
+    if _is_plain([value], 2 * MAX_DEPTH):
+        return value
+    try:
+        return json.loads(_COMPACT.encode(value))
+    except TypeError:
+        raise FoldlineError(_NOT_JSON) from None
+    except (RecursionError, ValueError):  # The latter for a value that holds itself.
+        raise FoldlineError(_TOO_DEEP) from None
+
+
+def _is_plain(values: Iterable[Any], depth: int) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind in _EXACT_SCALARS:
+            continue
+        if kind is dict and _EXACT_KEYS.issuperset(map(type, value)):
+            value = value.values()
+        elif kind is not list:
+            return False
+        if not depth or not _is_plain(value, depth - 1):
+            return False
+    return True
 
 
 def content_hash(value: Any) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from foldline import _person, _settings
+from foldline import _json, _person, _settings
 from foldline._calls import Called, Compacted
 from foldline._engine import Core
 from foldline._engine.recall import recall_from
@@ -59,7 +59,7 @@ class Engine:
     def prepare(self, request: Json, wire: str = "chat", *, user: str | int | None = None) -> View:
         """The view of a request body, which is never changed. `user` names the end user."""
         self._check_open()
-        format, settings = _wire(wire), self._core.settings
+        format, settings, request = _wire(wire), self._core.settings, _json.plain(request)
         if isinstance(request, dict) and (not settings.enabled or format.is_relayed(request)):
             return View(dict(request), "")
         read = self._read(format, request, user)
@@ -131,7 +131,7 @@ class Engine:
             raise FoldlineError("'focus' must be of type str.")
         if isinstance(request, str):
             return self._core.compact(request, focus)
-        return self._core.compact(self._read(_wire(wire), request, user), focus)
+        return self._core.compact(self._read(_wire(wire), _json.plain(request), user), focus)
 
     def forget(self, conversation: str) -> None:
         """Erase a conversation, given its id or a point."""
@@ -175,7 +175,7 @@ def split_topics(
     """The indexes at which later blocks start. `times`, in seconds, let a long pause count."""
     ramp = {"topic_split_start": topic_split_start, "topic_split_peak": topic_split_peak}
     settings = _settings.validate(ramp)
-    read = read_items(_wire(wire), _listed("messages", messages)).messages
+    read = read_items(_wire(wire), _json.plain(_listed("messages", messages))).messages
     seconds = _listed("times", times)
     if not all(isinstance(time, int | float) and math.isfinite(time) for time in seconds):
         raise FoldlineError("'times' must hold numbers of seconds.")

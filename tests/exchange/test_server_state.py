@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from foldline._store import erase
 from tests.exchange.conftest import both_ways
 from tests.fake import Say
 
@@ -51,6 +52,28 @@ def test_a_continuation_answers_the_recall_that_was_left_open(bench):
     bench.script(Say(calls=[RECALL, ("bash", {})]), Say("Done."))
     assert go_on(bench, bench.ask("Go."), [OUTPUT]).text == "Done."
     assert [item["output"] for item in bench.provider.seen[1].body["input"]] == ["Go.", "a.txt"]
+
+
+def test_another_process_continues_it_alike(bench):
+    bench.script(Say(calls=[RECALL]), Say(calls=[RECALL, ("bash", {})]), Say("Done."))
+    reply = bench.ask("Go.")
+    bench.start()
+    go_on(bench, reply, [OUTPUT])
+    sent = bench.provider.seen[2].body
+    assert sent["previous_response_id"] == "resp_fake1"
+    assert [item["output"] for item in sent["input"]] == ["Go.", "a.txt"]
+
+
+@pytest.mark.parametrize("how", ["forget", "gc"])
+def test_what_was_recalled_for_it_goes_with_its_conversation(bench, how):
+    bench.script(Say(calls=[RECALL, ("bash", {})]), Say("Done."))
+    reply, store = bench.ask("Go."), bench.core.store
+    if how == "forget":
+        erase.forget(store, store.conversations()[0].id)
+    else:
+        erase.expire(store, bench.core.clock() + 1)
+    go_on(bench, reply, [OUTPUT])
+    assert bench.provider.seen[1].body["input"] == [OUTPUT]
 
 
 def test_such_a_reply_can_be_compacted(bench):

@@ -194,7 +194,7 @@ def test_arguments_of_the_wrong_type_are_taken_where_the_meaning_is_plain(kit):
 
 
 def test_bytes_are_text_and_any_key_will_do(kit):
-    assert kit.bound("一\n".encode() + b"\xff") == "一\n\ufffd"
+    assert kit.bound("一\n".encode() + b"\xff").startswith("一\n\ufffd\n[Lines with")
     assert kit.bound({date(2030, 1, 2): [float("inf")]}) == '{"2030-01-02":[null]}'
 
 

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 
@@ -69,6 +70,7 @@ TABLE = [{"name": "Ann, B", "age": 31, "zip": "0150"}, {"name": "李", "age": No
     [
         ("a.csv", 'name,age,zip\n"Ann, B",31,0150\n李,,9\n'),
         ("A.CSV", '\ufeffname,age,zip\r\n"Ann, B",31,0150\r\n李,,9\r\n,,\r\n\r\n'),
+        ("a.csv", "sep=|\nname|age|zip\nAnn, B|31|0150\n李||9"),
         ("a.csv", "name;age;zip\nAnn, B;31;0150\n李;;9"),
         ("a.csv", 'name, age, zip\n"Ann, B", 31, 0150\n李, , 9'),
         ("a.csv", 'name,age,zip\n"Ann, B",3.1E+01,0150\n李 ,N/A,9'),
@@ -83,19 +85,60 @@ def test_every_way_of_saving_a_table_gives_the_same_rows(kit, root, name, saved)
     assert json.loads(kit.query(name)) == TABLE
 
 
-@pytest.mark.parametrize("top", ["Staff\n\nMarch\n", "sep=;\n", "Staff;;\n;;\n"])
+@pytest.mark.parametrize("top", ["Staff\n\nMarch\n", "Staff, March\n", "Staff;;\n;;\n"])
 def test_titles_above_a_heading_are_left_out_with_a_note(kit, root, top):
     (root / "a.csv").write_text(f"{top}name;age;zip\nAnn, B;31;0150\n李;;9", "utf-8")
     rows, note = kit.query("a.csv").split("\n")
     assert json.loads(rows) == TABLE and note.startswith("[Title lines")
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "table",
+    [
+        [["sku", "sizes"], ["a", "S;M;L"], ["b", "M"], ["c", "L"]],
+        [["sku", "sizes"], ["a", "S"], ["b", "M"], ["c", "S;M;L;XL"], ["d", "L"]],
+        [["sku", "sizes"], ["a", "S;M;L"], ["b", "M;L;XL"], ["c", "S;L;XL"]],
+        [["shop", "place"], ["North", "Dock 4, 0150, Oslo"], ["South", "Pier 9, 5003, Bergen"]],
+        [["shop", "owner"], ["North", "Berg, Ann"], ["South", "Dahl, Bo"]],
+        [["shop", "owner", "town"], ["North", "", ""], ["South", "Bo", "Oslo"]],
+        [["sizes"], ["S"], ["M"], ["S;M;L"], ["L"]],
+    ],
+)
+def test_other_separators_inside_cells_cost_no_row(kit, root, table, separator):
+    with (root / "a.csv").open("w", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(table)
+    assert json.loads(kit.query("a.csv")) == [
+        dict(zip(table[0], row, strict=True)) for row in table[1:]
+    ]
+
+
+@pytest.mark.parametrize("top", ["Stock\n", "Stock,\n", "Stock\n\n"])
+def test_two_columns_may_have_a_title(kit, root, top):
+    (root / "a.csv").write_text(f"{top}item,count\ntea,4\n")
+    note = '[Title lines above the heading are left out: "Stock".]'
+    assert kit.query("a.csv") == f'[{{"item":"tea","count":4}}]\n{note}'
+
+
+def test_text_that_is_not_utf8_is_named_and_never_passed_off_as_read(kit, root):
+    for name in ("a.csv", "a.json", "AGENTS.md"):
+        (root / name).write_bytes(("town\n" * 3000 + "München\n").encode("cp1252"))
+    for name in ("a.csv", "a.json"):
+        with pytest.raises(FoldlineError, match=f"{name} is not UTF-8 at line 3001"):
+            kit.query(name)
+    found = kit.startup_files()
+    assert not found.text
+    assert found.cuts == ("Left out: AGENTS.md is not UTF-8 at line 3001; save it as UTF-8.",)
+    kit.tool(lambda: b"M\xfcnchen", name="town")
+    assert "not UTF-8" in Loop(kit).call(("town", {}))[0]
+
+
 def test_an_answer_that_may_mislead_says_why(kit, root):
-    (root / "a.csv").write_bytes(b'item,code,price\ntea,1e5,9\nrice,NA,"1,200"\ncaf\xe9,NA,80')
+    (root / "a.csv").write_bytes(b'item,code,price\ntea,1e5,9\nrice,NA,"1,200"\ncafe,NA,80')
     dearest, *notes = kit.query("a.csv", "max_by([].{cost: price}, &cost).cost").split("\n")
-    assert dearest == '"9"' and "not UTF-8" in notes[0]
-    assert notes[1] == '["price" compares and sorts as text: it holds "1,200".]'
-    assert kit.query("a.csv", "[].code").startswith('["1e5","NA","NA"]\n')
+    assert dearest == '"9"'
+    assert notes == ['["price" compares and sorts as text: it holds "1,200".]']
+    assert kit.query("a.csv", "[].code") == '["1e5","NA","NA"]'
 
 
 def test_no_column_or_cell_is_lost(kit, root):
@@ -116,6 +159,9 @@ def test_no_column_or_cell_is_lost(kit, root):
         ("a.json", "[" * 100_000, "@", "nested more than 100"),
         ("a.csv", "a,b\n1,2,3\n", "@", "line 2.*3 cells"),
         ("a.csv", 'a,b\n"1,2\n3,4\n', "@", "Cannot read line"),
+        ("a.csv", "a,b;c\n1,2;3\n", "@", "as evenly at commas as at semicolons"),
+        ("a.csv", "owner\nCy\nBerg, Ann\nDahl, Bo\n", "@", "one column.*title above line 3"),
+        ("a.csv", "sizes\nS;M;L\nM;L;XL\n", "@", "one column whose cells hold semicolons"),
         ("a.json", "[1]", ".[0]", "JMESPath"),
         ("a.json", "[1]", "[?名前=='李']", "Quote names"),
         ("a.csv", "Unit price,b\n1,2", "[].price", 'no column "price", only "Unit price", "b"'),

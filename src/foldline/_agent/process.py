@@ -12,6 +12,8 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
+from foldline.toolkit._files import decode
+
 MAX_OUTPUT_BYTES = 2 * 2**20
 # Output that is already on its way when the program ends.
 _LAST_WORDS_SECONDS = 0.2
@@ -48,7 +50,7 @@ class _Output(asyncio.SubprocessProtocol):
     @property
     def text(self) -> str:
         gap = f"\n[{self._dropped:,} bytes were not kept]\n".encode() if self._dropped else b""
-        return (self._head + gap + self._tail).decode(errors="replace")
+        return decode(self._head + gap + self._tail)
 
 
 async def run(command: Sequence[str], folder: Path, seconds: float, stopped: Event) -> Ran:

@@ -149,8 +149,8 @@ class Exchange:
             return sse.COMMENT if self.streaming else b""
 
         ids = self._reply.stored_as()
-        if ids and (ids[0] != ids[1] or self._recalls.beside):
-            routing.redirect(self._core, *ids, self._recalls.beside)
+        if self.prepared and ids and (ids[0] != ids[1] or self._recalls.beside):
+            routing.redirect(self._core, self.prepared.conversation, *ids, self._recalls.beside)
         self._end()
         self.status = 200
         if self.streaming:

@@ -1,23 +1,17 @@
 """Which requests go through an exchange."""
 
 from collections.abc import Sequence
-from weakref import WeakKeyDictionary
 
-from cachetools import LRUCache
-
-from foldline import _fork
 from foldline._engine import Core
+from foldline._errors import Unavailable
 from foldline._json import Json
+from foldline._report import log
+from foldline._store import redirects
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
 from foldline._wire.responses import Compaction
 
 _ROUTED = (*WIRES.values(), Compaction())
-
-_lock = _fork.lock()
-# For a reply that the server keeps and that took hidden rounds: by the id that the client knows,
-# the id of its last round, and our answers to the `recall` calls that are open there.
-_sequels: WeakKeyDictionary[Core, LRUCache[str, tuple[str, Sequence[Json]]]] = WeakKeyDictionary()
 
 
 def route(path: str) -> tuple[Wire, bool] | None:
@@ -34,13 +28,24 @@ def is_relayed(core: Core, wire: Wire, body: Json) -> bool:
     return wire.is_relayed(body) and redirected(core, wire, body) is None
 
 
-def redirect(core: Core, known_as: str, last: str, answers: Sequence[Json]) -> None:
-    with _lock:
-        _sequels.setdefault(core, LRUCache(1000))[known_as] = last, answers
+def redirect(
+    core: Core, conversation: str, known_as: str, last: str, answers: Sequence[Json]
+) -> None:
+    """Record how to follow a reply that the server keeps and that took hidden rounds."""
+    try:
+        redirects.save(core.store, conversation, known_as, last, answers)
+    except Unavailable as error:
+        log.warning("%s This reply cannot be continued by `previous_response_id`", error)
 
 
 def redirected(core: Core, wire: Wire, body: Json) -> Json | None:
     """A request that follows such a reply, as the server needs it. Otherwise None."""
-    with _lock:
-        sequel = _sequels[core].get(wire.continues(body)) if core in _sequels else None
-    return wire.continued(body, *sequel) if sequel else None
+    if not (known_as := wire.continues(body)):
+        return None
+    try:
+        found = redirects.load(core.store, known_as)
+    except Unavailable as error:
+        # Most replies need no redirect. The server refuses one that does: its call is unanswered.
+        log.warning("%s `previous_response_id` is relayed as it came", error)
+        return None
+    return wire.continued(body, *found) if found else None

@@ -17,7 +17,7 @@ from foldline._errors import FoldlineError
 from foldline._fold.markup import one_line
 from foldline._store import outputs
 from foldline.toolkit import _tables
-from foldline.toolkit._files import NOT_UTF8
+from foldline.toolkit._files import NOT_UTF8, decode
 from foldline.toolkit._preview import preview
 
 DESCRIPTION = (
@@ -39,7 +39,7 @@ _SELECTIONS = ("multi_select_list", "multi_select_dict")
 def as_text(value: Any) -> str:
     """What a tool returned, as its result."""
     if isinstance(value, bytes | bytearray):
-        return value.decode(errors="replace")
+        return decode(value)
     if isinstance(value, str):
         return value
     return _json.dumps(to_jsonable_python(value, fallback=str, inf_nan_mode="null")).decode()
@@ -47,6 +47,7 @@ def as_text(value: Any) -> str:
 
 def parse(text: str, name: str) -> Any:
     """JSON, whole or one value to a line."""
+    text = text.removesuffix(NOT_UTF8)
     in_lines = Path(name).suffix.lower() in (".jsonl", ".ndjson")
     try:
         value = _lines(text, name) if in_lines else _whole(text, name)

@@ -38,6 +38,23 @@ def opened(
         raise FoldlineError(f"Cannot read {name}: {error.strerror}.") from None
 
 
+def read_text(path: Path, name: str, most: int) -> str:
+    """A whole file, for uses where a replaced character would change the meaning unseen."""
+    with opened(path, name, most) as file:
+        file.reconfigure(errors="strict")
+        try:
+            return file.read()
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise FoldlineError(f"{name} is not UTF-8 at line {line}; save it as UTF-8.") from None
+
+
+def decode(data: bytes | bytearray) -> str:
+    """A program's output, with a note if any of it had to be replaced."""
+    text = data.decode(errors="replace")
+    return f"{text}\n{NOT_UTF8}" if "\ufffd" in text else text
+
+
 def _check_text(start: bytes, name: str) -> None:
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise FoldlineError(f"{name} is UTF-16 text; save it as UTF-8.")

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel
 
-from foldline import _person
+from foldline import _json, _person
 from foldline._engine.recall import recall_from
 from foldline._errors import FoldlineError
 from foldline._fold.recall import page
@@ -21,7 +21,7 @@ from foldline._store import outputs
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _gauge, _reading, _repeats, _startup
 from foldline.toolkit._caller import Caller
-from foldline.toolkit._files import opened
+from foldline.toolkit._files import read_text
 from foldline.toolkit._limits import FEWEST_TOKENS, Limits
 from foldline.toolkit._outputs import Output, Paged, Whole
 from foldline.toolkit._round import Round
@@ -174,8 +174,7 @@ class Toolkit:
         if self._is_handle(source):
             text = self._original(caller, source)
         else:
-            with opened(caller.resolve(source), source, self.limits.data_bytes) as file:
-                text = file.read()
+            text = read_text(caller.resolve(source), source, self.limits.data_bytes)
         return Paged(_data.query(text, source, expression, self.limits.cell_chars))
 
     def _recall(self, caller: Caller, handle: str = "", offset: int = 0, query: str = "") -> Paged:
@@ -202,7 +201,8 @@ class Toolkit:
         field = self._wire.history_field
         if not isinstance(request, dict) or not isinstance(request.get(field), list):
             return request
-        return request | {field: [plain(item) for item in request[field]]}
+        body: Json = _json.plain(request | {field: [plain(item) for item in request[field]]})
+        return body
 
     def _store(self, text: str, point: str = "") -> str:
         return outputs.save(self._core.store, text, point, self._core.clock())

@@ -9,7 +9,7 @@ from foldline import _tokens
 from foldline._errors import FoldlineError, NotFound
 from foldline._fold.markup import fence, one_line
 from foldline.toolkit._caller import Caller
-from foldline.toolkit._files import opened
+from foldline.toolkit._files import read_text
 from foldline.toolkit._limits import fair_shares
 
 _LARGEST_BYTES = 4 * 2**20
@@ -31,8 +31,7 @@ def load(caller: Caller, paths: Iterable[str | os.PathLike[str]], each: int, tot
     for path in paths:
         name = one_line(os.fspath(path), 200)
         try:
-            with opened(locate(caller, path), name, _LARGEST_BYTES) as file:
-                text = file.read().rstrip()
+            text = read_text(locate(caller, path), name, _LARGEST_BYTES).rstrip()
         except NotFound:
             continue
         except FoldlineError as error:

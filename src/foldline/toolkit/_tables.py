@@ -1,7 +1,5 @@
 """A CSV or TSV file as a list of objects, and what a query of it could get wrong unawares."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -11,13 +9,13 @@ from typing import Any
 from foldline import _json
 from foldline._errors import FoldlineError
 from foldline._fold.markup import one_line
+from foldline.toolkit import _dialect
 
 # With a leading zero, more digits than a float holds or a bare "e", it is a code and no number.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,2})?")
 _MISSING = re.compile(r"|-|n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 # As in 0150, 1.234,5 or $20.
 _LIKE_A_NUMBER = re.compile(r"\W{0,2}\d[\d.,'\s]*\W{0,2}")
-_MOST_TITLES = 10
 _SAMPLED = 200
 _NAMED_COLUMNS = 40
 
@@ -26,8 +24,8 @@ _NAMED_COLUMNS = 40
 class Table:
     rows: list[dict[str, Any]]
     columns: list[str]
-    # How many lines of titles stand above the heading.
-    titles: int
+    # The lines above the heading.
+    titles: list[str]
 
     def check(self, fields: Collection[str], name: str) -> None:
         """JMESPath reads a misspelt column as null, so the query would just find nothing."""
@@ -37,9 +35,8 @@ class Table:
             raise FoldlineError(f"{name} has no column {_quoted(unknown[0])}, only {known}{more}.")
 
     def notes(self, fields: Collection[str]) -> list[str]:
-        notes = [f"[Title lines above the heading are left out: {self.titles}.]"] * bool(
-            self.titles
-        )
+        titles = ", ".join(map(_quoted, self.titles))
+        notes = [f"[Title lines above the heading are left out: {titles}.]"] if titles else []
         for column in (each for each in self.columns if each in fields):
             cells = [row[column] for row in self.rows if isinstance(row[column], str)]
             sample = [cell for cell in cells[:_SAMPLED] if cell]
@@ -50,20 +47,21 @@ class Table:
 
 
 def read(text: str, name: str, delimiter: str | None) -> Table:
-    delimiter = delimiter or _delimiter(text)
-    # The limit is the process's own, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    declared, text = _dialect.declared(text)
+    delimiter = declared or delimiter or _dialect.detect(text, name)
     try:
-        rows = _rows(text, name, delimiter, quoted=True)
+        found = list(_dialect.rows(text, name, delimiter))
     except FoldlineError:
         if delimiter != "\t":
             raise
         # A spreadsheet quotes the cells between tabs, and most other programs do not.
-        rows = _rows(text, name, delimiter, quoted=False)
-    if not rows:
-        return Table([], [], 0)
-    titles = _titles([row for _, row in rows[:_MOST_TITLES]])
-    names, rows = _distinct(rows[titles][1]), rows[titles + 1 :]
+        found = list(_dialect.rows(text, name, delimiter, quoted=False))
+    if not found:
+        return Table([], [], [])
+    count = _dialect.titles(found)
+    titles = [row.cells[0] for row in found[:count]]
+    names = _distinct(found[count].cells)
+    rows = [(row.line, row.cells) for row in found[count + 1 :]]
     for line, row in rows:
         if any(row[len(names) :]):
             cause = f"it has {len(row)} cells, and the heading has {len(names)}"
@@ -74,36 +72,6 @@ def read(text: str, name: str, delimiter: str | None) -> Table:
     columns = [_typed([r[i] if i < len(r) else "" for _, r in rows]) for i in range(len(names))]
     objects = [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
     return Table(objects, names, titles)
-
-
-def _delimiter(text: str) -> str:
-    """Where the comma is the decimal mark, a spreadsheet separates with semicolons."""
-    top = text.lstrip("\n").split("\n", _MOST_TITLES)[:_MOST_TITLES]
-    lines = [re.sub(r'"[^"]*"', "", line) for line in top]
-    heading = next((line for line in lines if max(map(line.count, ",;\t")) > 1), lines[0])
-    return max(",;\t", key=heading.count)
-
-
-def _rows(text: str, name: str, delimiter: str, quoted: bool) -> list[tuple[int, list[str]]]:
-    """Each row that is not blank, with the number of its last line."""
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
-    )
-    try:
-        return [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(row)]
-    except csv.Error as error:
-        raise FoldlineError(f"Cannot read line {reader.line_num} of {name}: {error}.") from None
-
-
-def _titles(rows: list[list[str]]) -> int:
-    """A title fills one cell, above a heading that fills three or more."""
-    filled = [sum(map(bool, row)) for row in rows]
-    first = next((i for i, count in enumerate(filled) if count > 1), 0)
-    return first if filled[first] > 2 else 0
 
 
 def _distinct(heading: list[str]) -> list[str]:

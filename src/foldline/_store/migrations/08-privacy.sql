@@ -1,0 +1,52 @@
+-- With these, erasing a conversation reads only what it held.
+CREATE INDEX points_by_message ON points (message);
+CREATE INDEX conversations_by_parent ON conversations (parent);
+CREATE INDEX conversations_by_updated ON conversations (updated);
+CREATE INDEX hidden_by_conversation ON hidden (conversation);
+CREATE INDEX jobs_by_conversation ON jobs (conversation);
+
+-- An interrupted `gc` could leave messages that no point holds, and nothing looks for those now.
+DELETE FROM messages WHERE NOT EXISTS (SELECT 1 FROM points WHERE message = messages.key);
+
+-- The folder that an agent worked in. Conversations that open alike may meet under one id, so a row
+-- names the longest history that was sent from this folder: its point, length and first user message.
+CREATE TABLE projects (
+    folder TEXT NOT NULL, conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    point TEXT NOT NULL REFERENCES points ON DELETE CASCADE,
+    length INTEGER NOT NULL, opening TEXT NOT NULL, updated REAL NOT NULL,
+    PRIMARY KEY (folder, conversation)
+);
+CREATE INDEX projects_by_conversation ON projects (conversation);
+CREATE INDEX projects_by_point ON projects (point);
+
+-- `end_user` is the hash of the id that the application gave, and the root of the chain of points.
+ALTER TABLE conversations ADD COLUMN end_user TEXT NOT NULL DEFAULT '';
+CREATE INDEX conversations_by_end_user ON conversations (end_user);
+
+-- Whose request a plan was made for, and the hash of the path of the memory folder in use.
+ALTER TABLE plans ADD COLUMN person TEXT NOT NULL DEFAULT '';
+ALTER TABLE plans ADD COLUMN memory TEXT NOT NULL DEFAULT '';
+UPDATE plans SET person = frame;
+
+-- Whose request queued a job. An earlier summary suits anyone ('*'), unless it came from
+-- `summarizer = "upstream"`, which reads the system prompt.
+ALTER TABLE jobs ADD COLUMN person TEXT NOT NULL DEFAULT '';
+UPDATE jobs SET person = '*'
+WHERE kind IN ('summary', 'steps', 'card') AND summarizer != '9789043d10c9';
+
+-- A hidden round's `reply` ends in its person. For an earlier one, the hash of the system prompt
+-- and tools stands in, if its request was only ever sent with one.
+UPDATE hidden SET reply = reply || (SELECT min(frame) FROM plans WHERE point = hidden.point)
+WHERE (SELECT count(DISTINCT frame) FROM plans WHERE point = hidden.point) = 1;
+
+-- A fork's first call quoted the system prompt of its parent, and so outlived it.
+UPDATE calls SET broke = '{"cause":"system"}'
+WHERE broke LIKE '{"cause":"system"%' AND id IN (SELECT min(id) FROM calls GROUP BY conversation);
+
+-- For a Responses reply that took hidden rounds: the id that the client knows it by, the id of its
+-- last round, and our answers to the `recall` calls that are open there. All three are JSON.
+CREATE TABLE redirects (
+    known_as TEXT PRIMARY KEY, conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    last_round TEXT NOT NULL, answers TEXT NOT NULL
+);
+CREATE INDEX redirects_by_conversation ON redirects (conversation);
