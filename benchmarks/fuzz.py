@@ -26,23 +26,24 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from foldline import Engine, FoldlineError, _json
-from foldline._exchange import Exchange
+from foldline import Engine, FoldlineError
+from foldline._base import jsonutil
+from foldline._engine.exchange import Exchange
 from foldline._fold.summaries import checks
 from foldline._fold.summaries.prompts import CARD_SECTIONS, SECTIONS
-from foldline._proxy import body as bodies
+from foldline._serve import body as bodies
 from foldline._wire import WIRES, overflow, sse
+from tests.cli.replay.logs.samples import LOGS, jsonl, read_bytes
+from tests.cli.replay.logs.test_wrong_types import assert_valid
 from tests.fake import Provider, Say
 from tests.fake.errors import OVERFLOW
 from tests.fake.provider import WIRES as FAKE_WIRES
 from tests.promises.formats import FORMATS, picture
-from tests.replay.logs.samples import LOGS, jsonl, read_bytes
-from tests.replay.logs.test_wrong_types import assert_valid
 from tests.wire.test_resent import assert_as_plain
 
 CPU_SECONDS = 1
 PUMPED_LENGTH = 40_000
-SOURCE = Path(_json.__file__).parent
+SOURCE = Path(jsonutil.__file__).parent
 TARGETS = {}
 
 
@@ -181,7 +182,7 @@ def answer(wire, say, streamed):
 
 
 wires = st.sampled_from(list(WIRES))
-wire_changes = changes(words_of("_wire/*.py"))
+wire_changes = changes(words_of("_wire/**/*.py"))
 
 
 # The targets.
@@ -190,7 +191,7 @@ wire_changes = changes(words_of("_wire/*.py"))
 @target(wires, st.sampled_from([0, 2, 2]), wire_changes)
 def requests(wire, rounds, edits):
     """A changed request is refused, or gets a view that is JSON and that repeats."""
-    body = _json.loads(spelled(changed(sample(wire, rounds), edits)))
+    body = jsonutil.loads(spelled(changed(sample(wire, rounds), edits)))
     before = json.dumps(body)
     view = engine().prepare(body, wire)
     assert json.dumps(body) == before, "the request was changed"
@@ -280,7 +281,9 @@ def refusals(wire, wording, numbers, cuts):
         assert sent == data, "the upstream's words were changed"
 
 
-@target(st.sampled_from(list(LOGS)), changes(words_of("_replay/logs/*.py")), splices, st.booleans())
+@target(
+    st.sampled_from(list(LOGS)), changes(words_of("_cli/replay/logs/*.py")), splices, st.booleans()
+)
 def logs(agent, edits, cuts, zipped):
     """A changed log is refused, or read as a valid history."""
     data = "\n".join(map(spelled, changed(LOGS[agent], edits))).encode()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from foldline import _tokens
+from foldline._base import tokenizer
 
 TOOL = {
     "type": "function",
@@ -48,7 +48,7 @@ def of_tokens(source: Iterator[list[dict]], tokens: int) -> list[dict]:
     messages: list[dict] = []
     while tokens > 0:
         messages += (step := next(source))
-        tokens -= _tokens.count(text_of(step)) + 20
+        tokens -= tokenizer.count(text_of(step)) + 20
     return messages
 
 

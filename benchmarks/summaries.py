@@ -9,8 +9,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from foldline._base.settings import validate
 from foldline._engine import Core
-from foldline._settings import validate
 from foldline._wire import WIRES
 from foldline._wire.request import read_request
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from foldline._settings import Mark, ModelSettings, Settings
+from foldline._base.settings import Mark, ModelSettings, Settings
 from scripts import surface
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -84,7 +84,7 @@ def _groups(model: type[BaseModel]) -> dict[str, list[tuple[str, ...]]]:
     heading = ""
     for name, field in model.model_fields.items():
         if name not in meanings:
-            raise SystemExit(f"Give the setting {name} a docstring, in _settings/schema.py.")
+            raise SystemExit(f"Give the setting {name} a docstring, in _base/settings/schema.py.")
         heading = starts.get(name, heading)
         default = _shown(None if field.default_factory else field.default)
         marks = ", ".join(mark.value for mark in Mark if mark in field.metadata)

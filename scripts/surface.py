@@ -21,12 +21,12 @@ import typer
 from pydantic.fields import FieldInfo
 
 import foldline
-from foldline import _settings
+from foldline._base import settings as _settings
 from foldline._cli import app
 from foldline._engine import Core
-from foldline._exchange.routing import _ROUTED
-from foldline._inspector import PREFIX
-from foldline._proxy.server import serving
+from foldline._engine.exchange.routing import _ROUTED
+from foldline._serve.inspector import PREFIX
+from foldline._serve.server import serving
 
 RECORD = Path(__file__).parents[1] / "tests" / "surface.json"
 OWN_PAGES = ("/healthz", "/metrics", f"{PREFIX}/")

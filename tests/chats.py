@@ -2,8 +2,8 @@
 
 import json
 
-from foldline import _json
-from foldline._history import Message
+from foldline._base import jsonutil
+from foldline._base.history import Message
 from tests.fake import Provider
 
 
@@ -47,7 +47,7 @@ def drive(engine, messages, provider=None):
     ends = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
     views = [engine.prepare(body(messages[:end])) for end in [*ends, len(messages)]]
     for view in views:
-        provider.accept(view.request, size=len(_json.dumps(view.request)))
+        provider.accept(view.request, size=len(jsonutil.dumps(view.request)))
     return views
 
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
-from foldline._settings import Settings, validate
+from foldline._base.settings import Settings, validate
 from scripts import reference, surface
 from tests.fake import Provider, Say, serving
 

@@ -13,11 +13,12 @@ import zlib
 
 import pytest
 
-from foldline import Engine, FoldlineError, _json
-from foldline._errors import TooLarge, Unavailable
-from foldline._exchange import Exchange
+from foldline import Engine, FoldlineError
+from foldline._base import jsonutil
+from foldline._base.errors import TooLarge, Unavailable
+from foldline._engine.exchange import Exchange
 from foldline._fold.summaries import checks
-from foldline._proxy import body
+from foldline._serve import body
 from foldline._store import Store, sqlite
 from foldline._wire import WIRES, sse
 from tests.fake import Provider, Say
@@ -171,7 +172,7 @@ def test_millions_of_tiny_values_are_refused_before_they_are_parsed(codec):
 @pytest.mark.parametrize("encoding", ["identity", *PACKERS])
 def test_commas_and_brackets_in_a_string_are_no_values(encoding):
     # The unit's odd length puts a piece's end at several places in the escapes.
-    data = _json.dumps({"text": '[{,"\\,,,,' * 500_000})
+    data = jsonutil.dumps({"text": '[{,"\\,,,,' * 500_000})
     assert body.decode(PACKERS.get(encoding, bytes)(data), encoding) == data
 
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from pathlib import Path
 
-from foldline._proxy.body import zstd
+from foldline._serve.body import zstd
 
 MIB = 2**20
 CAP = 768 * MIB

@@ -65,7 +65,7 @@ def waiting():
 
 def whitewash():
     """Transparent: a stream that broke off is ended as if it were whole."""
-    from foldline._wire.chat_reply import ChatReply
+    from foldline._wire.chat.reply import ChatReply
 
     ChatReply.fail = lambda self, error: b"data: [DONE]\n\n"
 

@@ -19,12 +19,13 @@ def build(folder: Path) -> Path:
     for path in [
         *_files(SOURCE / "scene"),
         *_files(SOURCE / "images"),
-        SOURCE / "_errors.py",
-        SOURCE / "_fork.py",
+        SOURCE / "_base/errors.py",
+        SOURCE / "_base/__init__.py",
+        SOURCE / "_base/forking.py",
     ]:
         files[f"foldline/{path.relative_to(SOURCE).as_posix()}"] = path
     contents = {name: path.read_bytes() for name, path in files.items()}
-    contents["foldline/__init__.py"] = b"from ._errors import FoldlineError as FoldlineError\n"
+    contents["foldline/__init__.py"] = b"from ._base.errors import FoldlineError as FoldlineError\n"
 
     folder.mkdir(parents=True, exist_ok=True)
     target = folder / f"{NAME}.zip"

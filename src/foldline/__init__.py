@@ -3,22 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 
 if TYPE_CHECKING:
-    from foldline._calls import Compacted
-    from foldline._library import Engine, View, split_topics
-    from foldline._wrap import wrap
+    from foldline._engine.api import Engine, View, split_topics
+    from foldline._engine.types import Compacted
+    from foldline.integrations._sdk import wrap
 
 __all__ = ["Compacted", "Engine", "FoldlineError", "View", "split_topics", "wrap"]
 
 # Loaded on first use, so that `foldline --help` starts at once.
 _HOMES = {
-    "Compacted": "_calls",
-    "Engine": "_library",
-    "View": "_library",
-    "split_topics": "_library",
-    "wrap": "_wrap",
+    "Compacted": "_engine.types",
+    "Engine": "_engine.api",
+    "View": "_engine.api",
+    "split_topics": "_engine.api",
+    "wrap": "integrations._sdk",
 }
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from foldline import FoldlineError
-from foldline._launch.agents import AGENTS
-from foldline._launch.base import Launch
-from foldline._settings import PRESETS
+from foldline._base.settings import PRESETS
+from foldline._cli.launch.agents import AGENTS
+from foldline._cli.launch.base import Launch
 
 PROXY, GATE = "http://proxy.example", "https://gate.example/v1"
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from foldline._cli import app
 from foldline._store import Store
 from tests.fake import Raw
-from tests.proxy.rig import dead_address
+from tests.serve.rig import dead_address
 
 
 @pytest.fixture

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from foldline._launch.ledger import Ledger
-from foldline._settings import validate
+from foldline._base.settings import validate
+from foldline._cli.launch.ledger import Ledger
 from foldline._store import Store, projects
 from tests.fake import Provider, Say, serving
-from tests.inspector.agent import Agent, new_core
-from tests.proxy.rig import TOOL, following, request
+from tests.serve.inspector.agent import Agent, new_core
+from tests.serve.rig import TOOL, following, request
 
 # Sends each line of its input as a request.
 CALLER = """

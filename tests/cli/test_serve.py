@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.fake import Say
-from tests.proxy.rig import Client, following, request
+from tests.serve.rig import Client, following, request
 
 
 def test_serve_until_sigterm_then_list_and_forget(start, foldline, upstream, provider, tmp_path):

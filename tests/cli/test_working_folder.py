@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from foldline import Engine, FoldlineError
+from foldline._base.settings import Files, Mark, ModelSettings, Settings, load, marked, user_file
 from foldline._cli import chat, options
-from foldline._settings import Files, Mark, ModelSettings, Settings, load, marked, user_file
 from tests.chats import body, reply, user
 from tests.fake import Provider, serving
-from tests.proxy.rig import Client, request
+from tests.serve.rig import Client, request
 
 KEYS = '[keys]\nred = "red-0123456789abcdef"'
 

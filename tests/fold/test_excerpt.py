@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldline import _tokens
+from foldline._base import tokenizer
 from foldline._fold.excerpt import SMALLEST, excerpt
 
 PIECES = st.sampled_from(["word ", "\n", "数据库", "\ud800", "🙂", " " * 200, "error: no\n", "x"])
@@ -13,7 +13,7 @@ PIECES = st.sampled_from(["word ", "\n", "数据库", "\ud800", "🙂", " " * 20
 def test_an_excerpt_fits_and_says_exactly_what_it_left_out(pieces, tokens):
     text = "".join(piece * times for piece, times in pieces)
     cut = excerpt(text, tokens, "m12345.678")
-    assert _tokens.count(cut) <= tokens
+    assert tokenizer.count(cut) <= tokens
     if cut != text:
         start, stop = map(int, re.search(r"characters (\d+)-(\d+) .* m12345.678", cut).groups())
         assert cut.startswith(text[:start].removesuffix("\n")) and cut.endswith(text[stop:])

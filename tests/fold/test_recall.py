@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from foldline import Engine, FoldlineError, _tokens
+from foldline import Engine, FoldlineError
+from foldline._base import tokenizer
 from tests.chats import body, loop, reply, user, work
 
 NEXT = re.compile(r"\n\[\d+ more characters: offset=(\d+)\]\Z")
@@ -23,7 +24,7 @@ def test_pages_add_up_to_the_exact_original(engine, piece):
     pages, offset = [], 0
     while offset is not None:
         page = engine.recall(point, handle="m3", offset=offset, max_tokens=100)
-        assert _tokens.count(page) <= 100
+        assert tokenizer.count(page) <= 100
         pages.append(NEXT.sub("", page))
         offset = int(more[1]) if (more := NEXT.search(page)) else None
     assert len(pages) > 1 and "".join(pages) == text

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from foldline._base.history import Call, Message, Result, look_up
+from foldline._base.tokenizer import count
 from foldline._fold.search import related, search
-from foldline._history import Call, Message, Result, look_up
-from foldline._tokens import count
 from tests.chats import dialogue
 
 QUOTE = re.compile(r"(`{3,})(m[\d.]+) ([^\n]*)\n(.*?)\n\1(?:\n|\Z)", re.DOTALL)
@@ -180,7 +180,7 @@ def test_processes_agree():
     script = """
 import random
 from foldline._fold.search import search
-from foldline._history import Message
+from foldline._base.history import Message
 rng, fruit = random.Random(1), "apple applet melon lemon mango grape guava".split()
 messages = [Message(None, "user", " ".join(rng.choices(fruit, k=4))) for _ in range(200)]
 print(search(messages, " ".join(fruit), 300))

@@ -1,6 +1,6 @@
 import pytest
 
-from foldline import _settings
+from foldline._base import settings as _settings
 from foldline._engine import Core
 from foldline._wire import WIRES
 from foldline._wire.request import read_request

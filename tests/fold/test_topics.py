@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from foldline._base.history import Call, Message, Result
 from foldline._fold.topics import block_starts
-from foldline._history import Call, Message, Result
 from tests.chats import dialogue
 
 BREAD = ("Why is my sourdough loaf so dense?", "The starter is weak. Feed the starter twice a day.")

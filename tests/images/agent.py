@@ -9,7 +9,7 @@ from PIL import Image
 from tests.fake import Provider, Say, serving
 from tests.images.samples import from_uri, noise, saved
 from tests.promises.formats import FORMATS
-from tests.proxy.rig import proxy
+from tests.serve.rig import proxy
 
 
 @lru_cache(maxsize=64)

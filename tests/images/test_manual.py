@@ -1,6 +1,6 @@
 import tomllib
 
-from foldline._settings import validate
+from foldline._base.settings import validate
 from tests.test_docs import examples
 
 

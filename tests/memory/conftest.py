@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from foldline import _tokens
-from foldline._idle.model import TooLong
-from foldline._idle.span import Span
+from foldline._base import tokenizer
+from foldline._engine.background.model import TooLong
+from foldline._engine.background.span import Span
 from foldline._wire import WIRES
 from foldline.memory import Memory
 
@@ -45,7 +45,7 @@ class Scripted:
         self._true_window = true_window or window
 
     def ask(self, system, text, max_tokens):
-        if _tokens.count(system + text) + max_tokens > self._true_window:
+        if tokenizer.count(system + text) + max_tokens > self._true_window:
             assert self.window > self._true_window, "the question does not fit the known window"
             self.window = self._true_window
             raise TooLong("too long")

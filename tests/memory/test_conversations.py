@@ -9,15 +9,15 @@ import pytest
 from typer.testing import CliRunner
 
 from foldline import Engine, FoldlineError
+from foldline._base.settings import validate
 from foldline._cli import app
 from foldline._engine import Core
-from foldline._settings import validate
 from foldline._wire import WIRES
 from foldline.memory import Memory
 from tests.chats import body, reply, shown, user, words
 from tests.fake import Provider, Say, serving
 from tests.memory.conftest import git, save
-from tests.proxy.rig import proxy
+from tests.serve.rig import proxy
 from tests.test_docs import examples
 
 FACT = "The staging server is on port 8443."

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldline import FoldlineError, _tokens
+from foldline import FoldlineError
+from foldline._base import tokenizer
 from foldline.memory import File, Memory, Source, _pinned
 from tests.memory.conftest import save
 
@@ -116,12 +117,12 @@ def test_the_budgets_hold_and_no_cut_is_silent(sizes, each, total, piece):
     ]
     bodies = {f.name: piece * size + "END" for f, (_, size) in zip(files, sizes, strict=True)}
     text, cuts = _pinned.pinned(files, bodies, each, _pinned.Limit(total, "total"), True)
-    assert _tokens.count(text) <= total
+    assert tokenizer.count(text) <= total
     for file in files:
         if not file.pinned:
             assert f"\n{file.name}: " in text or "other files" in cuts[-1]
         elif f"## {file.name}\n{bodies[file.name]}" in text:
-            assert _tokens.count(bodies[file.name]) <= each
+            assert tokenizer.count(bodies[file.name]) <= each
         else:
             assert any(cut.startswith(file.name) for cut in cuts)
 
@@ -207,7 +208,7 @@ def test_search_ranks_by_rare_words_in_any_script_and_keeps_its_budget(memory):
     save(memory, "b.md", "- Backups of the server run nightly.\n- 数据库的端口是 5433。")
     found = memory.search("when is the server's backup?", 100)
     assert found.split("\n")[1] == "[b.md] - Backups of the server run nightly."
-    assert _tokens.count(found) <= 100
+    assert tokenizer.count(found) <= 100
     assert "5433" in memory.search("端口") and "Nothing" in memory.search("zebra")
 
 

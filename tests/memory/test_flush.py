@@ -3,9 +3,9 @@ from datetime import datetime
 
 import pytest
 
-from foldline._errors import UpstreamFailed
+from foldline._base.errors import UpstreamFailed
+from foldline._engine.background.flush import flush
 from foldline._fold.summaries import Rejected
-from foldline._idle.flush import flush
 from tests.chats import reply, user, words, work
 from tests.memory.conftest import Scripted, save, span_of
 

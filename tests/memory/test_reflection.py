@@ -1,9 +1,9 @@
 import pytest
 
-from foldline import _tokens
+from foldline._base import tokenizer
+from foldline._engine.background.reflection import reflect
 from foldline._fold.summaries import Rejected
 from foldline._fold.summaries.prompts import SYSTEM
-from foldline._idle.reflection import reflect
 from tests.chats import loop, reply, user, words, work
 from tests.memory.conftest import Scripted, save, span_of
 
@@ -125,5 +125,5 @@ def test_the_input_keeps_its_budget_and_the_users_words(memory, budget, window):
     model = Scripted({"edits": []}, window=8000, true_window=window)
     reflect(memory, model, span, budget)
     (asked,) = model.asked
-    assert _tokens.count(SYSTEM + asked) <= min(budget, window)
+    assert tokenizer.count(SYSTEM + asked) <= min(budget, window)
     assert "Staging has a new port." in asked and "port 8443" in asked

@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from foldline import Engine, View, _json
+from foldline import Engine, View
+from foldline._base import jsonutil
 from tests.fake import Provider, Say, Seen
 
 from .formats import FORMATS, picture
@@ -128,7 +129,7 @@ class Client:
     def send(self, request, say, step):
         """The view, what the provider made of it, and its answer."""
         view = self.engine.prepare(request, self.wire)
-        seen = self.provider.accept(view.request, self.wire, size=len(_json.dumps(view.request)))
+        seen = self.provider.accept(view.request, self.wire, size=len(jsonutil.dumps(view.request)))
         return view, seen, self.provider.render(seen, say)
 
     def _happen(self, step):

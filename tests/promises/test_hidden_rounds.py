@@ -6,7 +6,7 @@ from dataclasses import replace
 from hypothesis import example
 
 from foldline import View
-from foldline._exchange import Exchange
+from foldline._engine.exchange import Exchange
 from foldline._wire import WIRES
 from tests.fake import Rejected, Say
 

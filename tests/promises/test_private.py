@@ -14,14 +14,14 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from foldline._calls import Origin
+from foldline._base.people import Sender
+from foldline._base.settings import validate
 from foldline._engine import Core
-from foldline._exchange import Exchange
-from foldline._person import Sender
-from foldline._settings import validate
+from foldline._engine.exchange import Exchange
+from foldline._engine.types import Origin
 from foldline._wire import WIRES
+from tests.engine.background.rig import summary
 from tests.fake import Provider, Say, serving
-from tests.idle.rig import summary
 
 from .formats import FORMATS
 

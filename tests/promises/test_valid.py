@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldline import Engine, _json
+from foldline import Engine
+from foldline._base import jsonutil
 from foldline._wire import WIRES
 from tests.fake import Provider, Say
 
@@ -19,7 +20,7 @@ from .stories import EXAMPLES, for_every_story
 def valid(wire, story):
     def check(call):
         # As it would arrive: some faults show only once the view is bytes.
-        Provider().accept(json.loads(_json.dumps(call.view.request)), wire)
+        Provider().accept(json.loads(jsonutil.dumps(call.view.request)), wire)
 
     return check
 

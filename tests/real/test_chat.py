@@ -5,7 +5,7 @@ import re
 import socket
 import urllib.request
 
-from tests.agent.terminal import Terminal
+from tests.cli.agent.terminal import Terminal
 
 from . import install, notes
 from .test_llama import ANSWERS

@@ -13,16 +13,16 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from foldline._calls import Worked
-from foldline._inspector.report import in_short
-from foldline._inspector.totals import totals
+from foldline._engine.types import Worked
+from foldline._serve.inspector.report import in_short
+from foldline._serve.inspector.totals import totals
 from foldline._wire.base import Usage
+from tests.cli.replay.command import task, write
+from tests.engine.background.rig import summarised, talk
 from tests.fake import Provider, Say, serving
-from tests.idle.rig import summarised, talk
-from tests.inspector import showcase
-from tests.inspector.agent import Agent, new_core
-from tests.proxy.rig import Client, request
-from tests.replay.command import task, write
+from tests.serve.inspector import showcase
+from tests.serve.inspector.agent import Agent, new_core
+from tests.serve.rig import Client, request
 
 from .proxy import FOLDLINE, Proxy
 

@@ -13,7 +13,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 import foldline
-from tests.mcp_server.test_server import call, converse
+from tests.cli.mcp_server.test_server import call, converse
 
 PAGE = Path(__file__).parents[2] / "docs" / "mcp.md"
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.chats import user, words
 from tests.fake import Provider, Say, serving
-from tests.proxy.rig import TOOL, Client
+from tests.serve.rig import TOOL, Client
 
 from . import postgres
 from .proxy import FOLDLINE

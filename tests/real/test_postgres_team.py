@@ -7,8 +7,8 @@ import tomllib
 import anthropic
 import openai
 
+from tests.engine.background.rig import faithful, talk
 from tests.fake import Provider, serving
-from tests.idle.rig import faithful, talk
 
 from . import install, postgres
 from .proxy import FOLDLINE

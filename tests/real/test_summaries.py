@@ -7,7 +7,7 @@ import pytest
 
 from foldline import Engine
 from tests.chats import body, reply, shown, user
-from tests.idle.rig import TOPICS, summary, talk
+from tests.engine.background.rig import TOPICS, summary, talk
 
 from . import test_llama
 

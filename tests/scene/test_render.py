@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldline import FoldlineError, _tokens
+from foldline import FoldlineError
+from foldline._base import tokenizer
 from foldline.scene import CHINESE, ENGLISH, Member, Picture, Quote, Style
 
 from .chat import Chat
@@ -62,7 +63,7 @@ def test_the_flow_is_the_eight_messages_before_that_very_one():
 def test_the_flow_keeps_the_newest_that_fit_its_tokens():
     chat = Chat(*(f"ann: {n} {'很长的话，' * 2000}" for n in range(8)))
     lines = chat.room.render_flow(Style(flow_tokens=300)).splitlines()[1:-1]
-    assert 200 < sum(_tokens.count(line.strip()) for line in lines) <= 300
+    assert 200 < sum(tokenizer.count(line.strip()) for line in lines) <= 300
     assert ">7 很长" in lines[-1]
 
 

@@ -2,12 +2,12 @@
 
 from contextlib import closing
 
-from foldline._calls import Worked
-from foldline._inspector.totals import by_model
+from foldline._engine.types import Worked
+from foldline._serve.inspector.totals import by_model
 from foldline._store import erase
 from foldline._wire.base import Usage
 from tests.fake import Say
-from tests.inspector.agent import Agent, new_core, read
+from tests.serve.inspector.agent import Agent, new_core, read
 
 ERRAND = "List every caller of round_amount, with its file and line."
 

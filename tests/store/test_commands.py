@@ -9,7 +9,8 @@ import typer
 from typer.testing import CliRunner
 
 from foldline import Engine, FoldlineError
-from foldline._cli import export, gc, replay
+from foldline._cli import export, gc
+from foldline._cli.replay import command as replay
 from foldline._store import Store, outputs
 from foldline._store.address import of_tenant
 from tests.chats import body, drive, loop, reply, user

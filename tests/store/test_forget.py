@@ -5,10 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from foldline import Engine, FoldlineError, _person
-from foldline._decisions import Hidden
+from foldline import Engine, FoldlineError
+from foldline._base import people
+from foldline._base.history import Size
+from foldline._base.plan import Hidden
 from foldline._fold.hidden import reply_key
-from foldline._history import Size
 from foldline._store import Store, erase
 from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, shown, user, work
@@ -75,7 +76,7 @@ def test_hidden_rounds_go_with_their_reply_even_from_a_shared_request(engine, st
     point = drive(engine, [ASK, reply("One way."), user("Go on.")])[0].point
     other = reply("Another way.")
     hidden = Hidden([*work("recall", SECRET), other], [], SECRET, False, Size(50, 500, 0, 3))
-    key = reply_key([WIRES["chat"].read(other)]) + _person.of_prompt("")
+    key = reply_key([WIRES["chat"].read(other)]) + people.of_prompt("")
     store.save_hidden(point, key, store.conversations()[0].id, hidden)
     view = engine.prepare(body([ASK, other, user("Go on.")]))
     assert SECRET in shown(view)

@@ -10,11 +10,12 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from foldline import Engine, _fork
-from foldline._fold import memo
+from foldline import Engine
+from foldline._base import cache as memo
+from foldline._base import forking
 from tests.chats import body, loop, user
+from tests.engine.background.rig import faithful, talk
 from tests.fake import Provider, serving
-from tests.idle.rig import faithful, talk
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork"),
@@ -177,10 +178,10 @@ def test_idle_jobs_run_in_a_child_that_was_forked_amid_one(address):
 
 
 def test_a_child_finds_nested_locks_free_and_their_data_whole():
-    locks, counts = [_fork.lock() for _ in range(4)], [0, 0]
+    locks, counts = [forking.lock() for _ in range(4)], [0, 0]
 
     def change():
-        with locks[0], locks[1], _fork.lock(), locks[2], locks[3]:
+        with locks[0], locks[1], forking.lock(), locks[2], locks[3]:
             counts[0] += 1
             time.sleep(0.001)
             counts[1] += 1
@@ -203,7 +204,7 @@ def test_a_thread_that_a_fork_waits_for_can_log_and_use_a_pool():
             time.sleep(0.1)
             logging.getLogger("new")
             ThreadPoolExecutor(1).submit(held.release)
-        (held := _fork.lock()).acquire()
+        (held := forking.lock()).acquire()
         threading.Thread(target=work).start()
         os._exit(os.fork() and os.wait()[1])
     """

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from foldline import Engine, FoldlineError
-from foldline._idle.queue import Queue
-from foldline._settings import validate
+from foldline._base.settings import validate
+from foldline._engine.background.queue import Queue
 from foldline._store import Store
 from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, user

@@ -4,15 +4,15 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from foldline import _tokens
+from foldline._base import tokenizer
+from foldline._base.settings import validate
 from foldline._engine import Core
-from foldline._idle.span import Span
-from foldline._idle.threads import Threads
-from foldline._settings import validate
+from foldline._engine.background.span import Span
+from foldline._engine.background.threads import Threads
 from foldline._store import erase
 from foldline._wire import WIRES
 from tests.chats import body, reply, user, words
-from tests.test_embeddings import server  # noqa: F401
+from tests.engine.background.test_embeddings import server  # noqa: F401
 
 WEBHOOK = "Why does the Stripe webhook time out on staging?"
 
@@ -91,7 +91,7 @@ def test_a_long_thread_keeps_its_budget_and_its_latest_state(rig, tokens):
     rig = rig(thread_tokens=tokens)
     for n in range(4):
         rig.link(f"{WEBHOOK} ({n})", f"``` \ud800\0 {words(600)} state{n}")
-    assert _tokens.count(found := rig.best(WEBHOOK)) <= tokens
+    assert tokenizer.count(found := rig.best(WEBHOOK)) <= tokens
     assert found.endswith("state3\n````")
 
 

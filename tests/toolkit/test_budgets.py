@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from pydantic import Field
 
 import foldline
-from foldline import FoldlineError, _tokens
+from foldline import FoldlineError
+from foldline._base import tokenizer
 from foldline._store import erase
 from foldline.toolkit import Caller, Toolkit
 from foldline.toolkit._limits import fair_shares
@@ -34,7 +35,7 @@ def handle_in(text):
 def test_a_cut_keeps_head_and_tail_and_the_whole_outlives_the_process(make_kit, tmp_path):
     whole = log(2000) + "\0\ud800\r\nthe end"
     cut = make_kit(store=tmp_path / "s.db").bound(whole, 200)
-    assert _tokens.count(cut) <= 200
+    assert tokenizer.count(cut) <= 200
     assert cut.startswith("step 0 ") and cut.endswith("the end")
     kit, pages, offset = make_kit(store=tmp_path / "s.db"), [], 0
     while more := re.search(r"\n\[.*offset=(\d+)\]$", page := kit.recall(handle_in(cut), offset)):
@@ -56,8 +57,8 @@ def test_a_round_is_shared_fairly_and_a_page_stays_a_page(kit, root, wire):
     calls = [("log", {"lines": n}) for n in (5, 400, 5000)] + [("read_file", {"path": "a.txt"})]
     small, *large = results = Loop(kit).call(*calls)
     assert small == log(5)
-    assert sum(map(_tokens.count, results)) <= 900
-    assert all(_tokens.count(each) > 200 for each in large)
+    assert sum(map(tokenizer.count, results)) <= 900
+    assert all(tokenizer.count(each) > 200 for each in large)
     assert kit.recall(handle_in(large[0])) == log(400)
     *lines, note = large[2].split("\n")
     assert note == f"[Lines 1-{len(lines)} of 500. Go on with offset={len(lines) + 1}.]"

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldline import FoldlineError, _tokens
+from foldline import FoldlineError
+from foldline._base import tokenizer
 from foldline.toolkit._preview import preview
 
 from .conftest import Loop
@@ -22,7 +23,7 @@ def test_the_slice_is_the_largest_that_fits(kit, tokens):
     assert json.loads(line) == {"rows": ROWS[:count], "total": 3000}
     assert note.startswith(f"[Preview: the first {count} of 3000 items at rows.")
     longer = json.dumps({"rows": ROWS[: count + 1], "total": 3000}, separators=(",", ":"))
-    assert _tokens.count(text) <= tokens < _tokens.count(f"{longer}\n{note}")
+    assert tokenizer.count(text) <= tokens < tokenizer.count(f"{longer}\n{note}")
 
 
 def test_long_cells_give_way_before_rows_and_keep_both_ends(kit):
@@ -47,7 +48,7 @@ VALUES = st.recursive(
 def test_any_preview_fits_is_valid_and_says_when_it_is_not_all(value, tokens):
     text = preview(value, tokens, 400, "More.")
     line, *note = text.split("\n")
-    assert _tokens.count(text) <= tokens
+    assert tokenizer.count(text) <= tokens
     assert (json.loads(line) == value) != bool(note)
 
 

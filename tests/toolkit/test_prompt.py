@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from foldline import _tokens
+from foldline._base import tokenizer
 
 from .conftest import WIRES, Loop
 
@@ -19,7 +19,7 @@ def test_the_total_is_shared_fairly_and_each_cut_is_reported(kit, root):
         (root / name).write_text(rules(name, count))
     kit.limits.startup_total_tokens = 700
     found = kit.startup_files(*counts, "missing.md")
-    assert 640 < _tokens.count(found.text) <= 700
+    assert 640 < tokenizer.count(found.text) <= 700
     assert rules("B.md", 3) in found.text
     assert abs(found.text.count("A.md rule") - found.text.count("C.md rule")) <= 2
     for name, cut in zip(("A.md", "C.md"), found.cuts, strict=True):
@@ -31,10 +31,10 @@ def test_the_total_is_shared_fairly_and_each_cut_is_reported(kit, root):
 
 def test_one_file_has_its_own_budget_and_a_small_window_lowers_the_total(make_kit, root):
     (root / "AGENTS.md").write_text("All on one line. " * 5000)
-    assert 4900 < _tokens.count(make_kit().startup_files().text) <= 5000
-    assert _tokens.count(make_kit().startup_files(max_tokens=200).text) <= 200
+    assert 4900 < tokenizer.count(make_kit().startup_files().text) <= 5000
+    assert tokenizer.count(make_kit().startup_files(max_tokens=200).text) <= 200
     found = make_kit(window=2000).startup_files()
-    assert 450 < _tokens.count(found.text) <= 500
+    assert 450 < tokenizer.count(found.text) <= 500
     assert found.text.count("All on one line.") > 80 and found.text.endswith("line.\n```")
 
 

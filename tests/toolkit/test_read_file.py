@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldline import FoldlineError, _tokens
+from foldline import FoldlineError
+from foldline._base import tokenizer
 from foldline.toolkit import Limits, _reading
 from tests.fake import Say
 
@@ -66,7 +67,7 @@ def test_following_the_offsets_gives_every_line_once(kit, root, tokens):
     seen, offset = [], 1
     while offset:
         page = kit.read_file("a.txt", offset)
-        assert _tokens.count(page) <= tokens
+        assert tokenizer.count(page) <= tokens
         *lines, note = page.split("\n")
         assert note.startswith(f"[Lines {offset}-{offset + len(lines) - 1} of 100.")
         seen += lines
@@ -79,7 +80,7 @@ def test_a_long_line_is_cut_by_characters_and_then_by_tokens(kit, root):
     assert kit.read_file("a.js") == f"1\t{'漢' * 2000} [3000 more characters]\n2\tend"
     kit.limits.read_tokens = 100
     page = kit.read_file("a.js")
-    assert _tokens.count(page) <= 100
+    assert tokenizer.count(page) <= 100
     assert re.fullmatch(r"1\t漢+ \[49\d\d more characters\]\n.*offset=2.\]", page)
 
 

@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from foldline import FoldlineError, _tokens
+from foldline import FoldlineError
+from foldline._base import tokenizer
 from foldline.toolkit import AgentType, Subagents
 from tests.fake import Provider, Say
 
@@ -111,7 +112,7 @@ def test_a_long_report_is_bounded_and_whole_in_the_transcript(kit):
     loop = agent(kit, lambda seen: Say(long))
     kit.limits.report_tokens = 150
     report = loop.agents.run("Go.", loop.request)
-    assert _tokens.count(report.text) <= 150 and report.text.endswith("Finding 999. ")
+    assert tokenizer.count(report.text) <= 150 and report.text.endswith("Finding 999. ")
     assert kit.recall(report.handle).endswith(long)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from foldline import _settings
+from foldline._base import settings as _settings
 from foldline._engine import Core
-from foldline._exchange import Exchange
+from foldline._engine.exchange import Exchange
 from foldline._wire import WIRES
 from tests.fake import Provider, Say
 from tests.wire.talk import Reply, Talk, filler

@@ -7,8 +7,8 @@ import json
 import pytest
 from PIL import Image
 
-from foldline._decisions import Edit
-from foldline._history import Size, measure
+from foldline._base.history import Size, measure
+from foldline._base.plan import Edit
 from foldline._wire import WIRES
 from foldline._wire.request import read_request
 from tests.fake import Say

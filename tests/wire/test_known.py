@@ -5,8 +5,8 @@ import copy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldline import _json
-from foldline._history import chain
+from foldline._base import jsonutil
+from foldline._base.history import chain
 from foldline._wire import WIRES
 from foldline._wire.request import read_items
 from tests.chats import reply, user
@@ -35,6 +35,6 @@ def test_a_message_changed_in_place_is_read_anew():
 
 def test_a_body_keeps_what_quick_parsers_lose():
     sent = b'["\\ud800", 123456789012345678901234567890, 1e-07, "\\u4e2d"]'
-    for value in (_json.loads(sent), _json.loads(sent)[1:]):
-        assert _json.loads(_json.body(value)) == value
-    assert _json.loads(sent)[:2] == ["\ud800", 123456789012345678901234567890]
+    for value in (jsonutil.loads(sent), jsonutil.loads(sent)[1:]):
+        assert jsonutil.loads(jsonutil.body(value)) == value
+    assert jsonutil.loads(sent)[:2] == ["\ud800", 123456789012345678901234567890]

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldline import Engine, FoldlineError, _json
-from foldline._exchange import Exchange
+from foldline import Engine, FoldlineError
+from foldline._base import jsonutil
+from foldline._engine.exchange import Exchange
 from foldline._wire import WIRES, resent
 from foldline._wire.request import MAX_MESSAGES, ReadItems, read_request
 from tests.chats import reply, user
@@ -20,7 +21,7 @@ LISTED = json.dumps([*OPENING, user("e")])
 
 def loads(wire, data):
     body = resent.loads(wire, data)
-    if isinstance(items := _json.as_dict(body).get(wire.history_field), ReadItems):
+    if isinstance(items := jsonutil.as_dict(body).get(wire.history_field), ReadItems):
         items.keep()
     return body
 
@@ -37,7 +38,7 @@ def outcome(parse, wire, data):
 
 def assert_as_plain(data, wire=CHAT):
     quick = outcome(lambda data: loads(wire, data), wire, data)
-    assert quick == outcome(_json.loads, wire, data)
+    assert quick == outcome(jsonutil.loads, wire, data)
 
 
 ITEMS = st.sampled_from([user("x"), user('x"}]'), user("é中🙂"), user("\ud800"), SYSTEM, 1, 12, []])

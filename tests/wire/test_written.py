@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldline import _json
+from foldline._base import jsonutil
 from foldline._wire import WIRES, resent, written
 from foldline._wire.request import read_request
 from tests.chats import reply, user
@@ -23,7 +23,7 @@ ALIKE += [{"a": "x", "b": "x"}, {"b": "x", "a": "x"}, {"a": "x"}, {"a": ["x"]}, 
 def test_each_view_is_written_as_it_is(views):
     for items in views:
         view = {"model": "é", "messages": [*OPENING, *json.loads(json.dumps(items))], "n": 1}
-        assert written.dumps(PARSED, view, "one") == _json.body(view)
+        assert written.dumps(PARSED, view, "one") == jsonutil.body(view)
 
 
 @pytest.mark.parametrize("first", ALIKE, ids=ascii)
@@ -31,7 +31,7 @@ def test_a_value_is_not_taken_for_one_like_it(first):
     for second in ALIKE:
         written.dumps(PARSED, {"messages": [first]}, "two")
         view = {"messages": [second]}
-        assert written.dumps(PARSED, view, "two") == _json.body(view)
+        assert written.dumps(PARSED, view, "two") == jsonutil.body(view)
 
 
 def test_a_caller_may_change_its_own_items_between_calls():

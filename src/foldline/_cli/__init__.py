@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import (
     acp,
     chat,
@@ -16,15 +17,14 @@ from foldline._cli import (
     export,
     gc,
     inspect,
-    mcp,
     memory,
-    replay,
     run,
     serve,
     stats,
     worker,
 )
-from foldline._errors import FoldlineError
+from foldline._cli.mcp import command as mcp
+from foldline._cli.replay import command as replay
 
 app = typer.Typer(
     name="foldline",

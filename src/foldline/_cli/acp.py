@@ -6,8 +6,8 @@ import os
 import stat
 import sys
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import chat, options
-from foldline._errors import FoldlineError
 
 
 def acp(
@@ -32,7 +32,7 @@ def acp(
 
     import asyncio
 
-    from foldline._agent import editor
+    from foldline._cli.agent import editor
 
     options.log_to(logging.StreamHandler())
     with chat.open_engine(

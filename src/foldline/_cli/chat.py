@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import options
-from foldline._errors import FoldlineError
 
 if TYPE_CHECKING:
-    from foldline._library import Engine
+    from foldline._engine.api import Engine
 
 Upstream = Annotated[
     str | None,
@@ -46,7 +46,7 @@ def chat(
     """Talk to a model in the terminal. It can read, search and run commands in this folder."""
     import asyncio
 
-    from foldline._agent import terminal
+    from foldline._cli.agent import terminal
 
     if last and resume:
         raise FoldlineError("Give --resume or --continue, not both.")
@@ -65,7 +65,7 @@ def chat(
 
 
 def open_engine(config: Path | None, **flags: str | None) -> "Engine":
-    from foldline._library import Engine
+    from foldline._engine.api import Engine
 
     settings = options.for_one_person(options.load_settings(config, **flags))
     values = settings.model_dump(exclude_unset=True)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import options
-from foldline._errors import FoldlineError
 
 
 def compact(
@@ -23,7 +23,7 @@ def compact(
 ) -> None:
     """Fold a conversation now. Its next request gets the shorter view."""
     from foldline._engine import Core
-    from foldline._tenants.places import require_store
+    from foldline._serve.tenants.places import require_store
 
     settings = options.tenant_settings(
         config,

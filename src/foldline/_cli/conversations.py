@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError, NotFound
 from foldline._cli import options
 from foldline._cli.tables import commit_row, local_time, print_table
-from foldline._errors import FoldlineError, NotFound
 
 if TYPE_CHECKING:
-    from foldline._settings import Settings
+    from foldline._base.settings import Settings
     from foldline._store import Store
 
 
@@ -18,7 +18,7 @@ def list_conversations(
     store: options.StorePath = None, tenant: options.Tenant = None, config: options.Config = None
 ) -> None:
     """Show the stored conversations, newest first."""
-    from foldline._fold.markup import one_line
+    from foldline._base.markup import one_line
     from foldline._store import Store
     from foldline._wire import WIRES
 
@@ -66,8 +66,8 @@ def forget(
     A conversation's folds, summaries and threads go with it, and every message that no other one
     holds. The memory commits that cite it stay, and are listed.
     """
+    from foldline._serve.tenants.places import require_store
     from foldline._store import Store
-    from foldline._tenants.places import require_store
 
     if (conversation is None) == (user is None):
         raise FoldlineError("Give either a conversation's id or --user ID.")
@@ -103,12 +103,12 @@ def _forget_conversation(store: "Store", settings: "Settings", name: str) -> Non
 
 
 def _forget_user(store: "Store", settings: "Settings", user: str) -> None:
-    from foldline import _person
+    from foldline._base import people
     from foldline._store import erase, names
     from foldline.memory import Memory
     from foldline.memory._people import Memories
 
-    person = _person.named(user)
+    person = people.named(user)
     conversations = store.conversations_of(person)
     if not settings.memory and any(names.remembered_by(store, id) for id in conversations):
         raise FoldlineError("That user has a memory too. Name its folder with --memory.")

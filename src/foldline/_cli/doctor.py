@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import options
-from foldline._errors import FoldlineError
 
 if TYPE_CHECKING:
-    from foldline._finder import Search
-    from foldline._settings import Settings
+    from foldline._base.settings import Settings
+    from foldline._engine.models.finder import Search
 
 Model = Annotated[str, typer.Option(metavar="NAME", help="The model whose window to look for.")]
 # "ok", "note" or "FAULT"; what was checked; what was seen, and what to do about it.
@@ -39,7 +39,7 @@ def doctor(
 def _check(config: Path | None, model: str, **flags: str | None) -> Iterator[Finding]:
     import asyncio
 
-    from foldline import _settings
+    from foldline._base import settings as _settings
 
     files = _settings.Files.find(config)
     try:
@@ -59,9 +59,9 @@ def _check(config: Path | None, model: str, **flags: str | None) -> Iterator[Fin
 
 
 def _tenants(settings: "Settings") -> Iterator[Finding]:
-    from foldline._proxy.server import check_address
-    from foldline._tenants.keys import Keys
-    from foldline._tenants.places import SOLE, settings_of
+    from foldline._serve.server import check_address
+    from foldline._serve.tenants.keys import Keys
+    from foldline._serve.tenants.places import SOLE, settings_of
 
     try:
         Keys(settings)
@@ -91,8 +91,8 @@ async def _upstream(settings: "Settings", url: str, model: str) -> list[Finding]
 
     from yarl import URL
 
-    from foldline._finder import Search
-    from foldline._proxy.upstream import Upstream
+    from foldline._engine.models.finder import Search
+    from foldline._serve.upstream import Upstream
 
     upstream, search = Upstream(url), Search(url, model)
     try:
@@ -122,7 +122,8 @@ def _reached(url: str, status: int, content_type: str) -> Finding:
 
 
 def _window(settings: "Settings", url: str, model: str, search: "Search") -> Finding:
-    from foldline import _prices, _windows
+    from foldline._base import prices as _prices
+    from foldline._engine.models import probes as _windows
 
     configured, found = settings.for_model(model).window or settings.window, search.window
     if configured and found and found.tokens < configured:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError, NotFound
 from foldline._cli import options
-from foldline._errors import FoldlineError, NotFound
 
 if TYPE_CHECKING:
-    from foldline._settings import Settings
+    from foldline._base.settings import Settings
     from foldline._store import Conversation, Store
 
 Names = Annotated[
@@ -44,8 +44,8 @@ def export(
 
     A proxy may be using it meanwhile.
     """
+    from foldline._serve.tenants.places import chosen, require_store, stored
     from foldline._store import Store
-    from foldline._tenants.places import chosen, require_store, stored
 
     settings = options.load_settings(config, store=store)
     if to is not None:
@@ -70,12 +70,12 @@ def export(
 
 def _line(store: "Store", name: str, about: "Conversation") -> bytes:
     """The shape of a request, which `foldline replay` reads."""
-    from foldline import _json
+    from foldline._base import jsonutil
     from foldline._wire import WIRES
 
     wire, messages, times = store.originals(name)
     fields = {"id": about.id, "parent": about.parent, "wire": wire, "model": about.model}
-    return _json.dumps(fields | {WIRES[wire].history_field: messages, "times": times}) + b"\n"
+    return jsonutil.dumps(fields | {WIRES[wire].history_field: messages, "times": times}) + b"\n"
 
 
 def _write(line: bytes, folder: Path | None, name: str) -> None:
@@ -93,10 +93,10 @@ def _write(line: bytes, folder: Path | None, name: str) -> None:
 
 
 def _copy(tenants: "dict[str, Settings]", to: str) -> None:
-    from foldline import _settings
+    from foldline._base import settings as _settings
+    from foldline._serve.tenants.places import settings_of
     from foldline._store import Store
     from foldline._store.copy import copy
-    from foldline._tenants.places import settings_of
 
     there = _settings.validate({"store": to}, {"store": "--to"})
     for name, own in tenants.items():

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import options
-from foldline._errors import FoldlineError
 
 Days = Annotated[
     str | None,
@@ -30,8 +30,8 @@ def gc(
 
     It covers every tenant, unless --tenant names one.
     """
+    from foldline._serve.tenants.places import stored
     from foldline._store import Store, erase
-    from foldline._tenants.places import stored
 
     options.require_certain_store(config, store)
     settings = options.load_settings(config, store=store, retention_days=retention_days)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError, NotFound
 from foldline._cli import options
 from foldline._cli.tables import commit_row, print_table, printable
-from foldline._errors import FoldlineError, NotFound
 
 if TYPE_CHECKING:
     from foldline.memory import Memory

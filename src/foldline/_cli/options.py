@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 
 if TYPE_CHECKING:
-    from foldline._settings import Settings
+    from foldline._base.settings import Settings
 
 # Values stay text here, so that a flag is checked by the same code as a file or a variable.
 Upstream = Annotated[
@@ -70,7 +70,7 @@ Config = Annotated[
 
 
 def load_settings(config: Path | None, **flags: Any) -> "Settings":
-    from foldline import _settings
+    from foldline._base import settings as _settings
 
     loaded = _settings.load(flags, os.environ, _settings.Files.find(config))
     for warning in loaded.warnings:
@@ -85,7 +85,7 @@ def for_one_person(settings: "Settings") -> "Settings":
 
 def require_certain_store(config: Path | None, store: str | None) -> None:
     """Before erasing: a user who means the working folder's store must not lose their own."""
-    from foldline import _settings
+    from foldline._base import settings as _settings
 
     if store or os.environ.get("FOLDLINE_STORE"):
         return
@@ -100,7 +100,7 @@ def require_certain_store(config: Path | None, store: str | None) -> None:
 
 def tenant_settings(config: Path | None, tenant: str | None, **flags: Any) -> "Settings":
     """The settings, with `store` and `memory` leading to the tenant's own."""
-    from foldline._tenants.places import chosen
+    from foldline._serve.tenants.places import chosen
 
     return chosen(load_settings(config, **flags), tenant)
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import options
-from foldline._errors import FoldlineError
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
-    from foldline._launch.base import Pointed
-    from foldline._settings import Settings
+    from foldline._base.settings import Settings
+    from foldline._cli.launch.base import Pointed
 
 Command = Annotated[
     list[str],
@@ -46,9 +46,9 @@ def run(
     import shutil
     import tempfile
 
-    from foldline import _settings
-    from foldline._launch.agents import AGENTS
-    from foldline._launch.base import Launch
+    from foldline._base import settings as _settings
+    from foldline._cli.launch.agents import AGENTS
+    from foldline._cli.launch.base import Launch
 
     name = Path(command[0]).stem.lower()
     if name not in AGENTS:
@@ -77,10 +77,10 @@ async def _run(
 ) -> int:
     from contextlib import closing
 
+    from foldline._cli.launch.ledger import Ledger
     from foldline._engine import Core
-    from foldline._inspector.link import new_token, published
-    from foldline._launch.ledger import Ledger
-    from foldline._proxy.server import serving
+    from foldline._serve.inspector.link import new_token, published
+    from foldline._serve.server import serving
 
     core = Core(settings)
     core.recorder.folder, token = os.getcwd(), new_token()
@@ -149,7 +149,7 @@ def _log_to_file(warnings: _Warnings) -> Path:
     """The screen is the agent's, so every logger and warning goes here."""
     import platformdirs
 
-    from foldline._launch.log import PrivateLog
+    from foldline._cli.launch.log import PrivateLog
 
     file = platformdirs.user_log_path("foldline") / "run.log"
     try:

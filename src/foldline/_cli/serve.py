@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldline._base.errors import FoldlineError
 from foldline._cli import options
-from foldline._errors import FoldlineError
 
 if TYPE_CHECKING:
     from foldline._cli.service import Service
-    from foldline._tenants.tenants import Tenants
+    from foldline._serve.tenants.tenants import Tenants
 
 Host = Annotated[
     str | None,
@@ -45,9 +45,9 @@ def serve(
     gc.disable()  # Until it serves: start-up makes many objects, and little garbage.
     import asyncio
 
+    from foldline._base.settings import PRESETS
     from foldline._cli.service import Service
-    from foldline._proxy.server import check_address
-    from foldline._settings import PRESETS
+    from foldline._serve.server import check_address
 
     flags = {"upstream": upstream, "host": host, "port": port, "window": window, "mode": mode}
     flags |= {"summarizer": summarizer, "summarizer_model": summarizer_model}
@@ -69,14 +69,14 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
     import signal
     from concurrent.futures import ThreadPoolExecutor
 
-    from foldline import _tokens
+    from foldline._base import tokenizer
     from foldline._cli import collector
-    from foldline._inspector.link import new_token, published
-    from foldline._proxy.server import serving
+    from foldline._serve.inspector.link import new_token, published
+    from foldline._serve.server import serving
 
     settings, stop, loop = service.settings, asyncio.Event(), asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
-    _tokens.load()
+    tokenizer.load()
     collector.keep_pauses_short(loop)
     collector.give_memory_back(loop)
     signals = (signal.SIGINT, signal.SIGTERM)
@@ -107,8 +107,8 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
 
 
 async def _window(upstream_url: str, configured: int | None) -> str:
-    from foldline._finder import Search
-    from foldline._proxy.upstream import Upstream
+    from foldline._engine.models.finder import Search
+    from foldline._serve.upstream import Upstream
 
     if configured:
         return f"{configured} (config)"

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from foldline import _settings
-from foldline._errors import FoldlineError
-from foldline._tenants import logs
-from foldline._tenants.reload import Reloader
-from foldline._tenants.tenants import Tenants
+from foldline._base import settings as _settings
+from foldline._base.errors import FoldlineError
+from foldline._serve.tenants import logs
+from foldline._serve.tenants.reload import Reloader
+from foldline._serve.tenants.tenants import Tenants
 
 log = logging.getLogger("foldline")
 

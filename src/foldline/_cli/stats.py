@@ -26,7 +26,7 @@ def stats(
 
     The bill is given with and without Foldline.
     """
-    from foldline._inspector import report, totals
+    from foldline._serve.inspector import report, totals
     from foldline._store import Store
 
     address = options.tenant_settings(config, tenant, store=store).store

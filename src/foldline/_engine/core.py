@@ -7,27 +7,27 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from foldline import _report
-from foldline._budget import Budget
-from foldline._calls import Called, Compacted, Origin, Prepared, Worked
-from foldline._decisions import Plan
+from foldline._base.errors import CannotFit, FoldlineError
+from foldline._base.history import total
+from foldline._base.jsonutil import Json
+from foldline._base.people import Sender
+from foldline._base.plan import Plan
+from foldline._base.settings import Settings
+from foldline._engine import report as _report
 from foldline._engine import waiting
+from foldline._engine.background.embeddings import Embeddings
+from foldline._engine.background.idle import Idle
+from foldline._engine.background.schedule import Seen
+from foldline._engine.billing import Recorder
 from foldline._engine.fallback import Fallback
+from foldline._engine.images import Pictures
+from foldline._engine.models.limits import Models
 from foldline._engine.task import Task
-from foldline._errors import CannotFit, FoldlineError
+from foldline._engine.types import Called, Compacted, Origin, Prepared, Worked
 from foldline._fold import hidden
+from foldline._fold.budget import Budget
 from foldline._fold.plan import next_plan, note_ahead
 from foldline._fold.terms import Terms
-from foldline._history import total
-from foldline._idle.embeddings import Embeddings
-from foldline._idle.idle import Idle
-from foldline._idle.schedule import Seen
-from foldline._json import Json
-from foldline._models import Models
-from foldline._person import Sender
-from foldline._pictures import Pictures
-from foldline._recorder import Recorder
-from foldline._settings import Settings
 from foldline._store import Recorded, Stamp, Store, erase, names
 from foldline._wire import WIRES
 from foldline._wire.base import Wire

@@ -5,18 +5,19 @@ from contextlib import suppress
 
 from cachetools import LRUCache
 
-from foldline import _fork, _report
-from foldline._calls import Prepared
-from foldline._decisions import Plan
+from foldline._base import forking
+from foldline._base.errors import Unavailable
+from foldline._base.plan import Plan
+from foldline._engine import report as _report
 from foldline._engine.task import Task
-from foldline._errors import Unavailable
+from foldline._engine.types import Prepared
 from foldline._store import Store
 from foldline._wire.request import Request
 
 
 class Fallback:
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, _fork.lock()
+        self._store, self._lock = store, forking.lock()
         # The plans of recent requests by person and point, for when the store cannot even be read.
         self._recent: LRUCache[tuple[str, str], Plan] = LRUCache(512, _weight)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
+from foldline._base.history import History
 from foldline._engine.core import Core
 from foldline._fold.recall import page, recall
-from foldline._history import History
 from foldline._store import outputs
 
 

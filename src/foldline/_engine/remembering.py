@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from foldline import _tokens
-from foldline._errors import FoldlineError
-from foldline._fold import remembered, words
+from foldline._base import tokenizer, words
+from foldline._base.errors import FoldlineError
+from foldline._base.settings import Settings
+from foldline._engine.background.embeddings import Embeddings
+from foldline._engine.background.flush import flush
+from foldline._engine.background.reflection import reflect
+from foldline._engine.background.span import Span
+from foldline._engine.background.threads import Threads
+from foldline._engine.background.work import Remembering
+from foldline._fold import remembered
 from foldline._fold.terms import Terms
-from foldline._idle.embeddings import Embeddings
-from foldline._idle.flush import flush
-from foldline._idle.reflection import reflect
-from foldline._idle.span import Span
-from foldline._idle.threads import Threads
-from foldline._idle.work import Remembering
-from foldline._settings import Settings
 from foldline._store import Store
 from foldline._wire.base import Tool
 from foldline._wire.request import Request
@@ -63,7 +63,7 @@ class Remembrance:
             if not has_tools and tokens:
                 with suppress(FoldlineError):
                     lines = memory._related(words.typed(question), tokens // 2, shown)
-            tokens -= _tokens.count(lines)
+            tokens -= tokenizer.count(lines)
             return lines + self._threads(memory).best(
                 conversation(), question, tokens=tokens, points=points, shown=shown
             )

@@ -4,13 +4,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from foldline import _json
-from foldline._budget import Budget
-from foldline._calls import Origin, Prepared
-from foldline._decisions import Plan
+from foldline._base import jsonutil
+from foldline._base.history import total
+from foldline._base.jsonutil import Json
+from foldline._base.plan import Plan
+from foldline._engine.types import Origin, Prepared
+from foldline._fold.budget import Budget
 from foldline._fold.plan import is_personal
-from foldline._history import total
-from foldline._json import Json
 from foldline._store import Recorded, Stamp, Store
 from foldline._wire.request import Request
 from foldline._wire.view import write_view
@@ -39,13 +39,13 @@ class Task:
         setup = [request.model, budget.window, request.frame, limits]
         folder = [os.path.abspath(settings.memory)] if settings.memory else []
         return Stamp(
-            setup=_json.content_hash(setup + folder),
+            setup=jsonutil.content_hash(setup + folder),
             reserve=budget.reserve,
             frame=request.frame,
             scale=budget.scale,
             time=now,
             person=request.person,
-            memory=_json.content_hash(folder) if folder else "",
+            memory=jsonutil.content_hash(folder) if folder else "",
         )
 
     def last_plan(self, store: Store, stamp: Stamp) -> Recorded | None:

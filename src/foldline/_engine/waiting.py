@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from foldline._decisions import Plan
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
+from foldline._base.plan import Plan
+from foldline._engine.background.idle import Idle
+from foldline._engine.background.schedule import Seen
 from foldline._fold.summaries import Summary
 from foldline._fold.terms import Terms
-from foldline._idle.idle import Idle
-from foldline._idle.schedule import Seen
 
 log = logging.getLogger("foldline")
 

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from foldline import _json, _tokens
-from foldline._decisions import OWN_TEXT, Edit, size_of
-from foldline._fold.excerpt import SMALLEST, excerpt
-from foldline._history import (
+from foldline._base import jsonutil, tokenizer
+from foldline._base.history import (
     FRAMING_TOKENS,
     History,
     Size,
@@ -16,6 +14,8 @@ from foldline._history import (
     result_handle,
     total,
 )
+from foldline._base.plan import OWN_TEXT, Edit, size_of
+from foldline._fold.excerpt import SMALLEST, excerpt
 
 Edits = dict[int, Edit]
 
@@ -42,12 +42,12 @@ def revise(history: History, index: int, edit: Edit | None, **changes: Any) -> E
         removed.append(message.reasoning)
     gone = message.attachments[: edit.detached]
     change = Size(
-        tokens=sum(_tokens.count_each(added))
+        tokens=sum(tokenizer.count_each(added))
         + FRAMING_TOKENS * (bool(edit.note) + bool(gone))
-        - sum(_tokens.count_each(removed))
+        - sum(tokenizer.count_each(removed))
         - sum(map(attachment_tokens, gone)),
-        bytes=sum(len(_json.dumps(text)) + 64 for text in added)
-        - sum(len(_json.dumps(text)) for text in removed)
+        bytes=sum(len(jsonutil.dumps(text)) + 64 for text in added)
+        - sum(len(jsonutil.dumps(text)) for text in removed)
         - sum(len(each.data) for each in gone),
         images=-sum(each.is_image for each in gone),
     )
@@ -201,7 +201,7 @@ def _slots(history: History, edits: Edits, indexes: Iterable[int]) -> list[Slot]
         cut = edits[i].texts if i in edits else {}
         for place in places:
             text = cut.get(place, _text(history, i, place))
-            slots.append(Slot(i, place, _tokens.count(text), len(_json.dumps(text))))
+            slots.append(Slot(i, place, tokenizer.count(text), len(jsonutil.dumps(text))))
     return slots
 
 

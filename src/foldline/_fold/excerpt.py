@@ -2,7 +2,7 @@
 
 import re
 
-from foldline import _tokens
+from foldline._base import tokenizer
 
 ERROR_LINE = re.compile(
     r"\b(?:error|errors|failed|failure|fatal|panic|exception|traceback)\b[:\[( ]"
@@ -17,12 +17,12 @@ SMALLEST = 32
 
 def excerpt(text: str, tokens: int, handle: str) -> str:
     """At most `tokens`, or the marker alone when even that does not fit."""
-    if _tokens.fits(text, tokens):
+    if tokenizer.fits(text, tokens):
         return text
     room = tokens - SMALLEST
     while True:
         cut = _cut(text, room, handle)
-        over = _tokens.count(cut) - tokens
+        over = tokenizer.count(cut) - tokens
         if over <= 0 or room <= 0:
             return cut
         room -= over
@@ -31,7 +31,7 @@ def excerpt(text: str, tokens: int, handle: str) -> str:
 def _cut(text: str, room: int, handle: str) -> str:
     head, tail = _ends(text, room * 4 // 5)
     errors = _errors(text[len(head) : len(text) - len(tail)], room // 5 - SMALLEST // 2)
-    head, tail = _ends(text, room - _tokens.count(errors))
+    head, tail = _ends(text, room - tokenizer.count(errors))
     start, stop = len(head), len(text) - len(tail)
     marker = f"[cut: characters {start}-{stop} of {len(text)}; the whole is {handle}]"
     return "\n".join(filter(None, (head.removesuffix("\n"), marker, errors, tail)))
@@ -39,10 +39,10 @@ def _cut(text: str, room: int, handle: str) -> str:
 
 def _ends(text: str, room: int) -> tuple[str, str]:
     """Whole lines, unless that would waste much of the room."""
-    head = _tokens.head(text, room * 3 // 5)
+    head = tokenizer.head(text, room * 3 // 5)
     if (end := head.rfind("\n") + 1) > len(head) * 0.8:
         head = head[:end]
-    tail = _tokens.tail(text[len(head) :], room * 2 // 5)
+    tail = tokenizer.tail(text[len(head) :], room * 2 // 5)
     if (start := tail.find("\n") + 1) < len(tail) * 0.2:
         tail = tail[start:]
     return head, tail
@@ -57,6 +57,6 @@ def _errors(text: str, room: int) -> str:
             continue
         start = max(match.start() - _ERROR_WIDTH // 2, 0) if len(line) > _ERROR_WIDTH else 0
         line = line[start : start + _ERROR_WIDTH]
-        if line not in found and (room := room - _tokens.count(line) - 1) >= 0:
+        if line not in found and (room := room - tokenizer.count(line) - 1) >= 0:
             found[line] = None
     return "\n".join(["[error lines from the cut:]", *found, "[end of the cut]"]) if found else ""

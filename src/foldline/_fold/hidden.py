@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from foldline import _json
-from foldline._decisions import Hidden, Plan
+from foldline._base import jsonutil
+from foldline._base.history import Call, History, Message, rounds
+from foldline._base.plan import Hidden, Plan
 from foldline._fold.edits import revise
-from foldline._history import Call, History, Message, rounds
 
 
 def reply_key(reply: Iterable[Message], ours: Collection[str] = ()) -> str:
@@ -14,14 +14,18 @@ def reply_key(reply: Iterable[Message], ours: Collection[str] = ()) -> str:
     for message in reply:
         words += "".join(message.text.split())
         calls += [_call_key(call) for call in message.calls if call.name not in ours]
-    return _json.content_hash([words, calls])
+    return jsonutil.content_hash([words, calls])
 
 
 def _call_key(call: Call) -> tuple[object, ...]:
     # A client may fill in or rewrite arguments. Anthropic's ids are unique, so they are enough.
     if call.id.startswith("toolu_"):
         return call.id, call.name
-    return call.id, call.name, _json.parsed(call.arguments or "{}") or call.arguments.strip("{} ")
+    return (
+        call.id,
+        call.name,
+        jsonutil.parsed(call.arguments or "{}") or call.arguments.strip("{} "),
+    )
 
 
 def points_to_ask(history: History, plan: Plan, seen: int) -> list[str]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from foldline._decisions import Plan, size_of
+from foldline._base.history import History, Size, rounds, total, turns
+from foldline._base.plan import Plan, size_of
 from foldline._fold.edits import reply_at
 from foldline._fold.terms import Terms
-from foldline._history import History, Size, rounds, total, turns
 
 
 class Line(NamedTuple):

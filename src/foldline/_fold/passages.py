@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from cachetools import TTLCache, cached
 
-from foldline import _fork, _tokens
-from foldline._fold import markup, words
-from foldline._history import Message, handle, original, result_handle
+from foldline._base import forking, markup, tokenizer, words
+from foldline._base.history import Message, handle, original, result_handle
 
 # In bytes, a passage costs about the same tokens in every script.
 _PASSAGE_BYTES = 900
@@ -87,7 +86,7 @@ def _cost(pieces: tuple[_Piece, ...]) -> int:
     return sum(sizes) + _PIECE_BYTES * (len(pieces) + 1)
 
 
-@cached(TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_cost), lock=_fork.lock())
+@cached(TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_cost), lock=forking.lock())
 def _pieces(text: str, escaped: bool) -> tuple[_Piece, ...]:
     pieces, start = [], 0
     while start < len(text):
@@ -124,14 +123,14 @@ def quote(ranked: Iterable[Passage], max_tokens: int, times: Sequence[float]) ->
             break
         if passage.text in chosen:
             continue
-        cost = _tokens.count(_write([passage], times if not chosen else ()) + "\n")
+        cost = tokenizer.count(_write([passage], times if not chosen else ()) + "\n")
         if cost <= room:
             chosen[passage.text] = passage
             room -= cost
         else:
             misfits += 1
     kept = list(chosen.values())
-    while _tokens.count(text := _write(kept, times)) > max_tokens and kept:
+    while tokenizer.count(text := _write(kept, times)) > max_tokens and kept:
         kept.pop()
     return text
 
@@ -147,7 +146,7 @@ def narrow(
         start = max(0, middle - width // 3)
         offset = (passage.offset or 0) + start
         part = passage._replace(offset=offset, text=passage.text[start : start + width])
-        if _tokens.count(text := _write([part], times)) <= max_tokens:
+        if tokenizer.count(text := _write([part], times)) <= max_tokens:
             return text
     return ""
 

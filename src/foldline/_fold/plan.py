@@ -1,16 +1,16 @@
 """Keep the last plan, or make a new fold."""
 
-from foldline import _json, _tokens
-from foldline._decisions import Fold, Plan, size_of
-from foldline._errors import CannotFit
+from foldline._base import jsonutil, tokenizer
+from foldline._base.errors import CannotFit
+from foldline._base.history import FRAMING_TOKENS, History, Size, total, turns
+from foldline._base.plan import Fold, Plan, size_of
+from foldline._base.settings import Settings
 from foldline._fold import edits as editing
 from foldline._fold import line as lines
 from foldline._fold import remembered, timing, topics, unasked, unchanged
 from foldline._fold.brief import SMALLEST_BRIEF, notes, pins, quotables, write_brief
 from foldline._fold.line import Line
 from foldline._fold.terms import Terms
-from foldline._history import FRAMING_TOKENS, History, Size, total, turns
-from foldline._settings import Settings
 
 _BYTES_A_TOKEN = 6
 _LEAST_BRIEF = Size(SMALLEST_BRIEF, 2 * _BYTES_A_TOKEN * SMALLEST_BRIEF)
@@ -170,8 +170,8 @@ def _fold(history: History, plan: Plan, line: Line, why: str, terms: Terms) -> P
 
 def _brief_size(brief: tuple[str, ...]) -> Size:
     frames = len(brief) + 1
-    tokens = sum(_tokens.count_each(list(brief))) + FRAMING_TOKENS * frames
-    return Size(tokens, len(_json.dumps(brief)) + 96 * frames, messages=1)
+    tokens = sum(tokenizer.count_each(list(brief))) + FRAMING_TOKENS * frames
+    return Size(tokens, len(jsonutil.dumps(brief)) + 96 * frames, messages=1)
 
 
 def _unseen_attachments(history: History, line: Line, room: Size) -> tuple[tuple[int, ...], Size]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from foldline import _tokens
-from foldline._errors import FoldlineError
+from foldline._base import tokenizer
+from foldline._base.errors import FoldlineError
+from foldline._base.history import Message, look_up
 from foldline._fold.search import search
-from foldline._history import Message, look_up
 
 _PAGE_NOTE = 32
 
@@ -32,9 +32,9 @@ def page(text: str, offset: int, max_tokens: int) -> str:
     if not 0 <= offset <= len(text):
         raise FoldlineError(f"The offset must be from 0 to {len(text)}, the original's length.")
     rest = text[offset:]
-    if _tokens.fits(rest, max_tokens):
+    if tokenizer.fits(rest, max_tokens):
         return rest
-    page = _tokens.head(rest, max_tokens - _PAGE_NOTE)
+    page = tokenizer.head(rest, max_tokens - _PAGE_NOTE)
     if not page:
         raise FoldlineError(f"A page needs more than {_PAGE_NOTE} tokens; raise max_tokens.")
     return f"{page}\n[{len(rest) - len(page)} more characters: offset={offset + len(page)}]"

@@ -5,11 +5,11 @@ Each goes behind a user's message at its first sending, and stays there, so the 
 
 from functools import cache
 
-from foldline._decisions import Plan
+from foldline._base.history import History
+from foldline._base.plan import Plan
 from foldline._fold.edits import revise
 from foldline._fold.excerpt import SMALLEST, excerpt
 from foldline._fold.terms import Terms
-from foldline._history import History
 
 _OPENS = "\n\n(From the lasting memory. The user did not type this here.)\n"
 _CLOSES = "\n(End of the memory.)\n"

@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
-from foldline import _tokens
-from foldline._fold import passages, words
+from foldline._base import tokenizer, words
+from foldline._base.history import Message
+from foldline._fold import passages
 from foldline._fold.cues import without_switch
 from foldline._fold.passages import Passage
-from foldline._history import Message
 
 # For one term: the index of each passage that holds it, and how many times.
 _Hits = dict[int, int]
@@ -67,12 +67,12 @@ def search(
     # Failing all else, the query may be the inside of a word.
     ranked = [found[i] for i in order] or [p for p in found[::-1] if query and query in p.text]
     if not ranked:
-        return _tokens.head(_NOTHING, max_tokens)
+        return tokenizer.head(_NOTHING, max_tokens)
     # The best hit comes back in part rather than give way to lesser ones that fit.
     if passages.quote(ranked[:1], max_tokens, times):
         return passages.quote(ranked, max_tokens, times)
     needles = [query, *sorted(hits, key=lambda term: len(hits[term]))]
-    return passages.narrow(ranked[0], needles, max_tokens, times) or _tokens.head(
+    return passages.narrow(ranked[0], needles, max_tokens, times) or tokenizer.head(
         _NO_ROOM, max_tokens
     )
 

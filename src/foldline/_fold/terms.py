@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from foldline._base.history import History, Size
+from foldline._base.prices import Prices
+from foldline._base.settings import Settings
 from foldline._fold import topics
 from foldline._fold.summaries import Summary
-from foldline._history import History, Size
-from foldline._prices import Prices
-from foldline._settings import Settings
 
 UNLIMITED = 10**12
 # Budgets are shares of the window. These stand in for one that is unknown or vast.

@@ -1,9 +1,9 @@
 """Whether to fold now, and why. A fold rewrites the cache, so it must be forced or pay back."""
 
-from foldline._decisions import Plan, size_as_sent
+from foldline._base.history import History, Size
+from foldline._base.plan import Plan, size_as_sent
 from foldline._fold.edits import is_signed
 from foldline._fold.terms import Terms
-from foldline._history import History, Size
 
 # A fold also forgets, so it must win back its cost this many times over.
 _PAYBACK = 1.5

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from foldline._fold import memo, words
+from foldline._base import cache as memo
+from foldline._base import words
+from foldline._base.history import Message, turns
 from foldline._fold.cues import CUE_CHARACTERS, Cue, cues
-from foldline._history import Message, turns
 
 # Every weight is in log odds: above zero speaks for a new topic.
 _PRIOR = -0.5

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 
-from foldline._decisions import Edit
+from foldline._base.history import History
+from foldline._base.plan import Edit
 from foldline._fold.brief.effects import is_unchanged_notice
 from foldline._fold.brief.steps import Place, action, places
 from foldline._fold.edits import Edits, revise
 from foldline._fold.excerpt import excerpt
 from foldline._fold.terms import Terms
-from foldline._history import History
 
 
 def resupply(

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from foldline._errors import FoldlineError
-from foldline._settings import POSTGRES
+from foldline._base.errors import FoldlineError
+from foldline._base.settings import POSTGRES
 
 MEMORY = ":memory:"
 _DEFAULT_SCHEMA = "foldline"

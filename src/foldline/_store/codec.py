@@ -6,13 +6,13 @@ from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
-from foldline import _json
-from foldline._decisions import Edit, Fold, Hidden
-from foldline._history import Size
+from foldline._base import jsonutil
+from foldline._base.history import Size
+from foldline._base.plan import Edit, Fold, Hidden
 
 
 def to_text(value: Any) -> str:
-    return _json.dumps(value).decode()
+    return jsonutil.dumps(value).decode()
 
 
 def to_name(text: str) -> str:
@@ -25,22 +25,24 @@ def encode(decision: Fold | Edit | Hidden) -> str:
     fields.pop("id", None)
     if isinstance(decision, Fold):
         # Briefs would otherwise take nearly as much room as the conversation's own text.
-        fields["brief"] = base64.b64encode(zlib.compress(_json.dumps(decision.brief), 1)).decode()
+        fields["brief"] = base64.b64encode(
+            zlib.compress(jsonutil.dumps(decision.brief), 1)
+        ).decode()
     return to_text(fields)
 
 
 # Every call loads its fold again, and a brief is slow to unpack.
 @lru_cache(maxsize=256)
 def decode_fold(body: str, id: int) -> Fold:
-    fields: _json.Json = _json.loads(body)
-    fields["brief"] = _json.loads(zlib.decompress(base64.b64decode(fields["brief"])))
+    fields: jsonutil.Json = jsonutil.loads(body)
+    fields["brief"] = jsonutil.loads(zlib.decompress(base64.b64decode(fields["brief"])))
     fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
     fields["summarised"] = tuple(map(tuple, fields.get("summarised", ())))
     return Fold(size=Size(*fields.pop("size")), id=id, **fields)
 
 
 def decode_edit(body: str, id: int) -> Edit:
-    fields = _json.loads(body)
+    fields = jsonutil.loads(body)
     for name in ("texts", "images"):
         fields[name] = {int(place): text for place, text in fields.get(name, {}).items()}
     fields["hidden"] = fields["hidden"] and _hidden(fields["hidden"])
@@ -48,8 +50,8 @@ def decode_edit(body: str, id: int) -> Edit:
 
 
 def decode_hidden(body: str) -> Hidden:
-    return _hidden(_json.loads(body))
+    return _hidden(jsonutil.loads(body))
 
 
-def _hidden(fields: _json.Json) -> Hidden:
+def _hidden(fields: jsonutil.Json) -> Hidden:
     return Hidden(size=Size(*fields.pop("size")), **fields)

@@ -3,7 +3,7 @@
 from contextlib import closing
 from itertools import islice
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 from foldline._store import schema
 from foldline._store.database import Connection
 from foldline._store.store import Store

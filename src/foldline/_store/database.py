@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from foldline._errors import Unavailable
+from foldline._base.errors import Unavailable
 
 
 class Interrupted(Unavailable):

@@ -1,6 +1,6 @@
 """What a history or a name stands for, before anything is recorded."""
 
-from foldline._history import History
+from foldline._base.history import History
 from foldline._store import tree
 from foldline._store.database import Connection
 from foldline._store.store import Store

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from foldline import _json
-from foldline._errors import NotFound
-from foldline._history import Message, original
+from foldline._base import jsonutil
+from foldline._base.errors import NotFound
+from foldline._base.history import Message, original
 from foldline._store.codec import to_text
 from foldline._store.names import is_stored
 from foldline._store.store import Store
@@ -14,7 +14,7 @@ HANDLE = re.compile(r"out-[0-9a-f]{10}")
 
 
 def handle_of(text: str) -> str:
-    return f"out-{_json.content_hash(text)[:10]}"
+    return f"out-{jsonutil.content_hash(text)[:10]}"
 
 
 def save(store: Store, text: str, point: str, now: float) -> str:
@@ -34,7 +34,7 @@ def load(store: Store, handle: str) -> str:
         with store.db.reading() as db:
             query = "SELECT body FROM outputs WHERE handle = ? LIMIT 1"
             if row := db.execute(query, (handle,)).fetchone():
-                return str(_json.loads(row[0]))
+                return str(jsonutil.loads(row[0]))
     raise NotFound(f"No output has the handle {handle[:40]!r}.")
 
 

@@ -19,8 +19,8 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from foldline import _fork
-from foldline._errors import Unavailable
+from foldline._base import forking
+from foldline._base.errors import Unavailable
 from foldline._store import schema
 from foldline._store.address import Url
 from foldline._store.database import Connection, Interrupted, Rows
@@ -64,7 +64,7 @@ class Postgres:
         url = Url.parse(address)
         self._schema, self.path = url.schema, shown(url)
         # A writer waits here and not on a connection, which another tenant could be using.
-        self._writer = _fork.lock()
+        self._writer = forking.lock()
         self._lock_id = zlib.crc32(self._schema.encode())
         with _first_contact(url) as session:
             self._migrate(session)
@@ -124,7 +124,7 @@ class Postgres:
         if self._closed:
             raise Unavailable("The store is closed.")
         try:
-            with _fork.lock(), self._pool.transaction(begin) as session:
+            with forking.lock(), self._pool.transaction(begin) as session:
                 yield _Connection(session)
         except psycopg.Error as error:
             raise Unavailable(f"The store failed: {_cause(error)}.") from None
@@ -177,14 +177,14 @@ class _Pool:
 
     _shared: ClassVar[dict[str, "_Pool"]] = {}
     _inherited: ClassVar[list[ConnectionPool[_Session]]] = []
-    _lock = _fork.lock()
+    _lock = forking.lock()
 
     def __init__(self, server: str) -> None:
         self._server, self._users = server, 0
         # When the database stopped answering, and when it last failed to.
         self._outage: tuple[float, float] | None = None
         self._opened: ConnectionPool[_Session] | None = None
-        _fork.in_child(self, _Pool._disown)
+        forking.in_child(self, _Pool._disown)
 
     def _connections(self) -> ConnectionPool[_Session]:
         with self._lock:
@@ -283,7 +283,7 @@ def _first_contact(url: Url) -> Iterator[_Session]:
     """A connection outside the pool, which would hide why it cannot be made."""
     options = _options(url.server)
     try:
-        with _fork.lock(), psycopg.connect(**options) as session:
+        with forking.lock(), psycopg.connect(**options) as session:
             yield session
     except (psycopg.Error, Unavailable) as error:
         raise Unavailable(f"Cannot open the store {shown(url)}: {_cause(error)}.") from None

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from foldline import _json
-from foldline._history import History
+from foldline._base import jsonutil
+from foldline._base.history import History
 from foldline._store import tree
 from foldline._store.codec import to_name
 from foldline._store.database import Connection
@@ -49,7 +49,7 @@ def newest(store: Store, folders: Sequence[str], most: int) -> list[Sent]:
             " WHERE folder = ANY(?) ORDER BY p.updated DESC LIMIT ?",
             (list(folders), most),
         ).fetchall()
-    return [row._replace(opening=_json.loads(row.opening)) for row in map(Sent._make, rows)]
+    return [row._replace(opening=jsonutil.loads(row.opening)) for row in map(Sent._make, rows)]
 
 
 def point_of(store: Store, folders: Sequence[str], name: str) -> str | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from foldline import _json
-from foldline._json import Json
+from foldline._base import jsonutil
+from foldline._base.jsonutil import Json
 from foldline._store.codec import to_text
 from foldline._store.store import Store
 
@@ -26,4 +26,4 @@ def load(store: Store, known_as: str) -> tuple[str, list[Json]] | None:
     with store.db.reading() as db:
         query = "SELECT last_round, answers FROM redirects WHERE known_as = ?"
         row = db.execute(query, (to_text(known_as),)).fetchone()
-    return (_json.loads(row[0]), _json.loads(row[1])) if row else None
+    return (jsonutil.loads(row[0]), jsonutil.loads(row[1])) if row else None

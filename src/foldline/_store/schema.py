@@ -6,7 +6,7 @@ A released migration is never edited: a change is a new one at the end.
 import re
 from pathlib import Path
 
-from foldline._errors import Unavailable
+from foldline._base.errors import Unavailable
 
 APPLICATION_ID = 0x466F6C64  # "Fold"
 

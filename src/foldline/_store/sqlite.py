@@ -11,8 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from foldline import _fork, _json
-from foldline._errors import Unavailable
+from foldline._base import forking, jsonutil
+from foldline._base.errors import Unavailable
 from foldline._store import schema
 from foldline._store.database import Connection, Rows
 
@@ -31,7 +31,7 @@ _ANY = re.compile(r"= ANY\((\?\d*)\)")
 class Sqlite:
     def __init__(self, path: str) -> None:
         self.path = path if path == ":memory:" else str(Path(path).absolute())
-        self._lock = _fork.lock()
+        self._lock = forking.lock()
         self._writer: sqlite3.Connection | None = None
         self._readers: list[sqlite3.Connection] = []
         self._locked_out = self._closed = False
@@ -39,7 +39,7 @@ class Sqlite:
         if self.path != ":memory:":
             # SQLite notes its file locks once for each process. A child would inherit the notes
             # but not the locks, so the parent's close would delete the log that the child writes.
-            _fork.before(self, Sqlite._disconnect)
+            forking.before(self, Sqlite._disconnect)
         try:
             self._open()
         except (OSError, ValueError, sqlite3.Error, Unavailable) as error:
@@ -117,7 +117,7 @@ class Sqlite:
                 _ran(db, "VACUUM", math.inf)
 
     def _empty_log(self) -> bool:
-        with _fork.lock(), _explained(), closing(self._connect(_TRUNCATE_SECONDS)) as db:
+        with forking.lock(), _explained(), closing(self._connect(_TRUNCATE_SECONDS)) as db:
             # Writers wait for the second, so the first does all the copying that it can.
             db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
             return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -159,7 +159,7 @@ class Sqlite:
 
     @contextmanager
     def _as_reader(self) -> Iterator[sqlite3.Connection]:
-        with _fork.lock(), _explained():
+        with forking.lock(), _explained():
             try:
                 db = self._readers.pop()
             except IndexError:
@@ -211,7 +211,7 @@ def _without_any(query: str, single: bool) -> str:
 
 
 def _listed(values: list[Any], single: bool) -> Any:
-    return values[0] if single else _json.body(values).decode()
+    return values[0] if single else jsonutil.body(values).decode()
 
 
 def _version(db: sqlite3.Connection) -> int:

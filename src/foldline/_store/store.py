@@ -7,10 +7,10 @@ from operator import itemgetter
 from types import ModuleType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from foldline import _json
-from foldline._decisions import Edit, Fold, Hidden, Plan
-from foldline._errors import Unavailable
-from foldline._history import History
+from foldline._base import jsonutil
+from foldline._base.errors import Unavailable
+from foldline._base.history import History
+from foldline._base.plan import Edit, Fold, Hidden, Plan
 from foldline._store import codec, tree
 from foldline._store.address import Url, is_postgres
 from foldline._store.database import Connection, Database, Interrupted
@@ -181,7 +181,7 @@ class Store:
                 + "SELECT body, time FROM chain JOIN messages ON key = message ORDER BY back DESC",
                 (point,),
             ).fetchall()
-        return wire, [_json.loads(body) for body, _ in rows], [time for _, time in rows]
+        return wire, [jsonutil.loads(body) for body, _ in rows], [time for _, time in rows]
 
     @_resumed
     def end_user(self, name: str) -> str:
@@ -262,7 +262,8 @@ class Store:
                 " FROM conversations c JOIN messages ON key = opening ORDER BY updated DESC"
             ).fetchall()
         return [
-            row._replace(opening=_json.loads(row.opening)) for row in map(Conversation._make, rows)
+            row._replace(opening=jsonutil.loads(row.opening))
+            for row in map(Conversation._make, rows)
         ]
 
     def resolve(self, name: str) -> str:
@@ -324,7 +325,7 @@ def _plans_in(db: Connection, history: History, span: range) -> list[_Found]:
 
 def _load(db: Connection, history: History, ids: str) -> Plan:
     query = "SELECT id, point, kind, position, body FROM decisions WHERE id = ANY(?) ORDER BY id"
-    rows = db.execute(query, (listed,)) if (listed := _json.loads(ids)) else ()
+    rows = db.execute(query, (listed,)) if (listed := jsonutil.loads(ids)) else ()
     fold, edits = None, {}
     for id, point, kind, position, body in rows:
         if position >= len(history) or history.points[position] != point:

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
-from foldline import _json
-from foldline._errors import NotFound
-from foldline._history import History
+from foldline._base import jsonutil
+from foldline._base.errors import NotFound
+from foldline._base.history import History
 from foldline._store.codec import to_name, to_text
 from foldline._store.database import Connection
 
@@ -124,7 +124,9 @@ def _opened_with_more(db: Connection, history: History, known: int) -> str | Non
         (*parent, known, history.user, _RECENT_OPENINGS),
     )
     for id, body in rows:
-        if any(s.startswith(text) or s.endswith(text) for s in _json.strings(_json.loads(body))):
+        if any(
+            s.startswith(text) or s.endswith(text) for s in jsonutil.strings(jsonutil.loads(body))
+        ):
             return str(id)
     return None
 
@@ -135,7 +137,7 @@ def _begin(
     id = history.points[-1][:_ID_LENGTH]
     # The conversation that was named after this point may have lost it to a fork since.
     while db.execute("SELECT 1 FROM conversations WHERE id = ?", (id,)).fetchone():
-        id = _json.content_hash(id)[:_ID_LENGTH]
+        id = jsonutil.content_hash(id)[:_ID_LENGTH]
     asks = (i for i, message in enumerate(history.messages) if message.role == "user")
     db.execute(
         "INSERT INTO conversations VALUES (?, ?, ?, '', NULL, 0, '', 0, ?, 0, ?, ?, ?)",

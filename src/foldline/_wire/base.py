@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
-from foldline._decisions import Edit, Fold
-from foldline._errors import FoldlineError, UpstreamFailed
-from foldline._history import Message
-from foldline._json import Json, as_count, as_dict, as_dicts, as_text, parsed
+from foldline._base.errors import FoldlineError, UpstreamFailed
+from foldline._base.history import Message
+from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text, parsed
+from foldline._base.plan import Edit, Fold
 from foldline._wire import content, sse
 
 # By a call's id, the parts that show images with its result.

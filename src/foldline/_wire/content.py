@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from foldline import _json
-from foldline._decisions import Edit
-from foldline._history import FRAMING_TOKENS, Attachment, attachment_tokens
-from foldline._json import Json, as_dict, as_text
+from foldline._base import jsonutil
+from foldline._base.history import FRAMING_TOKENS, Attachment, attachment_tokens
+from foldline._base.jsonutil import Json, as_dict, as_text
+from foldline._base.plan import Edit
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _IMAGE_TYPES = ("image", "image_url", "input_image")
@@ -128,7 +128,7 @@ def without_markers(part: Any) -> Any:
 
 
 def normal_arguments(arguments: Any) -> Any:
-    value = _json.parsed(arguments) if isinstance(arguments, str) else None
+    value = jsonutil.parsed(arguments) if isinstance(arguments, str) else None
     return arguments if value is None else value
 
 

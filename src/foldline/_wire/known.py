@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from foldline import _fork, _json
-from foldline._history import History, Message, Size, chain
+from foldline._base import forking, jsonutil
+from foldline._base.history import History, Message, Size, chain
 from foldline._wire.base import Wire
 
 # An item as a message, with its key and its size.
@@ -68,7 +68,7 @@ def _weight(known: Known) -> int:
     return len(known.packed) + sum(known.weights)
 
 
-_lock = _fork.lock()
+_lock = forking.lock()
 _known: LRUCache[Hashable, Known] = LRUCache(_CACHE_BYTES, _weight)
 
 
@@ -111,13 +111,13 @@ def read(wire: Wire, items: Sequence[Any], reader: Reader) -> History:
     """The items are the caller's, who may change them later, so none of them is kept."""
     if len(items) <= OPENING:
         return extended(Known().history, items, reader)
-    packed = _json.packed(items)
-    name, known, shared = find((wire.name, _json.fingerprint(items[:OPENING])), packed)
+    packed = jsonutil.packed(items)
+    name, known, shared = find((wire.name, jsonutil.fingerprint(items[:OPENING])), packed)
     start = known.history.first(shared)
     again = [Message(raw, *_read_fields(m)) for raw, m in zip(items, start.messages, strict=False)]
     history = extended(replace(start, messages=again), items[shared:], reader)
     if shared < len(items):
-        lengths = (len(_json.packed([raw])) for raw in items[shared:])
+        lengths = (len(jsonutil.packed([raw])) for raw in items[shared:])
         _, *ends = accumulate(lengths, initial=known.ends[shared - 1] if shared else 0)
         bare = [*start.messages, *(replace(m, raw=None) for m in history.messages[shared:])]
         ends = [*known.ends[:shared], *ends]

@@ -10,11 +10,11 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from foldline import _fork, _json, _person, _tokens
-from foldline._errors import FoldlineError, TooLarge
-from foldline._history import FRAMING_TOKENS, History, Message, Size, measure, total
-from foldline._json import Json
-from foldline._person import Sender
+from foldline._base import forking, jsonutil, people, tokenizer
+from foldline._base.errors import FoldlineError, TooLarge
+from foldline._base.history import FRAMING_TOKENS, History, Message, Size, measure, total
+from foldline._base.jsonutil import Json
+from foldline._base.people import Sender
 from foldline._wire import known, recall_tool
 from foldline._wire.base import Tool, Wire
 
@@ -22,7 +22,7 @@ Keep = Callable[[], None]
 
 MAX_MESSAGES = 100_000
 
-_lock = _fork.lock()
+_lock = forking.lock()
 # Hashes and sizes. As tuples, so many of them would take twice the memory.
 _measured: LRUCache[bytes, bytes] = LRUCache(MAX_MESSAGES + 10_000)
 _MEASURE = struct.Struct("16s4q")
@@ -47,7 +47,7 @@ class Request:
     recall: str | None
     # The names of all the tools that Foldline declared, `recall` among them.
     ours: tuple[str, ...] = ()
-    person: str = _person.OWNER
+    person: str = people.OWNER
     # Its items, if Foldline parsed them itself, so that no caller can change them later.
     parsed: "ReadItems | None" = field(default=None, repr=False)
 
@@ -83,7 +83,7 @@ def read_request(
     if len(wire.items(body)) > MAX_MESSAGES:
         raise TooLarge(f"The history has more than {MAX_MESSAGES:,} messages.")
     fields = {key: value for key, value in body.items() if key != wire.history_field}
-    _json.fingerprint(fields)  # Refuses what is not JSON before anything looks inside it.
+    jsonutil.fingerprint(fields)  # Refuses what is not JSON before anything looks inside it.
 
     system, history = _read_items(wire, items := wire.items(body))
     raw_system = [message.raw for message in system.messages]
@@ -96,11 +96,11 @@ def read_request(
     # A wire may declare the tool in a leading item.
     raw_system = wire.items(body)[: len(raw_system)]
     frame, fixed = _measure_fixed(wire, body, raw_system)
-    model = _json.as_text(body.get("model"))
+    model = jsonutil.as_text(body.get("model"))
     parsed = items if isinstance(items, ReadItems) else None
-    if (person := _person.identify(body, sender)) is None:
+    if (person := people.identify(body, sender)) is None:
         person = _prompt_person(wire, body, raw_system, frame)
-    elif person.startswith(_person.USER):
+    elif person.startswith(people.USER):
         history = history.of_user(person)
     return Request(
         wire, body, model, raw_system, history, fixed, frame, recall, ours, person, parsed
@@ -124,7 +124,7 @@ def _prompt_person(wire: Wire, body: Json, system: Sequence[Any], frame: str) ->
     with _lock:
         person = _prompt_people.get(frame)
     if person is None:
-        person = _person.of_prompt(system_prompt(wire, body, system))
+        person = people.of_prompt(system_prompt(wire, body, system))
         with _lock:
             _prompt_people[frame] = person
     return person
@@ -163,18 +163,18 @@ def _offer(
         if name not in names:
             return wire.declare(body, tool), name
         # A library user may keep the tools of an earlier view.
-        if offer and wire.declaration(tool) in _json.as_dicts(body.get("tools")):
+        if offer and wire.declaration(tool) in jsonutil.as_dicts(body.get("tools")):
             return body, name
     return body, None
 
 
 def _read(wire: Wire, raw: Any) -> tuple[Message, str, Size]:
-    name = wire.name.encode() + _json.fingerprint(raw)
+    name = wire.name.encode() + jsonutil.fingerprint(raw)
     if (found := _looked_up(name)) is None:
-        _json.check_depth(raw)
+        jsonutil.check_depth(raw)
     message = wire.read(raw)
     if found is None:
-        found = _json.content_hash([wire.name, wire.normal(raw)]), measure(message)
+        found = jsonutil.content_hash([wire.name, wire.normal(raw)]), measure(message)
         _remember(name, *found)
     return message, *found
 
@@ -182,12 +182,12 @@ def _read(wire: Wire, raw: Any) -> tuple[Message, str, Size]:
 def _measure_fixed(wire: Wire, body: Json, system: list[Any]) -> tuple[str, Size]:
     fields = {key: value for key, value in body.items() if key != wire.history_field}
     prompt = wire.prompt(body)
-    name = f"{wire.name} fixed".encode() + _json.fingerprint([fields, system, prompt])
+    name = f"{wire.name} fixed".encode() + jsonutil.fingerprint([fields, system, prompt])
     if (found := _looked_up(name)) is None:
-        _json.check_depth(fields)
-        frame = _json.content_hash(wire.frame(body, system))
+        jsonutil.check_depth(fields)
+        frame = jsonutil.content_hash(wire.frame(body, system))
         tokens = sum(_count_field(value) + FRAMING_TOKENS for value in prompt.values())
-        own = Size(tokens, len(_json.dumps(fields)) + len(wire.history_field) + 8)
+        own = Size(tokens, len(jsonutil.dumps(fields)) + len(wire.history_field) + 8)
         found = frame, total([own, *(_read(wire, raw)[2] for raw in system)])
         _remember(name, *found)
     return found
@@ -208,4 +208,6 @@ def _looked_up(name: bytes) -> tuple[str, Size] | None:
 
 
 def _count_field(value: Any) -> int:
-    return _tokens.count(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return tokenizer.count(
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    )

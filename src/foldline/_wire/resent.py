@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from foldline import _json
-from foldline._errors import FoldlineError
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError
 from foldline._wire import known
 from foldline._wire.base import Wire
 from foldline._wire.request import MAX_MESSAGES, ReadItems, extended, is_system
@@ -25,15 +25,15 @@ _skip = json.JSONDecoder().raw_decode
 
 
 def loads(wire: Wire, data: bytes) -> Any:
-    """As `_json.loads`. Requests share the items of the result, so nothing may change those."""
+    """As `jsonutil.loads`. Requests share the items of the result, so nothing may change those."""
     # The plain parser has the last word on whatever is short, unusual or wrong.
     with suppress(ValueError, RecursionError, FoldlineError):
         if len(data) < known.MOST_BYTES and (body := _spliced(wire, data)):
             return body
-    return _json.loads(data)
+    return jsonutil.loads(data)
 
 
-def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
+def _spliced(wire: Wire, data: bytes) -> jsonutil.Json | None:
     space = (_SPACE,) * 3
     field = re.search(rb'"%b"%b:%b\[%b' % (wire.history_field.encode(), *space), data)
     if not field:
@@ -55,11 +55,11 @@ def _spliced(wire: Wire, data: bytes) -> _json.Json | None:
 
     # The name may have been found anywhere. Where the stand-in turns up shows whose list it was.
     stop = start + ends[-1]
-    body = _json.loads(b'%b"%b"%b' % (data[: field.end()], _STAND_IN.encode(), data[stop:]))
-    if _json.as_dict(body).get(wire.history_field) != [_STAND_IN] or wire.is_relayed(body):
+    body = jsonutil.loads(b'%b"%b"%b' % (data[: field.end()], _STAND_IN.encode(), data[stop:]))
+    if jsonutil.as_dict(body).get(wire.history_field) != [_STAND_IN] or wire.is_relayed(body):
         return None
 
-    items = [_json.loads(data[span]) for span in new]
+    items = [jsonutil.loads(data[span]) for span in new]
     history = extended(before.history.first(shared), wire, items)
 
     def keep() -> None:
@@ -72,7 +72,7 @@ def _start(wire: Wire, data: bytes, spans: Iterator[slice]) -> tuple[list[Any], 
     """The leading system items, which may change from call to call, and the history's opening."""
     system: list[Any] = []
     for span in islice(spans, _MOST_SYSTEM_ITEMS):
-        if not is_system(wire, item := _json.loads(data[span])):
+        if not is_system(wire, item := jsonutil.loads(data[span])):
             return system, [span, *islice(spans, known.OPENING - 1)]
         system.append(item)
     return system, []

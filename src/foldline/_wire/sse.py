@@ -4,9 +4,9 @@ import codecs
 import re
 from typing import NamedTuple
 
-from foldline import _json
-from foldline._errors import FoldlineError
-from foldline._json import Json
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError
+from foldline._base.jsonutil import Json
 
 CONTENT_TYPE = "text/event-stream"
 COMMENT = b": keep-alive\n\n"
@@ -21,17 +21,17 @@ class Event(NamedTuple):
 
     def json(self) -> Json:
         # Most events have too few brackets to be deep, and are spared the check.
-        if self.data.count(b"{") + self.data.count(b"[") > _json.MAX_DEPTH:
-            return _json.as_dict(_json.parsed(self.data))
+        if self.data.count(b"{") + self.data.count(b"[") > jsonutil.MAX_DEPTH:
+            return jsonutil.as_dict(jsonutil.parsed(self.data))
         try:
-            return _json.as_dict(_json.loads(self.data))
+            return jsonutil.as_dict(jsonutil.loads(self.data))
         except FoldlineError:
             return {}
 
 
 def encode(data: Json, name: str = "") -> bytes:
     head = f"event: {name}\n".encode() if name else b""
-    return head + b"data: " + _json.dumps(data) + b"\n\n"
+    return head + b"data: " + jsonutil.dumps(data) + b"\n\n"
 
 
 def opens_stream(body: bytearray) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from foldline._decisions import Edit, Plan
-from foldline._history import rounds
-from foldline._json import Json
+from foldline._base.history import rounds
+from foldline._base.jsonutil import Json
+from foldline._base.plan import Edit, Plan
 from foldline._wire.base import Wire
 from foldline._wire.request import Request
 

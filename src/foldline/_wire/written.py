@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from foldline import _fork, _json
-from foldline._json import Json
+from foldline._base import forking, jsonutil
+from foldline._base.jsonutil import Json
 from foldline._wire.request import Request
 
 _CACHE_BYTES = 24 * 2**20
@@ -27,14 +27,14 @@ def _weight(items: Sequence[_Item]) -> int:
     return sum(map(attrgetter("weight"), items))
 
 
-_lock = _fork.lock()
+_lock = forking.lock()
 _last: LRUCache[str, list[_Item]] = LRUCache(_CACHE_BYTES, _weight)
 
 
 def dumps(request: Request, view: Json, conversation: str) -> bytes:
     field = request.wire.history_field
     if not (request.parsed and conversation):
-        return _json.body(view)
+        return jsonutil.body(view)
     with _lock:
         last = _last.get(conversation, ())
     items = [
@@ -45,17 +45,17 @@ def dumps(request: Request, view: Json, conversation: str) -> bytes:
     if _weight(items) < _CACHE_BYTES // 2:
         with _lock:
             _last[conversation] = items
-    head, _, tail = _json.body(view | {field: [_STAND_IN]}).partition(f'"{_STAND_IN}"'.encode())
+    head, _, tail = jsonutil.body(view | {field: [_STAND_IN]}).partition(f'"{_STAND_IN}"'.encode())
     pieces = [b","] * (2 * len(items) - 1)
     pieces[::2] = map(attrgetter("data"), items)
     return b"".join([head, *pieces, tail])
 
 
 def _item(value: Any) -> _Item:
-    data = _json.body(value)
+    data = jsonutil.body(value)
     # One emoji makes each character of its string take four bytes.
     texts = len(data) * (1 if data.isascii() else 4)
-    return _Item(value, data, len(data) + texts + _VALUE_BYTES * _json.marks(data))
+    return _Item(value, data, len(data) + texts + _VALUE_BYTES * jsonutil.marks(data))
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cachetools import TTLCache
 
-from .. import _fork
+from .._base import forking
 
 # The folder may be one that the user keeps other things in.
 _OURS = re.compile(r"foldline-\w+\.image")
@@ -20,7 +20,7 @@ _OVERHEAD = 1024
 
 class InMemory:
     def __init__(self, seconds: float, size: float) -> None:
-        self._lock = _fork.lock()
+        self._lock = forking.lock()
         self._held: TTLCache[str, bytes] = TTLCache(size, seconds, getsizeof=_cost)
 
     def get(self, name: str) -> bytes | None:

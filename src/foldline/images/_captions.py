@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from cachetools import LRUCache, TTLCache
 
-from .. import _fork
+from .._base import forking
 from ._checks import whole
 
 log = logging.getLogger("foldline")
@@ -22,7 +22,7 @@ class Captions:
         whole("size", size, 1)
         whole("max_length", max_length, 2)
         self._max_length = max_length
-        self._lock = _fork.lock()
+        self._lock = forking.lock()
         self._known: LRUCache[str, str] = LRUCache(size)
         self._failed: TTLCache[str, bool] = TTLCache(size, _FAILURE_SECONDS)
         self._asking: dict[str, asyncio.Task[str | None]] = {}

@@ -2,7 +2,7 @@
 
 import math
 
-from .._errors import FoldlineError
+from .._base.errors import FoldlineError
 
 MB = 2**20
 

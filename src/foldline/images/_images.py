@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, TTLCache
 
-from .. import _fork
+from .._base import forking
 from . import _references
 from ._cache import InFolder, InMemory
 from ._checks import MB, amount
@@ -48,9 +48,9 @@ class Images:
             if cache_dir
             else InMemory(cache_seconds, cache_bytes)
         )
-        self._lock = _fork.lock()
+        self._lock = forking.lock()
         self._busy: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        _fork.in_child(self, lambda images: images._busy.clear())
+        forking.in_child(self, lambda images: images._busy.clear())
         self._damaged: LRUCache[str, bool] = LRUCache(4096)
         self._failed: TTLCache[str, bool] = TTLCache(
             4096, downloads.failure_seconds if downloads else 0

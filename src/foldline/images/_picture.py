@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .. import _fork
+from .._base import forking
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -39,7 +39,7 @@ class Picture:
     height: int
     animated: bool = False
 
-    @_fork.cached_property
+    @forking.cached_property
     def id(self) -> str:
         """A hash of the content."""
         return hashlib.sha256(self.data).hexdigest()[:32]
@@ -65,7 +65,7 @@ def identify(data: bytes) -> Picture | None:
 
 @contextmanager
 def decoding() -> Iterator[None]:
-    with _fork.lock(), _decoders:
+    with forking.lock(), _decoders:
         yield
 
 

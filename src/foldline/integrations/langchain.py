@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from foldline import _json
-from foldline._calls import Called
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError
+from foldline._base.jsonutil import Json
+from foldline._base.people import Sender
 from foldline._engine import Core
-from foldline._errors import FoldlineError
-from foldline._exchange.recalls import BLANK, SMALLEST_PAGE, Recalls, page_tokens
-from foldline._exchange.views import Views
-from foldline._json import Json
-from foldline._library import Engine
-from foldline._models import Window
-from foldline._person import Sender
+from foldline._engine.api import Engine
+from foldline._engine.exchange.recalls import BLANK, SMALLEST_PAGE, Recalls, page_tokens
+from foldline._engine.exchange.views import Views
+from foldline._engine.models.limits import Window
+from foldline._engine.types import Called
 from foldline._wire import WIRES, recall_tool
 from foldline._wire.base import Usage
 
@@ -198,7 +198,7 @@ def _as_chat(message: BaseMessage) -> list[Json]:
     def converted(content: Any) -> list[Json] | None:
         try:
             items = convert_to_openai_messages([message.model_copy(update={"content": content})])
-            _json.check_depth(items)  # Bedrock's blocks hold bytes.
+            jsonutil.check_depth(items)  # Bedrock's blocks hold bytes.
         except (ValueError, FoldlineError):
             return None
         return list(items)
@@ -215,6 +215,5 @@ def _as_chat(message: BaseMessage) -> list[Json]:
 
 
 def _label(block: Any) -> str:
-    return (
-        f"[{_json.as_dict(block).get('type', 'attachment')} {_json.content_hash(repr(block))[:8]}]"
-    )
+    kind = jsonutil.as_dict(block).get("type", "attachment")
+    return f"[{kind} {jsonutil.content_hash(repr(block))[:8]}]"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 
 MOST_BYTES = 1 << 20
 # In .git, once Foldline has written to the folder.

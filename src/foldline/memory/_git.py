@@ -26,10 +26,10 @@ from dulwich.patch import write_tree_diff
 from dulwich.refs import HEADREF, Ref
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
-from foldline import _fork
-from foldline._errors import Busy, FoldlineError, NotFound, Unavailable
-from foldline._fold.markup import one_line
-from foldline._gitignore import Ignores
+from foldline._base import forking
+from foldline._base.errors import Busy, FoldlineError, NotFound, Unavailable
+from foldline._base.gitignore import Ignores
+from foldline._base.markup import one_line
 from foldline.memory._folder import WRITER_LOCK, Folder
 from foldline.memory._records import Commit, Source
 
@@ -296,7 +296,7 @@ def reading(folder: Folder) -> Iterator[Repository | None]:
 @contextmanager
 def writing(folder: Folder) -> Iterator[Repository]:
     """One writer at a time, among all threads and processes."""
-    with _fork.lock(), _explained(folder):
+    with forking.lock(), _explained(folder):
         if not (folder.path / ".git").exists():
             _create(folder.path)
         folder.make_private()

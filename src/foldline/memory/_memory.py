@@ -9,15 +9,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from foldline import _fork, _person, _tokens
-from foldline._errors import FoldlineError, NotFound, TooLarge, Unavailable
+from foldline._base import forking, people, tokenizer
+from foldline._base.errors import FoldlineError, NotFound, TooLarge, Unavailable
 from foldline._fold.recall import page
 from foldline.memory import _folder, _pinned, _search, _text, _tools
 from foldline.memory._folder import Folder, Stamp
 from foldline.memory._records import Change, Commit, File, Pinned, Source
 
 if TYPE_CHECKING:
-    from foldline._settings import Settings
+    from foldline._base.settings import Settings
     from foldline.memory._git import Repository
 
 log = logging.getLogger("foldline")
@@ -38,10 +38,10 @@ class _Read:
             self.text = folder.text(name) or ""
         except FoldlineError as error:
             problem = str(error)
-        about, tokens = _text.description(self.text), _tokens.count(_text.body(self.text))
+        about, tokens = _text.description(self.text), tokenizer.count(_text.body(self.text))
         self.file = File(name, about, tokens, _folder.is_pinned(name), problem)
 
-    @_fork.cached_property
+    @forking.cached_property
     def passages(self) -> list[_search.Passage]:
         return _search.split(self.file.name, self.text)
 
@@ -67,7 +67,7 @@ class Memory:
 
     def for_user(self, user: str | int) -> "Memory":
         """An end user's own memory. Of this one, it shows only the files under `system/`."""
-        return (self._operator or self)._of_person(_person.named(user))
+        return (self._operator or self)._of_person(people.named(user))
 
     def _of_person(self, person: str) -> "Memory":
         each, total = self.file_tokens, self.total_tokens

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from foldline import _fork, _person
-from foldline._errors import Unavailable
+from foldline._base import forking, people
+from foldline._base.errors import Unavailable
 from foldline.memory._memory import USERS, Memory
 
 log = logging.getLogger("foldline")
@@ -24,7 +24,7 @@ class Memories:
     def __init__(self, main: Memory) -> None:
         self.main = main
         self._claim = main.folder / USERS / "main"
-        self._lock = _fork.lock()
+        self._lock = forking.lock()
         self._open: LRUCache[str, Memory] = LRUCache(256)
         self._told = False
 
@@ -51,9 +51,9 @@ class Memories:
         return True
 
     def _has_main(self, person: str, writing: bool) -> bool:
-        if person.startswith(_person.USER):
+        if person.startswith(people.USER):
             return False
-        if not person.startswith(_person.PROMPT):
+        if not person.startswith(people.PROMPT):
             # The owner's notes must not reach a prompt that held the folder before.
             if writing and self._holder() != _OWNER:
                 self._take(_OWNER, "w")

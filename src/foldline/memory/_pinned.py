@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from foldline import _tokens
-from foldline._fold.markup import fence
+from foldline._base import tokenizer
+from foldline._base.markup import fence
 from foldline.memory._records import File, Pinned
 
 NOTES = "notes/"
@@ -33,23 +33,23 @@ def pinned(
     total = limit.tokens
     lines = [f"{file.name}: {file.description}" for file in others]
     opening = _OPENING + (_HOW if tools else "")
-    room = total - _tokens.count(opening)
-    kept = min(_tokens.count(_list(lines, len(lines))), max(total // _LIST_SHARE, 3 * _LEAST))
+    room = total - tokenizer.count(opening)
+    kept = min(tokenizer.count(_list(lines, len(lines))), max(total // _LIST_SHARE, 3 * _LEAST))
     sections = _sections(own, bodies, each, limit._replace(tokens=room - kept), cuts)
 
     def whole(shown: int) -> str:
         return "\n\n".join(filter(None, [opening, *sections, _list(lines, shown)]))
 
-    shown, spare = 0, total - _tokens.count(whole(0))
-    for size in _tokens.count_each(lines[:total]):
+    shown, spare = 0, total - tokenizer.count(whole(0))
+    for size in tokenizer.count_each(lines[:total]):
         if (spare := spare - size - 1) < -_LEAST:
             break
         shown += 1
-    while shown and not _tokens.fits(whole(shown), total):
+    while shown and not tokenizer.fits(whole(shown), total):
         shown -= 1
     if shown < len(lines):
         cuts.append(f"Only {shown} of the {len(lines)} other files are listed ({limit.cause}).")
-    return Pinned(_tokens.head(whole(shown), total), tuple(cuts))
+    return Pinned(tokenizer.head(whole(shown), total), tuple(cuts))
 
 
 def listed(files: Sequence[File]) -> list[File]:
@@ -63,14 +63,14 @@ def _sections(
     names: list[str], bodies: Mapping[str, str], each: int, limit: Limit, cuts: list[str]
 ) -> list[str]:
     """The short files go whole, and the long ones share what is left."""
-    sizes = {name: _tokens.count(bodies[name]) for name in names}
+    sizes = {name: tokenizer.count(bodies[name]) for name in names}
     room = limit.tokens
     sections, order = {}, sorted(names, key=sizes.__getitem__)
     for position, name in enumerate(order):
         heading, text, size = f"## {name}\n", bodies[name], sizes[name]
-        frame = _tokens.count(heading) + 2
+        frame = tokenizer.count(heading) + 2
         marker = f"\n[cut: the whole file has {size} tokens]"
-        least = _tokens.count(marker) + _LEAST
+        least = tokenizer.count(marker) + _LEAST
         share = min(max(room // (len(order) - position) - frame, least), room - frame)
         allowed = min(each, share)
         if size > allowed:
@@ -78,14 +78,14 @@ def _sections(
             if allowed < least:
                 cuts.append(f"{name} is left out ({setting}).")
                 continue
-            text = _tokens.head(text, allowed - _tokens.count(marker))
+            text = tokenizer.head(text, allowed - tokenizer.count(marker))
             # Half a rule may say the opposite of the whole.
             if (end := text.rfind("\n")) > len(text) // 2:
                 text = text[:end]
-            cuts.append(f"{name} is cut to {_tokens.count(text)} of {size} tokens ({setting}).")
+            cuts.append(f"{name} is cut to {tokenizer.count(text)} of {size} tokens ({setting}).")
             text += marker
         sections[name] = heading + text
-        room -= frame + _tokens.count(text)
+        room -= frame + tokenizer.count(text)
     return [sections[name] for name in names if name in sections]
 
 

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from foldline import _tokens
-from foldline._fold import words
-from foldline._fold.markup import fence
+from foldline._base import tokenizer, words
+from foldline._base.markup import fence
 from foldline._fold.remembered import LINES
 from foldline.memory import _text
 
@@ -67,7 +66,7 @@ def related(files: Mapping[str, list[Passage]], question: str, max_tokens: int, 
     for name, each in ranked(files, question)[:_MOST_PASSAGES]:
         line = f"[{name}] {each.text}"
         if len(subjects & each.terms) >= enough and line not in shown and each.text[0] != "#":
-            fits = _tokens.fits(LINES + fence("\n".join([*lines, line]), "data"), max_tokens)
+            fits = tokenizer.fits(LINES + fence("\n".join([*lines, line]), "data"), max_tokens)
             lines += [line] if fits and len(lines) < _MOST_RELATED else []
     return LINES + fence("\n".join(lines), "data") if lines else ""
 
@@ -76,8 +75,8 @@ def search(files: Mapping[str, list[Passage]], query: str, max_tokens: int) -> s
     best = [f"[{name}] {each.text}" for name, each in ranked(files, query)[:_MOST_PASSAGES]]
     if not best:
         return _NOTHING
-    shown = [_tokens.head(best[0], max_tokens - 10)]
+    shown = [tokenizer.head(best[0], max_tokens - 10)]
     for line in best[1:]:
-        if _tokens.fits(fence("\n".join([*shown, line]), "data"), max_tokens):
+        if tokenizer.fits(fence("\n".join([*shown, line]), "data"), max_tokens):
             shown.append(line)
     return fence("\n".join(shown), "data")

@@ -4,8 +4,8 @@ import json
 import re
 from difflib import SequenceMatcher
 
-from foldline._errors import FoldlineError
-from foldline._fold.markup import one_line
+from foldline._base.errors import FoldlineError
+from foldline._base.markup import one_line
 from foldline.memory._records import Change
 
 DESCRIPTION_WIDTH = 160

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from foldline._errors import FoldlineError, NotFound
-from foldline._json import Json
+from foldline._base.errors import FoldlineError, NotFound
+from foldline._base.jsonutil import Json
 
 
 class Tool(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from time import time as now
 
-from .._errors import FoldlineError
+from .._base.errors import FoldlineError
 
 # From this confidence on, a reading is stated as a fact.
 SURE = 0.8

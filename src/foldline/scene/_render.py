@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from .._errors import FoldlineError
+from .._base.errors import FoldlineError
 from ._messages import SURE, Picture, Reading, Trigger
 from ._text import fold, units
 from ._wording import ENGLISH, Wording
@@ -29,7 +29,7 @@ _CALLS = (Trigger.PRIVATE, Trigger.POKE, Trigger.AT_BOT, Trigger.WAKE_WORD)
 
 
 def _count(text: str) -> int:
-    from .._tokens import count  # A caller with a counter of its own needs no tokenizer.
+    from .._base.tokenizer import count  # A caller with a counter of its own needs no tokenizer.
 
     return count(text)
 

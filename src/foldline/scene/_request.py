@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._errors import FoldlineError
+from .._base.errors import FoldlineError
 
 KEEP_SILENT = "keep_silent"
 _DESCRIPTION = (

@@ -6,7 +6,7 @@ from dataclasses import replace
 from time import time as now
 from uuid import uuid4
 
-from .._errors import FoldlineError
+from .._base.errors import FoldlineError
 from ._crowd import Crowd
 from ._features import Choice, describe
 from ._messages import SURE, Bot, Member, Message, Picture, Reading, Trigger, require_text

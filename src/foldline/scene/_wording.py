@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from .._errors import FoldlineError
+from .._base.errors import FoldlineError
 
 
 @dataclass(frozen=True, kw_only=True)

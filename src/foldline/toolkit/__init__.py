@@ -1,6 +1,6 @@
 """The guards that an agent's harness needs: bounded tools, start-up files, a gauge, subagents."""
 
-from foldline._history import Call, Result
+from foldline._base.history import Call, Result
 from foldline.toolkit._caller import Caller
 from foldline.toolkit._gauge import Gauge
 from foldline.toolkit._kit import Toolkit

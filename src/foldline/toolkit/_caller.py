@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 from foldline._wire.request import Request
 
 GENERAL = "general"

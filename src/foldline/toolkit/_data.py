@@ -12,9 +12,9 @@ import jmespath
 from jmespath.exceptions import JMESPathError, ParseError
 from pydantic_core import to_jsonable_python
 
-from foldline import _json, _tokens
-from foldline._errors import FoldlineError
-from foldline._fold.markup import one_line
+from foldline._base import jsonutil, tokenizer
+from foldline._base.errors import FoldlineError
+from foldline._base.markup import one_line
 from foldline._store import outputs
 from foldline.toolkit import _tables
 from foldline.toolkit._files import NOT_UTF8, decode
@@ -42,7 +42,7 @@ def as_text(value: Any) -> str:
         return decode(value)
     if isinstance(value, str):
         return value
-    return _json.dumps(to_jsonable_python(value, fallback=str, inf_nan_mode="null")).decode()
+    return jsonutil.dumps(to_jsonable_python(value, fallback=str, inf_nan_mode="null")).decode()
 
 
 def parse(text: str, name: str) -> Any:
@@ -52,8 +52,10 @@ def parse(text: str, name: str) -> Any:
     try:
         value = _lines(text, name) if in_lines else _whole(text, name)
     except RecursionError:
-        raise FoldlineError(f"{name} is nested more than {_json.MAX_DEPTH} levels deep.") from None
-    _json.check_depth(value)
+        raise FoldlineError(
+            f"{name} is nested more than {jsonutil.MAX_DEPTH} levels deep."
+        ) from None
+    jsonutil.check_depth(value)
     return value
 
 
@@ -77,7 +79,7 @@ def query(text: str, name: str, expression: str, cell_chars: int) -> Callable[[i
     with _explained(notes):
         value = parsed.search(data)
     said = "".join(f"\n{note}" for note in notes)
-    return lambda tokens: preview(value, tokens - _tokens.count(said), cell_chars, _NARROW) + said
+    return lambda tokens: preview(value, tokens - tokenizer.count(said), cell_chars, _NARROW) + said
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs"}
 # Excel's way to declare a separator.

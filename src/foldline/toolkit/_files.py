@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from foldline._errors import FoldlineError, NotFound, TooLarge
+from foldline._base.errors import FoldlineError, NotFound, TooLarge
 
 NOT_UTF8 = "[Lines with \ufffd may hold bytes that are not UTF-8.]"
 _SNIFFED = 8192

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from foldline import _tokens
-from foldline._history import FRAMING_TOKENS, History
+from foldline._base import tokenizer
+from foldline._base.history import FRAMING_TOKENS, History
 from foldline.toolkit._sight import Shown
 
 _BAR = 20
@@ -52,7 +52,7 @@ class Gauge:
 def measure(shown: Shown, history: History) -> Gauge:
     """`history` is the one that was shown, or goes on from it."""
     budget, plan, declared = shown.budget, shown.plan, shown.tools
-    tools = _tokens.count(json.dumps(declared, ensure_ascii=False)) + FRAMING_TOKENS
+    tools = tokenizer.count(json.dumps(declared, ensure_ascii=False)) + FRAMING_TOKENS
     tools = min(tools, budget.fixed.tokens) if declared else 0
     brief = plan.fold.size.tokens if plan.fold else 0
     parts = budget.fixed.tokens - tools, tools, brief, plan.size(history).tokens - brief

@@ -10,13 +10,13 @@ from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel
 
-from foldline import _json, _person
+from foldline._base import jsonutil, people
+from foldline._base.errors import FoldlineError
+from foldline._base.history import look_up
+from foldline._base.jsonutil import Json
+from foldline._engine.api import Engine, _wire
 from foldline._engine.recall import recall_from
-from foldline._errors import FoldlineError
 from foldline._fold.recall import page
-from foldline._history import look_up
-from foldline._json import Json
-from foldline._library import Engine, _wire
 from foldline._store import outputs
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _gauge, _reading, _repeats, _startup
@@ -157,7 +157,7 @@ class Toolkit:
             opening = [{"role": "user", "content": ""}]
             return replace(self.gauge(request | {format.history_field: opening}, user=user), tail=0)
         offer = self._core.settings.recall_tool
-        read = self._core.read(format, self._plain(request), offer, _person.Sender(user))
+        read = self._core.read(format, self._plain(request), offer, people.Sender(user))
         shown = self._sight.last_call(read.history)
         if not shown or shown.frame != frame_of(read):
             shown = Shown.of(read, self._core.prepare(read, record=False))
@@ -194,14 +194,14 @@ class Toolkit:
         return look_up(messages, handle) if whole is None else whole
 
     def _request(self, request: Json, user: str | int | None = None) -> Request:
-        return self._core.read(self._wire, self._plain(request), False, _person.Sender(user))
+        return self._core.read(self._wire, self._plain(request), False, people.Sender(user))
 
     def _plain(self, request: Json) -> Json:
         """An SDK's examples append its own objects to the history, and `wrap` takes those."""
         field = self._wire.history_field
         if not isinstance(request, dict) or not isinstance(request.get(field), list):
             return request
-        body: Json = _json.plain(request | {field: [plain(item) for item in request[field]]})
+        body: Json = jsonutil.plain(request | {field: [plain(item) for item in request[field]]})
         return body
 
     def _store(self, text: str, point: str = "") -> str:

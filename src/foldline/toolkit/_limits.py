@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 
 # A smaller budget could not hold even the note that says what was cut.
 FEWEST_TOKENS = 100

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from foldline._base.jsonutil import Json
 from foldline._fold.edits import reply_at
-from foldline._json import Json
 from foldline._wire import content
 from foldline._wire.base import Tool
 from foldline._wire.request import Request

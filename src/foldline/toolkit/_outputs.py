@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from foldline import _fork, _tokens
-from foldline._errors import FoldlineError, Unavailable
+from foldline._base import forking, tokenizer
+from foldline._base.errors import FoldlineError, Unavailable
 from foldline._fold.excerpt import excerpt
 from foldline.toolkit import _data
 from foldline.toolkit._preview import preview
@@ -38,7 +38,7 @@ class Whole:
     cell_chars: int
 
     def within(self, tokens: int) -> str:
-        if _tokens.fits(self.text, tokens):
+        if tokenizer.fits(self.text, tokens):
             return self.text
         try:
             handle = self.handle
@@ -50,11 +50,11 @@ class Whole:
         advice = f"Use query to select more; the whole is {handle}"
         return preview(self._value, tokens, self.cell_chars, advice)
 
-    @_fork.cached_property
+    @forking.cached_property
     def handle(self) -> str:
         return self.store(self.text)
 
-    @_fork.cached_property
+    @forking.cached_property
     def _value(self) -> Any:
         if self.text[:100].lstrip().startswith(("[", "{")):
             with suppress(FoldlineError):

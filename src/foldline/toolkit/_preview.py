@@ -6,8 +6,8 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from foldline import _json, _tokens
-from foldline._fold.markup import one_line
+from foldline._base import jsonutil, tokenizer
+from foldline._base.markup import one_line
 
 # A row keeps its columns while the rows are cut.
 _COLUMNS = 64
@@ -19,7 +19,7 @@ class _Shape(NamedTuple):
     items: int
     keys: int
     chars: int
-    depth: int = _json.MAX_DEPTH
+    depth: int = jsonutil.MAX_DEPTH
 
 
 def preview(value: Any, tokens: int, cell_chars: int, advice: str) -> str:
@@ -28,11 +28,11 @@ def preview(value: Any, tokens: int, cell_chars: int, advice: str) -> str:
     def drawn(shape: _Shape) -> str | None:
         cutter = _Cutter(shape, tokens)
         try:
-            text = _json.dumps(cutter.cut(value, "", 0)).decode()
+            text = jsonutil.dumps(cutter.cut(value, "", 0)).decode()
         except _TooManyError:
             return None
         text += f"\n[Preview: {cutter.told()}. {advice}]" if cutter.cuts else ""
-        return text if _tokens.fits(text, tokens) else None
+        return text if tokenizer.fits(text, tokens) else None
 
     most = tokens * 16
     if whole := drawn(_Shape(tokens, tokens, most)):
@@ -43,7 +43,7 @@ def preview(value: Any, tokens: int, cell_chars: int, advice: str) -> str:
         (lambda n: _Shape(n, max(n, _COLUMNS), cell_chars), 1, tokens),
         (lambda n: _Shape(1, _COLUMNS, n), 16, cell_chars),
         (lambda n: _Shape(1, n, 16), 1, _COLUMNS),
-        (lambda n: _Shape(1, 1, 16, n), 0, _json.MAX_DEPTH),
+        (lambda n: _Shape(1, 1, 16, n), 0, jsonutil.MAX_DEPTH),
     ]
     for shape, low, high in steps:
         if best := drawn(shape(low)):

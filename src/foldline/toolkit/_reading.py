@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from io import TextIOWrapper
 from itertools import accumulate, takewhile
 
-from foldline import _tokens
-from foldline._errors import FoldlineError
+from foldline._base import tokenizer
+from foldline._base.errors import FoldlineError
 from foldline.toolkit._caller import Caller
 from foldline.toolkit._files import NOT_UTF8, opened
 from foldline.toolkit._limits import Limits
@@ -35,15 +35,15 @@ class Page:
         if not self.lines:
             return "[The file is empty.]"
         shown = [_numbered(n, *line) for n, line in enumerate(self.lines, self.first)]
-        if _tokens.fits(text := self._noted(shown), tokens):
+        if tokenizer.fits(text := self._noted(shown), tokens):
             return text
         room = tokens - _NOTE_TOKENS
-        sums = accumulate(size + 1 for size in _tokens.count_each(shown))
+        sums = accumulate(size + 1 for size in tokenizer.count_each(shown))
         count = sum(1 for _ in takewhile(lambda size: size <= room, sums))
-        while count and not _tokens.fits(self._noted(shown[:count]), tokens):
+        while count and not tokenizer.fits(self._noted(shown[:count]), tokens):
             count -= 1
         start, length = self.lines[0]
-        cut = _numbered(self.first, _tokens.head(start, room - _CUT_TOKENS), length)
+        cut = _numbered(self.first, tokenizer.head(start, room - _CUT_TOKENS), length)
         return self._noted(shown[:count] or [cut])
 
     def _noted(self, shown: list[str]) -> str:
@@ -70,7 +70,7 @@ def read(caller: Caller, limits: Limits, path: str, offset: int | None, limit: i
         room = limits.read_tokens
         while len(lines) < wanted and room > 0 and (line := reader.take(limits.line_chars)):
             lines.append(line)
-            room -= _tokens.count(line[0]) + 1
+            room -= tokenizer.count(line[0]) + 1
         total += len(lines) + reader.skip(None)
     if first > max(total, 1):
         raise FoldlineError(f"{path} has {total} lines, so offset={first} is past its end.")

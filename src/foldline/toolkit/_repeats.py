@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from foldline import _json
-from foldline._decisions import Edit, Plan
-from foldline._history import Call, History, Size
+from foldline._base import jsonutil
+from foldline._base.history import Call, History, Size
+from foldline._base.plan import Edit, Plan
 from foldline._store import outputs
 from foldline._wire.request import Request
 from foldline.toolkit._reading import UNCHANGED
@@ -68,4 +68,4 @@ def _answered(
 
 
 def _key(call: Call) -> tuple[str, str]:
-    return call.name, _json.content_hash(arguments_of(call.arguments))
+    return call.name, jsonutil.content_hash(arguments_of(call.arguments))

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from foldline import _tokens
-from foldline._errors import FoldlineError, Unavailable
+from foldline._base import tokenizer
+from foldline._base.errors import FoldlineError, Unavailable
+from foldline._base.history import Call, Result
+from foldline._base.jsonutil import Json
 from foldline._fold.edits import reply_at
-from foldline._history import Call, Result
-from foldline._json import Json
 from foldline._wire.recall_tool import NAMES as RECALL
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _repeats
@@ -71,7 +71,7 @@ class Round:
             return []
         done = dict(self._done)
         results = [done[c][0] if c in done else Result(c.id, NOT_RUN, True) for c in self.calls]
-        wants = _tokens.count_each([result.text for result in results])
+        wants = tokenizer.count_each([result.text for result in results])
         shares = fair_shares(wants, min(self._kit.limits.round_tokens, self._room.round))
         for i, call in enumerate(self.calls):
             if wants[i] > (share := max(shares[i], FEWEST_TOKENS)):

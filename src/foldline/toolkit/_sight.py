@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from foldline import _fork, _json
-from foldline._budget import Budget
-from foldline._calls import Called, Prepared, Worked
-from foldline._decisions import Plan
+from foldline._base import forking, jsonutil
+from foldline._base.history import History
+from foldline._base.plan import Plan
 from foldline._engine import Core
-from foldline._history import History
+from foldline._engine.types import Called, Prepared, Worked
+from foldline._fold.budget import Budget
 from foldline._wire.request import Request
 from foldline.toolkit._limits import FEWEST_TOKENS
 
@@ -44,7 +44,7 @@ def frame_of(request: Request) -> str:
     names = request.wire.tool_names(request.body, request.system)
     prompt = request.wire.prompt(request.body) | {"tools": None}
     own = [name for name in names if name not in request.ours]
-    return _json.content_hash([request.model, request.system, prompt, own])
+    return jsonutil.content_hash([request.model, request.system, prompt, own])
 
 
 class Sight:
@@ -53,7 +53,7 @@ class Sight:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._calls: LRUCache[str, Shown] = LRUCache(1024)
-        self._lock = _fork.lock()
+        self._lock = forking.lock()
 
     @classmethod
     def of(cls, core: Core) -> "Sight":

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from foldline import _tokens
-from foldline._errors import FoldlineError, NotFound
-from foldline._fold.markup import fence, one_line
+from foldline._base import tokenizer
+from foldline._base.errors import FoldlineError, NotFound
+from foldline._base.markup import fence, one_line
 from foldline.toolkit._caller import Caller
 from foldline.toolkit._files import read_text
 from foldline.toolkit._limits import fair_shares
@@ -41,7 +41,7 @@ def load(caller: Caller, paths: Iterable[str | os.PathLike[str]], each: int, tot
         if text and text not in files.values():
             files[name] = text
 
-    sizes = [_tokens.count(_section(name, text)) for name, text in files.items()]
+    sizes = [tokenizer.count(_section(name, text)) for name, text in files.items()]
     shares = fair_shares([min(size, each) for size in sizes], total)
     sections = []
     for (name, text), size, share in zip(files.items(), sizes, shares, strict=True):
@@ -69,15 +69,15 @@ def _cut(name: str, text: str, tokens: int) -> tuple[str, str] | None:
     """The section without its middle, and which lines those are."""
     room = tokens
     while room >= _LEAST_TEXT:
-        head = _tokens.head(text, room * 2 // 3)
-        tail = _tokens.tail(text[len(head) :], room // 3)
+        head = tokenizer.head(text, room * 2 // 3)
+        tail = tokenizer.tail(text[len(head) :], room // 3)
         # Half a rule may say the opposite of the whole, so lines are kept whole if they can be.
         head, tail = head[: head.rfind("\n") + 1] or head, tail[tail.find("\n") + 1 :]
         first, last = head.count("\n") + 1, text.count("\n", 0, len(text) - len(tail) - 1) + 1
         lines = f"lines {first}-{last} of {text.count(chr(10)) + 1}"
         marker = f"[cut: {lines}; read {name} from offset={first} for them]"
         section = _section(name, "\n".join([head.removesuffix("\n"), marker, tail]))
-        if (over := _tokens.count(section) - tokens) <= 0:
+        if (over := tokenizer.count(section) - tokens) <= 0:
             return section, f"{lines} are left out"
         room -= over
     return None

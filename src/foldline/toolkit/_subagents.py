@@ -12,12 +12,12 @@ from typing import Any, Literal, Self
 
 from cachetools import LRUCache
 
-from foldline import _fork, _json, _tokens
-from foldline._decisions import Edit
-from foldline._errors import FoldlineError, NotFound, Unavailable, UpstreamFailed
-from foldline._fold.markup import one_line
-from foldline._history import Size, original
-from foldline._json import Json
+from foldline._base import forking, jsonutil, tokenizer
+from foldline._base.errors import FoldlineError, NotFound, Unavailable, UpstreamFailed
+from foldline._base.history import Size, original
+from foldline._base.jsonutil import Json
+from foldline._base.markup import one_line
+from foldline._base.plan import Edit
 from foldline._wire.base import Wire
 from foldline.toolkit import _openings, _startup
 from foldline.toolkit._caller import GENERAL, Caller, Stop
@@ -122,8 +122,8 @@ class Subagents:
         self._types = {each.name: each for each in (general, *types)}
         self._running: set[Subagent] = set()
         self._started: LRUCache[str, tuple[Subagent, bool]] = LRUCache(1000)
-        self._lock = _fork.lock()
-        _fork.in_child(self, Subagents._forked)
+        self._lock = forking.lock()
+        forking.in_child(self, Subagents._forked)
         listed = [f"- {each.name}: {each.description}" for each in self._types.values()]
         kit.tool(self._subagent, name=_TOOLS[0], description="\n".join([_DESCRIPTION, *listed]))
         kit.tool(self._result, name=_TOOLS[1], description=_RESULT)
@@ -310,7 +310,7 @@ def _reply(wire: Wire, body: Any) -> list[Json]:
     reader.begin()
     reader.take(body)
     if (round := reader.round()).error:
-        raise UpstreamFailed(one_line(_json.dumps(round.error).decode(), 500))
+        raise UpstreamFailed(one_line(jsonutil.dumps(round.error).decode(), 500))
     return round.items
 
 
@@ -320,10 +320,10 @@ def _transcript(wire: Wire, items: list[Json]) -> str:
 
 def _cut(text: str, tokens: int, handle: str) -> str:
     """The marker of an excerpt gives offsets, and these are not those of the transcript."""
-    if not handle or _tokens.fits(text, tokens):
+    if not handle or tokenizer.fits(text, tokens):
         return text
     room = tokens - 24
-    head, tail = _tokens.head(text, room * 2 // 3), _tokens.tail(text, room // 3)
+    head, tail = tokenizer.head(text, room * 2 // 3), tokenizer.tail(text, room // 3)
     return f"{head}\n[cut: the whole report ends {handle}]\n{tail}"
 
 
@@ -335,6 +335,6 @@ def _told(report: Report, fork: bool) -> Paged:
     note = f"[{' '.join(notes)}]"
     return Paged(
         lambda tokens: (
-            f"{_cut(report.text, tokens - _tokens.count(note) - 2, report.handle)}\n{note}"
+            f"{_cut(report.text, tokens - tokenizer.count(note) - 2, report.handle)}\n{note}"
         )
     )

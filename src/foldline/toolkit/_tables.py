@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from foldline import _json
-from foldline._errors import FoldlineError
-from foldline._fold.markup import one_line
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError
+from foldline._base.markup import one_line
 from foldline.toolkit import _dialect
 
 # With a leading zero, more digits than a float holds or a bare "e", it is a code and no number.
@@ -95,8 +95,8 @@ def _typed(cells: list[str]) -> list[Any]:
     """A column is of numbers only if each cell is one, or stands for a missing one."""
     if any(map(_is_text, cells)) or (any(cells) and not any(map(_NUMBER.fullmatch, cells))):
         return cells
-    return [_json.loads(cell) if _NUMBER.fullmatch(cell) else None for cell in cells]
+    return [jsonutil.loads(cell) if _NUMBER.fullmatch(cell) else None for cell in cells]
 
 
 def _quoted(text: str) -> str:
-    return _json.dumps(one_line(text, 40)).decode()
+    return jsonutil.dumps(one_line(text, 40)).decode()

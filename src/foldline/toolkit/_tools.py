@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from foldline import _json
-from foldline._errors import FoldlineError
-from foldline._fold.markup import one_line
-from foldline._json import Json
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError
+from foldline._base.jsonutil import Json
+from foldline._base.markup import one_line
 from foldline._wire.base import Tool
 from foldline.toolkit._caller import Caller
 
@@ -62,7 +62,7 @@ def _unquoted(given: Json, wrong: Collection[Any], optional: Collection[Any]) ->
         if name in wrong and isinstance(value, str):
             if name in optional and value.strip() in ("", "null", "None"):
                 del mended[name]
-            elif isinstance(parsed := _json.parsed(value), list | dict):
+            elif isinstance(parsed := jsonutil.parsed(value), list | dict):
                 mended[name] = parsed
     return mended
 
@@ -111,7 +111,7 @@ def as_function(
 
 def arguments_of(text: str) -> Any:
     """Some servers send nothing at all for a call without arguments."""
-    return _json.parsed(text) if text.strip() else {}
+    return jsonutil.parsed(text) if text.strip() else {}
 
 
 class _Lean(GenerateJsonSchema):

@@ -1,4 +1,4 @@
-from foldline import _settings
+from foldline._base import settings as _settings
 from foldline._fold.brief import notes
 from foldline._fold.brief.grades import Grade, grade
 from foldline._wire import WIRES

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from foldline import Engine, _settings
+from foldline import Engine
+from foldline._base import settings as _settings
 from foldline._engine import Core
 from foldline._wire import WIRES
 from foldline._wire.request import read_request

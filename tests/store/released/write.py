@@ -9,12 +9,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from foldline._agent import chats
-from foldline._exchange import Exchange
+from foldline._cli.agent import chats
+from foldline._engine.exchange import Exchange
 from foldline._store import outputs, projects, schema, tree
 from foldline._wire import WIRES
+from tests.engine.background.rig import TOPICS, summarised
 from tests.fake import Provider, Say
-from tests.idle.rig import TOPICS, summarised
 from tests.promises.formats import FORMATS, picture
 
 SETTINGS = {"window": 2600, "mode": "fit"}

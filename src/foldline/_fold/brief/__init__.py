@@ -9,8 +9,10 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from foldline import _tokens
-from foldline._decisions import Plan
+from foldline._base import tokenizer
+from foldline._base.history import FRAMING_TOKENS, History, handle, original, span_handle, turns
+from foldline._base.markup import section, telling
+from foldline._base.plan import Plan
 from foldline._fold import remembered
 from foldline._fold.brief import grades, notes, pins, quotes, state, story, summarised, working_set
 from foldline._fold.brief.effects import is_unchanged_notice
@@ -19,10 +21,8 @@ from foldline._fold.brief.heat import Heat
 from foldline._fold.brief.notes import Notes
 from foldline._fold.brief.offers import Offers
 from foldline._fold.brief.quotes import Quote
-from foldline._fold.markup import section, telling
 from foldline._fold.search import related
 from foldline._fold.terms import Terms
-from foldline._history import FRAMING_TOKENS, History, handle, original, span_handle, turns
 
 SMALLEST_BRIEF = 48
 
@@ -71,16 +71,16 @@ def write_brief(
 
     # Each section takes what the ones before it leave: first the frame and the newest rounds.
     ending = _ending(told.stop, bool(asked))
-    opening = _PREAMBLE if tokens > 5 * _tokens.count(_PREAMBLE) else ""
-    frame = _tokens.count(opening + ending) + 3 * FRAMING_TOKENS + 4
+    opening = _PREAMBLE if tokens > 5 * tokenizer.count(_PREAMBLE) else ""
+    frame = tokenizer.count(opening + ending) + 3 * FRAMING_TOKENS + 4
     latest, _ = quotes.write(_LATEST, list(_told(history, before, told)), (tokens - frame) * 4 // 5)
-    room, spare = (each - frame - _tokens.count(latest) for each in (tokens, spare))
+    room, spare = (each - frame - tokenizer.count(latest) for each in (tokens, spare))
 
     pin_text, cut_pins = _pinned(pins.find(history, taken, hidden, terms.settings), spare, terms)
     pin_text += remembered.pinned(
-        min((spare - _tokens.count(pin_text)) // 3, terms.high // 4), terms
+        min((spare - tokenizer.count(pin_text)) // 3, terms.high // 4), terms
     )
-    pin_tokens = _tokens.count(pin_text)
+    pin_tokens = tokenizer.count(pin_text)
     room = min(terms.beside_pins(room, pin_tokens), spare - pin_tokens)
 
     whole = {i for i in hidden if pins.is_whole(history.messages[i])}
@@ -90,7 +90,7 @@ def write_brief(
     room -= story.size(so_far.parts)
 
     still_open = _still_open(taken, line, room * 2 // 3)
-    room -= _tokens.count(still_open)
+    room -= tokenizer.count(still_open)
 
     live = range(turns(history.messages)[-1].start, len(history))
     graded = grades.grade(history, taken, blocks, live, terms.nearness)
@@ -136,7 +136,7 @@ def _pinned(found: list[pins.Pin], spare: int, terms: Terms) -> tuple[str, list[
 def _still_open(taken: Notes, line: int, room: int) -> str:
     text = ""
     for title, lines_of in (("To do", state.todo), ("Open errors", state.errors)):
-        if _tokens.count(longer := text + section(title, lines_of(taken.steps, line))) <= room:
+        if tokenizer.count(longer := text + section(title, lines_of(taken.steps, line))) <= room:
             text = longer
     return text
 

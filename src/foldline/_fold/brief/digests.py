@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from foldline import _json
+from foldline._base import jsonutil
+from foldline._base.jsonutil import Json, as_dicts
+from foldline._base.markup import one_line
+from foldline._base.settings import Digester
 from foldline._fold.brief import effects
 from foldline._fold.brief.effects import Effect
 from foldline._fold.brief.steps import Action, first_text
 from foldline._fold.excerpt import ERROR_LINE
-from foldline._fold.markup import one_line
-from foldline._json import Json, as_dicts
-from foldline._settings import Digester
 
 _ASKED, _OUTCOME = 200, 110
 _TALLY = re.compile(r"\b\d+ (?:passed|failed|passing|failing|tests?|errors?|issues?)\b", re.I)
@@ -170,11 +170,11 @@ def _page(action: Action) -> str:
 
 
 def _is_json(action: Action) -> bool:
-    return action.output.lstrip()[:1] in ("{", "[") and _json.parsed(action.output) is not None
+    return action.output.lstrip()[:1] in ("{", "[") and jsonutil.parsed(action.output) is not None
 
 
 def _shape(action: Action) -> str:
-    value = _json.parsed(action.output)
+    value = jsonutil.parsed(action.output)
     if isinstance(value, list):
         keys = list(value[0])[:8] if value and isinstance(value[0], dict) else []
         return f"{len(value)} items" + (f" with {', '.join(keys)}" if keys else "")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from foldline._base.jsonutil import Json, as_count, as_dicts
 from foldline._fold.brief.steps import Action, first_text
-from foldline._json import Json, as_count, as_dicts
 
 
 class Effect(NamedTuple):

@@ -8,10 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from statistics import fmean
 
-from foldline._fold import memo, words
+from foldline._base import cache as memo
+from foldline._base import words
+from foldline._base.history import History
 from foldline._fold.brief.notes import Note, Notes
 from foldline._fold.cues import without_switch
-from foldline._history import History
 
 _READ_CHARACTERS = 1500
 _SPOKEN = ("user", "reply", "command", "arguments", "path")

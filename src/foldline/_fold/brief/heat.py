@@ -7,9 +7,9 @@ recorded agents went on to use.
 
 from collections.abc import Sequence
 
+from foldline._base.history import History
 from foldline._fold.brief.grades import Grade
 from foldline._fold.brief.notes import Note, Notes, Source
-from foldline._history import History
 
 # For each source, the weight of a name in it, and of a line of it.
 _WEIGHTS: dict[Source, tuple[float, float]] = {

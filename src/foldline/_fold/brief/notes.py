@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from foldline import _json
-from foldline._fold import memo
+from foldline._base import cache as memo
+from foldline._base import jsonutil
+from foldline._base.history import History, handle
+from foldline._base.settings import Settings
 from foldline._fold.brief import files, mentions
 from foldline._fold.brief.digests import Digest, digest
 from foldline._fold.brief.effects import Effect
 from foldline._fold.brief.steps import Action, Place, action, places
-from foldline._history import History, handle
-from foldline._settings import Settings
 
 Source = Literal["user", "reply", "command", "arguments", "path", "written", "read", "output"]
 _ByFile = dict[str, list[tuple[Place, Effect]]]
@@ -136,7 +136,7 @@ def _texts_of(step: Step) -> list[Text]:
             _text("path", path, path) for path in dict.fromkeys(each.path for each in effects)
         ]
     else:
-        texts.append(_text("arguments", "\n".join(_json.strings(done.arguments))))
+        texts.append(_text("arguments", "\n".join(jsonutil.strings(done.arguments))))
     if not any(each.kind == "read" or step.digest.kind == "edit" for each in effects):
         texts.append(_text("output", done.output))
     return texts

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from foldline import _tokens
+from foldline._base import tokenizer
+from foldline._base.history import History, Message, handle
+from foldline._base.markup import one_line
 from foldline._fold.brief import digests, quotables
 from foldline._fold.brief.grades import Grade
 from foldline._fold.brief.heat import Heat
 from foldline._fold.brief.notes import Note, Notes, Step
 from foldline._fold.brief.quotables import Chunk, Quotable
-from foldline._fold.markup import one_line
-from foldline._history import History, Message, handle
 
 # What the newest step, file and piece of dialogue are worth just for being known, on heat's scale.
 _STEP, _FILE, _DIALOGUE = 2.0, 2.0, 1.5
@@ -87,7 +87,7 @@ class Offers:
         heat = self.heat.names
         unseen = {name: own / (len(name) + 6) for name, own in heat.items() if name not in shown}
         best = sorted(unseen, key=unseen.__getitem__, reverse=True)[: room // 5]
-        sizes = _tokens.count_each([f" {name}" for name in best])
+        sizes = tokenizer.count_each([f" {name}" for name in best])
         for name, tokens in zip(best, sizes, strict=True):
             letters = len(name.encode().translate(None, _DIGITS)) / len(name)
             worth = heat[name] * (_ALL_DIGITS + (1 - _ALL_DIGITS) * letters)
@@ -159,6 +159,6 @@ def _intent(message: Message) -> str:
 
 
 def _listed(section: Section, rows: list[tuple[float, str]]) -> Iterator[Offer]:
-    sizes = _tokens.count_each([f"{text}\n" for _, text in rows])
+    sizes = tokenizer.count_each([f"{text}\n" for _, text in rows])
     for place, ((worth, text), tokens) in enumerate(zip(rows, sizes, strict=True)):
         yield Offer(worth, tokens, section, place, text)

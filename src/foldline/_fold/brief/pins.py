@@ -6,11 +6,11 @@ from fnmatch import translate
 from functools import lru_cache
 from typing import NamedTuple
 
+from foldline._base.history import History, Message, handle
+from foldline._base.markup import REMINDER, label, tagged
+from foldline._base.settings import Settings
 from foldline._fold.brief.notes import Notes
 from foldline._fold.brief.quotes import Quote
-from foldline._fold.markup import REMINDER, label, tagged
-from foldline._history import History, Message, handle
-from foldline._settings import Settings
 
 _TOOLS = ("skill", "skills", "*_skill", "skill_view", "fetch_rules")
 _FILES = (

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from foldline import _tokens
-from foldline._fold import memo
+from foldline._base import cache as memo
+from foldline._base import tokenizer
+from foldline._base.markup import fence, label
 from foldline._fold.brief import mentions
 from foldline._fold.brief.notes import Note, Notes
-from foldline._fold.markup import fence, label
 
 # A chunk ends at a blank line once it has the fewer characters, and at any line at the more.
 _FEWEST, _MOST = 120, 400
@@ -91,5 +91,5 @@ def _chunks(text: str) -> tuple[Chunk, ...]:
         if stop - start >= (_MOST if bare[i] else _FEWEST) or i == len(lines) - 1:
             places.append((first, i, start, stop, tuple(mentions.lines(bare[first : i + 1]))))
             first, start = i + 1, stop
-    sizes = _tokens.count_each([text[start:stop] for _, _, start, stop, _ in places])
+    sizes = tokenizer.count_each([text[start:stop] for _, _, start, stop, _ in places])
     return tuple(Chunk(*place, size) for place, size in zip(places, sizes, strict=True))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foldline import _tokens
+from foldline._base import tokenizer
+from foldline._base.markup import fence
 from foldline._fold.excerpt import SMALLEST, excerpt
-from foldline._fold.markup import fence
 
 
 class Quote(NamedTuple):
@@ -18,7 +18,7 @@ class Quote(NamedTuple):
 
 
 def size(title: str, quotes: Sequence[Quote]) -> int:
-    return _tokens.count(_section(title, [quote.write(quote.text) for quote in quotes]))
+    return tokenizer.count(_section(title, [quote.write(quote.text) for quote in quotes]))
 
 
 def write(title: str, quotes: Sequence[Quote], room: int) -> tuple[str, list[str]]:
@@ -26,12 +26,12 @@ def write(title: str, quotes: Sequence[Quote], room: int) -> tuple[str, list[str
     if size(title, quotes) <= room:
         return _section(title, [quote.write(quote.text) for quote in quotes]), []
     shown = list(quotes[max(len(quotes) - room // (2 * SMALLEST), 0) :])
-    sizes = _tokens.count_each([quote.text for quote in shown])
+    sizes = tokenizer.count_each([quote.text for quote in shown])
     spare = room - size(title, [quote._replace(text="…") for quote in shown])
     while shown:
         most = _share(sizes, spare)
         text = _section(title, [q.write(excerpt(q.text, most, q.handle)) for q in shown])
-        if (over := _tokens.count(text) - room) <= 0:
+        if (over := tokenizer.count(text) - room) <= 0:
             whole = {quote for quote, own in zip(shown, sizes, strict=True) if own <= most}
             return text, [quote.handle for quote in quotes if quote not in whole]
         spare -= max(over, len(shown))

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from foldline._base.markup import one_line
 from foldline._fold.brief.digests import failure_lines, todo_items
 from foldline._fold.brief.notes import Step
-from foldline._fold.markup import one_line
 
 _DONE = re.compile(r"\[(?:completed|done|deleted|cancelled)\]")
 _TASK_NUMBER = re.compile(r"#(\d+)")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from foldline import _json
-from foldline._fold.markup import REMINDER
-from foldline._history import Call, History, Result, handle, result_handle
-from foldline._json import Json, as_dict, as_text
+from foldline._base import jsonutil
+from foldline._base.history import Call, History, Result, handle, result_handle
+from foldline._base.jsonutil import Json, as_dict, as_text
+from foldline._base.markup import REMINDER
 
 _PATH_KEYS = ("file_path", "path", "filePath", "filename", "file", "target_file", "notebook_path")
 _COMMAND_KEYS = ("command", "cmd", "script")
@@ -95,7 +95,7 @@ def action(call: Call, result: Result | None) -> Action:
 
 def arguments_of(call: Call) -> Json:
     """Free-form input, such as a patch, goes under "input"."""
-    value = _json.parsed(call.arguments)
+    value = jsonutil.parsed(call.arguments)
     return value if isinstance(value, dict) else {"input": call.arguments}
 
 
@@ -106,7 +106,7 @@ def first_text(arguments: Json, *names: str) -> str:
 def unwrap(text: str) -> tuple[str, int | None]:
     """A result's own output, and its exit code if it gives one."""
     if text.startswith('{"') and isinstance(
-        (value := as_dict(_json.parsed(text))).get("output"), str
+        (value := as_dict(jsonutil.parsed(text))).get("output"), str
     ):
         code = as_dict(value.get("metadata")).get("exit_code", value.get("returncode"))
         return value["output"], code if type(code) is int else None

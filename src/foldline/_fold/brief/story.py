@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from foldline import _tokens
-from foldline._fold import memo
+from foldline._base import cache as memo
+from foldline._base import tokenizer
+from foldline._base.history import FRAMING_TOKENS, History, handle, span_handle, turns
+from foldline._base.markup import REMINDER, fence, label, one_line, tagged, when
 from foldline._fold.brief.digests import sentences
-from foldline._fold.markup import REMINDER, fence, label, one_line, tagged, when
-from foldline._history import FRAMING_TOKENS, History, handle, span_handle, turns
 
 
 class Level(NamedTuple):
@@ -110,7 +110,7 @@ class Teller:
         quoted = [i for i in range(stop) if self._is_quoted(i)]
         start, used, level = stop, 0, _LEVELS[-2]
         for i in reversed(quoted):
-            used += _tokens.count(self._words(i, level)) + 2
+            used += tokenizer.count(self._words(i, level)) + 2
             if used > room * 0.6:
                 break
             start = i
@@ -138,12 +138,12 @@ class Teller:
         # However many numbers were given, they leave room for the openings.
         lines += [(i, fact) for fact, i in facts.items()][: room // _TOKENS_A_FACT]
         lines += [(i, one_line(self._own(i), 80)) for i in reversed(quoted) if i in openings]
-        room -= _tokens.count(heading) + 3 * FRAMING_TOKENS
+        room -= tokenizer.count(heading) + 3 * FRAMING_TOKENS
         if room < 0:
             return ""
         kept = []
         for i, text in dict.fromkeys(lines):
-            if (room := room - _tokens.count(f"{handle(i)} {text}\n")) < 0:
+            if (room := room - tokenizer.count(f"{handle(i)} {text}\n")) < 0:
                 break
             kept.append((i, f"{handle(i)} {text}"))
         return heading + (
@@ -229,7 +229,7 @@ class Teller:
 
 
 def size(parts: list[str]) -> int:
-    return sum(_tokens.count_each(parts)) + FRAMING_TOKENS * len(parts)
+    return sum(tokenizer.count_each(parts)) + FRAMING_TOKENS * len(parts)
 
 
 def rules_in(text: str) -> tuple[str, ...]:

@@ -4,13 +4,13 @@ from bisect import bisect_right, insort
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache, partial
 
-from foldline import _tokens
+from foldline._base import tokenizer
+from foldline._base.history import span_handle
+from foldline._base.markup import label, section
 from foldline._fold.brief import mentions
 from foldline._fold.brief.notes import Note
 from foldline._fold.brief.offers import RUN_TOKENS, Offer, Offers
 from foldline._fold.brief.quotables import Chunk, Quotable
-from foldline._fold.markup import label, section
-from foldline._history import span_handle
 
 # About what the headings take, and an excerpt's label.
 _HEADINGS, _LABEL = 45, 16
@@ -37,7 +37,7 @@ def write(
     found += [e for e in excerpts if len(e.text) > _SHORT or e.text.strip() not in shown]
     choice.fill(found)
     # The labels' cost was an estimate, so the least worthy may have to go again.
-    while (over := _tokens.count(text := choice.write()) - room) > 0:
+    while (over := tokenizer.count(text := choice.write()) - room) > 0:
         while over > 0 and choice.taken:
             over -= choice.taken.popitem()[1].tokens
     return text
@@ -86,7 +86,7 @@ class _Choice:
             return
         heading = self._home(self._offers.heat.homes[name])
         if heading not in self._labels:
-            cost += _tokens.count(heading) + 2
+            cost += tokenizer.count(heading) + 2
         if cost > self.room:
             return
         self.room -= cost

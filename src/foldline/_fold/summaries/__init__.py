@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from foldline._errors import FoldlineError
+from foldline._base.errors import FoldlineError
 
 
 class Summary(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from foldline import _tokens
+from foldline._base import tokenizer
 from foldline._fold.summaries import Rejected
 from foldline._fold.summaries.prompts import CARD_SECTIONS, SECTIONS
 from foldline._fold.summaries.source import BULLET, WORD, Source
@@ -106,7 +106,7 @@ def _check_shape(text: str, read: int) -> None:
         raise Rejected("it is empty")
     if _CALL.search(text):
         raise Rejected("it is shaped like a tool call")
-    if not _tokens.fits(text, read - 1):
+    if not tokenizer.fits(text, read - 1):
         raise Rejected("it is no shorter than its source")
 
 

@@ -1,6 +1,6 @@
 """What a summariser is asked. The instruction follows the data, or a model would continue it."""
 
-from foldline._fold.markup import fence
+from foldline._base.markup import fence
 
 SECTIONS = (
     "Goal",

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from foldline import _tokens
+from foldline._base import tokenizer
+from foldline._base.history import Message, handle, original, rounds
 from foldline._fold.excerpt import SMALLEST, excerpt
-from foldline._history import Message, handle, original, rounds
 
 # Reading the whole of a long result costs a local model minutes, and its digest is kept anyway.
 _RESULT_TOKENS = 600
@@ -29,7 +29,7 @@ def packed(found: Iterable[Piece], room: int) -> Iterator[list[Piece]]:
     chunk: list[Piece] = []
     used = 0
     for piece in found:
-        tokens = _tokens.count(piece.text) + 1
+        tokens = tokenizer.count(piece.text) + 1
         if chunk and used + tokens > room:
             yield chunk
             chunk, used = [], 0

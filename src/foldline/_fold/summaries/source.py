@@ -6,11 +6,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from foldline import _fork, _json
-from foldline._fold import words
-from foldline._fold.markup import REMINDER, tagged
+from foldline._base import forking, jsonutil, words
+from foldline._base.history import Message, original
+from foldline._base.markup import REMINDER, tagged
 from foldline._fold.summaries import Rejected
-from foldline._history import Message, original
 
 BULLET = re.compile(r"^\s*(?:[-*•+]\s+|\d{1,2}[.)]\s+|\d{1,2}、)?")
 _SENTENCE_END = re.compile(r"[.!?](?!\S)|[\n。！？]")
@@ -52,15 +51,15 @@ class Source:
         # The names that need no search, or no second one.
         self._known = set(_OWN_WORDS)
 
-    @_fork.cached_property
+    @forking.cached_property
     def _text(self) -> str:
         texts = [original(message) for message in self._messages]
         # In a call's arguments, a name may be escaped or follow a "\n".
         calls = (call for message in self._messages for call in message.calls)
-        texts += [" ".join(_strings(_json.parsed(call.arguments))) for call in calls]
+        texts += [" ".join(_strings(jsonutil.parsed(call.arguments))) for call in calls]
         return _plain("\n".join(texts))
 
-    @_fork.cached_property
+    @forking.cached_property
     def _numbers(self) -> set[str]:
         found = set(_NUMBER.findall(self._text)) | set(_NUMBER.findall(_ungrouped(self._text)))
         return {number.lstrip("0") for number in found}
@@ -76,7 +75,7 @@ class Source:
             return True
         return _holds(self._text, name)
 
-    @_fork.cached_property
+    @forking.cached_property
     def _users_words(self) -> list[tuple[str, str]]:
         """Each text, and its letters alone."""
         spoken = (m.text for m in self._messages if m.role in ("user", "tool"))

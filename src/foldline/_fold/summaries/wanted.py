@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from foldline._history import History, rounds
+from foldline._base.history import History, rounds
 
 # A summary of less than this would save next to nothing.
 _LEAST_TOKENS = 300

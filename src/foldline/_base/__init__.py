@@ -1,0 +1,1 @@
+"""Types, settings and helpers that every other layer may import."""

@@ -1,0 +1,167 @@
+"""JSON as it travels: any text survives, a lone surrogate too, and nesting is bounded."""
+
+import hashlib
+import json
+import marshal
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import pydantic_core
+
+from foldline._base.errors import FoldlineError
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 100
+_TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep."
+_NOT_JSON = (
+    "The request must hold plain JSON values only: dicts, lists, strings and numbers. "
+    "Convert an SDK object with its `model_dump()`."
+)
+_LIST_HEADER = 5
+# Beyond any real count, yet sums of it still fit a float and a database's integer.
+_MOST = 2**40
+_SCALARS = (str, int, float, type(None))
+_EXACT_SCALARS = frozenset({*_SCALARS, bool})
+_EXACT_KEYS = frozenset({str})
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_SORTED = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+
+
+def loads(data: bytes | str) -> Any:
+    # The quick parser refuses a lone surrogate and a BOM, and words its errors less well.
+    with suppress(ValueError, TypeError):
+        return pydantic_core.from_json(data, cache_strings="keys")
+    try:
+        return json.loads(data)
+    except RecursionError:
+        raise FoldlineError(_TOO_DEEP) from None
+    except ValueError as error:
+        raise FoldlineError(f"The body is not valid JSON: {error}.") from None
+
+
+def parsed(data: bytes | str) -> Any:
+    """The value of text that may or may not be JSON, such as a call's arguments; else None."""
+    try:
+        value = loads(data)
+        check_depth(value)
+    except FoldlineError:
+        return None
+    return value
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    text = (_SORTED if sort_keys else _COMPACT).encode(value)
+    # Python's escape for a lone surrogate is also JSON's.
+    return text.encode(errors="backslashreplace")
+
+
+def body(value: Any) -> bytes:
+    """As `dumps`, five times as quick, but with other spellings of floats: never hash it."""
+    try:
+        return pydantic_core.to_json(value)
+    except ValueError:  # A lone surrogate.
+        return dumps(value)
+
+
+def marks(data: bytes) -> int:
+    """Its commas and opening brackets: one comes before each value."""
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
+def check_depth(value: Any) -> None:
+    """Refuses what is too deep, and what JSON has no form for."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        below: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                if not all(isinstance(key, _SCALARS) for key in item):
+                    raise FoldlineError(_NOT_JSON)
+                below += item.values()
+            elif isinstance(item, list | tuple):
+                below += item
+            elif not isinstance(item, _SCALARS):
+                raise FoldlineError(_NOT_JSON)
+        if not (level := below):
+            return
+    raise FoldlineError(_TOO_DEEP)
+
+
+def plain(value: Any) -> Any:
+    """What a server would parse from it: enums, tuples and subclasses become JSON's own types.
+
+    A value that has only those types already is returned itself.
+    """
+    if _is_plain([value], 2 * MAX_DEPTH):
+        return value
+    try:
+        return json.loads(_COMPACT.encode(value))
+    except TypeError:
+        raise FoldlineError(_NOT_JSON) from None
+    except (RecursionError, ValueError):  # The latter for a value that holds itself.
+        raise FoldlineError(_TOO_DEEP) from None
+
+
+def _is_plain(values: Iterable[Any], depth: int) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind in _EXACT_SCALARS:
+            continue
+        if kind is dict and _EXACT_KEYS.issuperset(map(type, value)):
+            value = value.values()
+        elif kind is not list:
+            return False
+        if not depth or not _is_plain(value, depth - 1):
+            return False
+    return True
+
+
+def content_hash(value: Any) -> str:
+    """A name for a value that is the same in every process and release."""
+    try:
+        return hashlib.sha256(dumps(value, sort_keys=True)).hexdigest()[:32]
+    except TypeError:
+        raise FoldlineError(_NOT_JSON) from None
+
+
+def fingerprint(value: Any) -> bytes:
+    """A key for caches in memory: much quicker than `content_hash`, and never stored."""
+    return hashlib.sha256(packed([value])).digest()
+
+
+def packed(values: Iterable[Any]) -> bytes:
+    """Each value's bytes in turn, for comparing in memory."""
+    try:
+        # Version 2 has no back-references, so equal values give equal bytes.
+        return marshal.dumps(list(values), 2)[_LIST_HEADER:]
+    except ValueError as error:
+        raise FoldlineError(_TOO_DEEP if "deep" in str(error) else _NOT_JSON) from None
+
+
+def strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+# Clients, servers and logs send any shape. These read a wrong one as empty.
+
+
+def as_dict(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_dicts(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: Any) -> int:
+    return min(value, _MOST) if type(value) is int and value > 0 else 0

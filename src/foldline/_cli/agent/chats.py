@@ -1,0 +1,130 @@
+"""A chat's history, kept fit to send whatever was stopped or failed, and stored for resuming."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError, NotFound
+from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
+from foldline._base.markup import one_line
+from foldline._store import Store, codec, tree
+from foldline._wire import WIRES
+from foldline._wire.request import read_items
+
+WIRE = WIRES["chat"]
+_STOPPED = "[The work was stopped here.]"
+_NO_RESULT = "[The agent ended before this call had a result. It may have run in part.]"
+
+
+@dataclass
+class Chat:
+    folder: Path
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    messages: list[Json] = field(default_factory=list)
+
+    def add_user(self, text: str) -> None:
+        """Some chat templates refuse a user's message after another, or after a tool's result."""
+        last = self.messages[-1] if self.messages else {}
+        if last.get("role") == "user" and isinstance(unanswered := last.get("content"), str):
+            self.messages.pop()
+            again = f"\n\n{unanswered}".endswith(f"\n\n{text}")
+            text = unanswered if again else f"{unanswered}\n\n{text}"
+        elif last.get("role") == "tool":
+            thinks = any("reasoning_content" in message for message in self.messages)
+            reasoning = {"reasoning_content": ""} if thinks else {}  # DeepSeek requires it.
+            self.messages.append({"role": "assistant", "content": _STOPPED} | reasoning)
+        self.messages.append({"role": "user", "content": text})
+
+    def add_reply(self, message: Json, complete: bool) -> bool:
+        """Says whether it has calls to run."""
+        read = WIRE.read(sendable(message, complete))
+        if read.calls or read.text.strip():
+            self.messages.append(read.raw)
+        return bool(read.calls)
+
+    def take_back_reply(self) -> None:
+        if not self.messages:
+            raise FoldlineError("Nothing has been asked yet.")
+        if self.messages[-1].get("role") == "assistant":
+            self.messages.pop()
+
+    def said(self) -> Iterator[tuple[str, str]]:
+        """The role and the words of each message that the user saw."""
+        read = map(WIRE.read, self.messages)
+        return ((each.role, each.text) for each in read if each.text not in ("", _STOPPED))
+
+
+class Listed(NamedTuple):
+    id: str
+    folder: str
+    title: str
+    updated: float
+
+
+def save(store: Store, chat: Chat, now: float) -> bool:
+    """Only once a request of the chat is stored, so that `forget` can remove all of it."""
+    messages = list(chat.messages)
+    history = read_items(WIRE, messages)
+    with store.db.writing() as db:
+        if not (known := tree.known_length(db, history)):
+            return False
+        title = codec.to_name(one_line(history.messages[0].text.replace("\0", " "), 60))
+        folder, rest = codec.to_name(str(chat.folder)), codec.to_text(messages[known:])
+        db.execute(
+            "INSERT INTO chats VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+            " point = excluded.point, rest = excluded.rest, folder = excluded.folder,"
+            " title = excluded.title, updated = excluded.updated",
+            (chat.id, history.points[known - 1], rest, folder, title, now),
+        )
+    return True
+
+
+def recent(store: Store, folder: Path | None, most: int) -> list[Listed]:
+    """The newest first."""
+    where, values = ("WHERE folder = ?", [codec.to_name(str(folder))]) if folder else ("", [])
+    with store.db.reading() as db:
+        query = f"SELECT id, folder, title, updated FROM chats {where} ORDER BY updated DESC"
+        return list(map(Listed._make, db.execute(f"{query} LIMIT ?", (*values, most)).fetchall()))
+
+
+def load(store: Store, name: str, folder: Path) -> Chat:
+    """By a chat's id, or by a conversation's from `foldline list`."""
+    name = name.strip().lower()
+    with store.db.reading() as db:
+        row = db.execute(
+            "SELECT chats.id, point, rest FROM chats JOIN points ON points.id = point"
+            " WHERE chats.id = ? OR conversation = ? ORDER BY updated DESC",
+            (codec.to_name(name),) * 2,
+        ).fetchone()
+    try:
+        wire, messages, _ = store.originals(row[1] if row else name)
+    except NotFound:
+        raise NotFound(f"The store holds no chat or conversation {name[:40]!r}.") from None
+    if wire != WIRE.name:
+        raise FoldlineError(f"That conversation is in the {wire} format; a chat needs chat's.")
+    chat = Chat(folder, row[0], messages + jsonutil.loads(row[2])) if row else Chat(folder)
+    chat.messages = chat.messages or messages
+    calls = WIRE.read(chat.messages[-1]).calls
+    chat.messages += WIRE.answers([(call.id, _NO_RESULT) for call in calls])
+    return chat
+
+
+def sendable(reply: Json, complete: bool) -> Json:
+    """Of a reply that was cut short, the words are kept and the calls are not."""
+    calls = [_sendable_call(call) for call in as_dicts(reply.get("tool_calls")) if complete]
+    reply = {key: value for key, value in reply.items() if key != "tool_calls"}
+    return reply | ({"tool_calls": calls} if calls else {})
+
+
+def _sendable_call(call: Json) -> Json:
+    """Small models write broken arguments, and llama.cpp refuses every history that holds them."""
+    function = as_dict(call.get("function"))
+    arguments = function.get("arguments")
+    text = arguments if isinstance(arguments, str) else codec.to_text(arguments)
+    if not isinstance(jsonutil.parsed(text), dict):
+        text = codec.to_text({"not_a_json_object": text} if arguments else {})
+    function = function | {"name": as_text(function.get("name")) or "unnamed", "arguments": text}
+    return call | {"id": as_text(call.get("id")) or secrets.token_hex(5)[:9], "function": function}

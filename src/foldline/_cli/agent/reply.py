@@ -1,0 +1,107 @@
+"""One reply: move an exchange's bytes to the server and back, and show them as they come."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from foldline._base import jsonutil
+from foldline._base.errors import Unreachable
+from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
+from foldline._cli.agent.chats import WIRE
+from foldline._cli.agent.front import Front
+from foldline._cli.agent.server import Loading, Server
+from foldline._cli.agent.threads import in_thread
+from foldline._engine import Core
+from foldline._engine.exchange import Exchange
+from foldline._wire import recall_tool, sse
+
+_QUIET_SECONDS = 2
+
+
+class Reply:
+    """What was heard stays here when the reply is stopped or fails."""
+
+    def __init__(self, core: Core, server: Server, front: Front) -> None:
+        self._core, self._server, self._front = core, server, front
+        self._splitter = sse.Splitter()
+        # It puts the deltas together. The exchange has already taken out the calls named here.
+        self._reader = WIRE.reply(recall_tool.NAMES)
+        self._reader.begin()
+        self._done = False
+
+    @property
+    def message(self) -> Json:
+        return self._reader.round().items[0]
+
+    @property
+    def complete(self) -> bool:
+        return self._done and self._reader.round().complete
+
+    async def fetch(self, prepare: Callable[[], Awaitable[Json]]) -> None:
+        """The request is made once the server is up, since it names the model."""
+        await self._server.wait(self._front)
+        try:
+            await self._exchange(await prepare())
+        except (Unreachable, Loading):  # It is being restarted, perhaps with another window.
+            if self._reader.round().shown:
+                raise
+            await self._server.wait(self._front)
+            await self._exchange(await prepare())
+
+    async def _exchange(self, request: Json) -> None:
+        core, server = self._core, self._server
+        exchange = await in_thread(lambda: Exchange(core, WIRE, request, origin=server.origin))
+        while body := await self._next_request(exchange):
+            if exchange.prepared and exchange.prepared.report and core.settings.show_stats:
+                await self._front.note(exchange.prepared.report)
+            async with server.post(body) as answer:
+                exchange.begin(answer.status, answer.content_type)
+                async for chunk in answer.content.iter_any():
+                    await self._hear(exchange.feed(chunk))
+                    if exchange.heard_all:
+                        break
+            rest = await in_thread(exchange.conclude)
+            if exchange.streaming:
+                await self._hear(rest)
+            elif exchange.done:
+                await self._hear_whole(exchange.status, rest)
+
+        round, window = self._reader.round(), server.window
+        if round.error:
+            raise server.refusal(200, round.error)
+        if round.usage:
+            await self._front.count(round.usage, window.tokens if window else None)
+        self._done = True
+
+    async def _next_request(self, exchange: Exchange) -> bytes | None:
+        async def explain() -> None:
+            await asyncio.sleep(_QUIET_SECONDS)
+            if self._core.settings.summarizer:
+                await self._front.note("waiting for a summary")
+
+        explaining = asyncio.create_task(explain())
+        try:
+            return await in_thread(exchange.next_request, stop=self._core.idle.interrupt)
+        finally:
+            explaining.cancel()
+
+    async def _hear(self, data: bytes) -> None:
+        for event in self._splitter.feed(data):
+            if not self._reader.ended:
+                self._reader.relay(event)
+                await self._show(event.json(), "delta")
+
+    async def _hear_whole(self, status: int | None, data: bytes) -> None:
+        """A refusal, or the reply of a server that does not stream."""
+        body = as_dict(jsonutil.parsed(data))
+        if status != 200 or not body.get("choices"):
+            raise self._server.refusal(status, data)
+        self._reader.take(body)
+        await self._show(body, "message")
+
+    async def _show(self, body: Json, field: str) -> None:
+        for choice in as_dicts(body.get("choices")):
+            said = as_dict(choice.get(field))
+            if thought := as_text(said.get("reasoning_content") or said.get("reasoning")):
+                await self._front.think(thought)
+            if text := as_text(said.get("content") or said.get("refusal")):
+                await self._front.say(text)

@@ -1,0 +1,88 @@
+"""The agent's tools: the toolkit's own, a search, and a shell that needs the user's word."""
+
+import asyncio
+import itertools
+import os
+import shutil
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError
+from foldline._base.history import Call
+from foldline._base.jsonutil import Json, as_dict
+from foldline._base.markup import one_line
+from foldline._cli.agent import process
+from foldline._cli.agent.front import Kind, Step
+from foldline._cli.agent.threads import in_loop
+from foldline._engine.api import Engine
+from foldline.toolkit import AgentType, Caller, Subagents, Toolkit
+
+_SEARCH_SECONDS = 30
+_LONGEST_SECONDS = 3600
+# Python's warnings about a pattern would be taken for matches.
+_GREP = (sys.executable, "-P", "-Wignore", str(Path(__file__).with_name("grep.py")))
+# A subagent may run while nobody is there to be asked, so it has no shell.
+_SUBAGENT = AgentType("general", "Reads and reports.", tools=("read_file", "search", "query"))
+# Each tool's kind, and the argument that says most about a call.
+_SHOWN: dict[str, tuple[Kind, str]] = {
+    "read_file": ("read", "path"),
+    "query": ("read", "source"),
+    "search": ("search", "pattern"),
+    "shell": ("execute", "command"),
+    "subagent": ("think", "task"),
+}
+_numbers = itertools.count(1)
+
+
+class Tools:
+    def __init__(
+        self, engine: Engine, folder: Path, ask: Callable[[Json], Coroutine[Any, Any, Json]]
+    ) -> None:
+        self._loop = loop = asyncio.get_running_loop()
+        self.kit = Toolkit(folder, engine)
+        self.kit.tool(self.search)
+        self.kit.tool(self.shell)
+        self.subagents = Subagents(self.kit, lambda body: in_loop(loop, ask(body)), [_SUBAGENT])
+        # The step that the user has just allowed. No other command runs.
+        self.allowed: Step | None = None
+
+    def search(self, pattern: str, caller: Caller, path: str = ".") -> str:
+        """Find lines and file names by regular expression."""
+        start = caller.resolve(path)
+        if not start.exists():
+            raise FoldlineError(f"There is no file or folder {path}.")
+        command = [*_GREP, pattern, os.path.relpath(start, caller.root)]
+        return self._run(command, caller, _SEARCH_SECONDS)
+
+    def shell(self, command: str, caller: Caller, seconds: int = 120) -> str:
+        """Run a command, if the user allows it. Use it to list and change files too."""
+        allowed, self.allowed = self.allowed, None
+        if not command.strip():
+            raise FoldlineError("The command is empty.")
+        if not allowed or allowed.title != command:
+            raise FoldlineError("The user did not allow this command, so it was not run.")
+        shell = ["cmd", "/c"] if os.name == "nt" else [shutil.which("bash") or "sh", "-c"]
+        return self._run([*shell, command], caller, min(max(seconds, 1), _LONGEST_SECONDS))
+
+    def _run(self, command: list[str], caller: Caller, seconds: int) -> str:
+        running = process.run(command, caller.root, seconds, caller.stopped)
+        output, code = asyncio.run_coroutine_threadsafe(running, self._loop).result()
+        if code == 0:
+            return output or "[No output.]"
+        cause = "by the user" if caller.stopped.is_set() else f"after {seconds} s"
+        ending = f"Stopped {cause}." if code is None else f"Exit code: {code}"
+        raise FoldlineError(f"{ending}\n{output}".rstrip())
+
+
+def step_of(call: Call) -> Step:
+    arguments = as_dict(jsonutil.parsed(call.arguments))
+    kind, main = _SHOWN.get(call.name, ("other", ""))
+    subject = arguments.get(main, "")
+    if kind == "execute" and not (type(subject) in (str, int) and str(subject).strip()):
+        kind = "other"  # The call can only fail, so the user is not asked.
+    # The user must see all of a command to allow it.
+    title = str(subject) if kind == "execute" else one_line(f"{call.name} {subject}", 100)
+    return Step(f"{os.getpid()}-{next(_numbers)}", kind, title, arguments)

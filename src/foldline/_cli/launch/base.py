@@ -1,0 +1,101 @@
+"""What an agent's row is given, and what it gives back."""
+
+import json
+import subprocess
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from foldline._base.errors import FoldlineError
+from foldline._base.jsonutil import Json, as_dict
+
+
+@dataclass(frozen=True)
+class Launch:
+    """An agent as its user would start it."""
+
+    program: str
+    args: Sequence[str]
+    environ: Mapping[str, str]
+    # From --upstream.
+    upstream: str | None
+    # A private folder that lasts as long as the agent runs.
+    scratch: Path
+
+    def folder(self, variable: str, default: str) -> Path:
+        return Path(self.environ.get(variable) or default).expanduser()
+
+    def flags(self, *names: str) -> list[tuple[int, str]]:
+        """Each value of a flag, with the index of the argument after it."""
+        found = []
+        for i, arg in enumerate(self.args):
+            if arg == "--":
+                break
+            for name in names:
+                if arg == name and i + 1 < len(self.args):
+                    found.append((i + 2, self.args[i + 1]))
+                elif arg.startswith(f"{name}=") or (len(name) == 2 and arg.startswith(name)):
+                    found.append((i + 1, arg.removeprefix(name).removeprefix("=")))
+        return found
+
+    def flag(self, *names: str) -> str:
+        return next((value for _, value in reversed(self.flags(*names))), "")
+
+    def ask(self, *args: str) -> subprocess.CompletedProcess[str]:
+        """Let the agent say how it is set up, which saves reading its logins."""
+        try:
+            return subprocess.run(
+                [self.program, *args],
+                env=self.environ,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=60,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            command = " ".join([Path(self.program).name, *args])
+            raise FoldlineError(f"`{command}` failed ({type(error).__name__}).") from None
+
+
+@dataclass(frozen=True)
+class Pointed:
+    """How to start it instead."""
+
+    args: Sequence[str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+# The upstream, and how to point the agent at the proxy's address once there is one.
+Route = tuple[str, Callable[[str], Pointed]]
+
+
+def unknown(why: str) -> FoldlineError:
+    return FoldlineError(
+        f"{why}, so say where its requests go: foldline run --upstream URL -- AGENT ARGS..."
+    )
+
+
+def same_server(one: str, other: str) -> bool:
+    def plain(url: str) -> str:
+        return url.rstrip("/").removesuffix("/v1").replace("://localhost:", "://127.0.0.1:")
+
+    return plain(one) == plain(other)
+
+
+def through(address: str, base_url: str) -> str:
+    """A base URL with the proxy in its host's place, so that the agent's paths stay the same."""
+    return address + urlsplit(base_url).path.rstrip("/")
+
+
+def read_config(path: Path) -> Json:
+    """A file that is there but unreadable may name another host, so it is never skipped."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return as_dict(tomllib.loads(text) if path.suffix == ".toml" else json.loads(text or "{}"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise FoldlineError(f"Cannot read {path}: {error}") from None

@@ -1,0 +1,101 @@
+"""The server's tools, apart from the protocol."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from foldline._base.jsonutil import Json, as_text
+from foldline._base.markup import fence, one_line, when
+from foldline._cli.mcp.project import Project
+from foldline._engine.api import Engine
+from foldline._store.projects import Sent
+from foldline._wire import WIRES
+from foldline._wire.base import Tool
+from foldline._wire.request import read_request
+from foldline.memory import Memory, Source
+from foldline.toolkit import Caller, Toolkit
+from foldline.toolkit._tools import as_function
+
+_Offset = Annotated[int, Field(description="With a handle: the first character.")]
+_LISTED = 20
+_RECALL = (
+    "Bring back the exact text of a conversation in this project, though it was since "
+    "folded or cut. Give a handle such as m12 (or m12-m15), or a query to search. "
+    "With neither, it lists the conversations."
+)
+
+
+class Tools:
+    """The server cannot see the client's view, so a repeated read is always answered in full."""
+
+    def __init__(
+        self, kit: Toolkit, engine: Engine, memory: Memory | None, conversation: str | None
+    ) -> None:
+        self._kit, self._engine, self._memory, self._only = kit, engine, memory, conversation
+        self._store = engine._core.store
+        self._project = Project(self._store, kit.root)
+        recall = self._recall_own if conversation else self._recall
+        described = _RECALL.rpartition(" With neither")[0] if conversation else _RECALL
+        self._functions = kit._functions | {
+            "recall": as_function(recall, "recall", described, True)
+        }
+        self.declared = [each.declared for each in self._functions.values()]
+        self.declared += [Tool(*each) for each in Memory.TOOLS] if memory else []
+
+    def call(self, name: str, arguments: Json) -> list[str]:
+        """The blocks of a result. A refusal is a `FoldlineError`."""
+        kit = self._kit
+        if self._memory and name not in self._functions:
+            source = Source(self._only or "")
+            return [self._memory.call(name, arguments, source, kit.limits.result_tokens)]
+        caller, whose = Caller(kit.root), list[str]()
+        given = as_text(arguments.get("source"))
+        if name == "query" and kit._is_handle(given):
+            conversation, whose = (self._only, []) if self._only else self._newest()
+            wire, items, _ = self._store.originals(conversation)
+            request = read_request(WIRES[wire], {WIRES[wire].history_field: items}, False)
+            caller = Caller(kit.root, _request=request)
+        output = self._functions[name](arguments, caller)
+        if isinstance(output, list):
+            return output
+        return [output.within(kit._tokens_for(output)), *whose]
+
+    def _recall(
+        self,
+        handle: str = "",
+        offset: _Offset = 0,
+        query: str = "",
+        conversation: Annotated[str, Field(description="Its id. By default, the newest.")] = "",
+    ) -> list[str]:
+        if not handle and not query:
+            rows = [_row(each) for each in self._project.newest(_LISTED)]
+            return [f"The newest {len(rows)}:\n" + fence("\n".join(rows), "data")]
+        if conversation:
+            return self._read(self._project.point_of(conversation), handle, offset, query)
+        point, whose = self._newest()
+        return [*self._read(point, handle, offset, query), *whose]
+
+    def _recall_own(
+        self,
+        handle: str = "",
+        offset: _Offset = 0,
+        query: str = "",
+    ) -> list[str]:
+        return self._read(self._only or "", handle, offset, query)
+
+    def _read(self, conversation: str, handle: str, offset: int, query: str) -> list[str]:
+        tokens = self._kit.limits.result_tokens
+        text = self._engine.recall(
+            conversation, query, handle=handle, offset=offset, max_tokens=tokens
+        )
+        return [text]
+
+    def _newest(self) -> tuple[str, list[str]]:
+        """It may not be the caller's own, so a block of the result says which it was."""
+        (sent,) = self._project.newest(1)
+        return sent.point, ["That is from the newest conversation:\n" + fence(_row(sent), "data")]
+
+
+def _row(sent: Sent) -> str:
+    opening = one_line(WIRES[sent.wire].read(sent.opening).text, 80)
+    return f"{sent.conversation}  {when(sent.updated)}  {sent.length} messages  {opening}"

@@ -1,0 +1,150 @@
+"""`foldline replay`."""
+
+import gc
+import json
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foldline._base.errors import FoldlineError
+from foldline._cli import inspect, options
+
+if TYPE_CHECKING:
+    from foldline._base.settings import Settings
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE_OR_FOLDER",
+        help="Logs of Claude Code, Codex, pi or mini-swe-agent, or plain message lists.",
+        # One unreadable file must not stop the others.
+        readable=False,
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, for each log.")]
+Show = Annotated[
+    int | None, typer.Option(metavar="N", help="Print the view at call N, counting from 1.")
+]
+Compare = Annotated[
+    bool, typer.Option("--compare", help="Put the three modes beside simple baselines.")
+]
+Inspect = Annotated[
+    bool, typer.Option("--inspect", help="Open every call in the inspector, in place of a report.")
+]
+
+
+def replay(
+    paths: Paths,
+    window: options.Window = None,
+    mode: options.Mode = None,
+    as_json: AsJson = False,
+    show: Show = None,
+    compare: Compare = False,
+    inspecting: Inspect = False,
+    port: inspect.Port = 0,
+    no_browser: inspect.NoBrowser = False,
+    config: options.Config = None,
+) -> None:
+    """Show what Foldline would have done to your own logs.
+
+    It needs no key, no model and no network, and leaves your store alone.
+    """
+    settings = options.load_settings(config, window=window, mode=mode, store=":memory:")
+    # A large log is millions of objects and no garbage; looking for some took half the reading.
+    gc.set_threshold(200_000)
+    if show is not None and (compare or len(paths) > 1 or paths[0].is_dir()):
+        raise FoldlineError("--show takes one file, and does not go with --compare.")
+    if inspecting and (as_json or compare or show is not None):
+        raise FoldlineError("--inspect does not go with --json, --compare or --show.")
+    if not inspecting and (port or no_browser):
+        raise FoldlineError("--port and --no-browser go with --inspect.")
+
+    from foldline._serve.inspector.terminal import plain_line
+
+    failures = []
+
+    def fail(cause: str) -> None:
+        failures.append(cause)
+        print(f"foldline: {plain_line(cause)}", file=sys.stderr)
+
+    if inspecting:
+        _inspect(paths, settings, port, not no_browser, fail)
+    elif show is None:
+        _report(paths, settings, as_json, compare, fail)
+    else:
+        try:
+            _show(paths[0], settings, as_json, show)
+        except FoldlineError as error:
+            fail(str(error))
+    raise typer.Exit(1 if failures else 0)
+
+
+def _report(
+    paths: list[Path],
+    settings: "Settings",
+    as_json: bool,
+    compare: bool,
+    fail: Callable[[str], None],
+) -> None:
+    from foldline._cli.replay import report
+    from foldline._cli.replay.files import logs_in
+    from foldline._cli.replay.progress import progress_bar
+    from foldline._cli.replay.run import Outcome, Replay
+
+    outcomes: list[Outcome] = []
+    for path, log in logs_in(paths, fail):
+        try:
+            with progress_bar(path.name) as progress:
+                outcome = Replay(log, settings).measure(compare, progress)
+        except FoldlineError as error:
+            fail(f"{path}: {error}")
+            continue
+        if as_json:
+            print(json.dumps(report.as_json(path, outcome, compare)), flush=True)
+        else:
+            print(("\n" if outcomes else "") + report.as_text(path, outcome), flush=True)
+        outcomes.append(outcome)
+    if len(outcomes) > 1 and not as_json:
+        print("\n" + report.total_text(outcomes))
+
+
+def _inspect(
+    paths: list[Path], settings: "Settings", port: int, browser: bool, fail: Callable[[str], None]
+) -> None:
+    from foldline._cli.replay import report
+    from foldline._cli.replay.files import logs_in
+    from foldline._cli.replay.progress import progress_bar
+    from foldline._cli.replay.recording import Recording
+    from foldline._cli.replay.run import Replay
+
+    recording, calls = Recording(settings), 0
+    with closing(recording.core):
+        for path, log in logs_in(paths, fail):
+            try:
+                with progress_bar(path.name) as progress:
+                    notes = recording.add(replayed := Replay(log, settings), progress)
+            except FoldlineError as error:
+                fail(f"{path}: {error}")
+                continue
+            calls += replayed.calls
+            print(report.without_figures(path, replayed, notes) + "\n", flush=True)
+        if calls:
+            inspect.show(recording.core, port, browser)
+        else:
+            fail("There is no call to inspect.")
+
+
+def _show(path: Path, settings: "Settings", as_json: bool, number: int) -> None:
+    from foldline._cli.replay.logs import read_log
+    from foldline._cli.replay.progress import progress_bar
+    from foldline._cli.replay.run import Replay
+    from foldline._cli.replay.show import readable
+
+    with progress_bar(path.name) as progress:
+        replayed = Replay(read_log(path), settings)
+        body = replayed.view_at(number, progress)
+    print(json.dumps(body) if as_json else readable(body, number, replayed.calls))

@@ -1,0 +1,89 @@
+"""Claude Code: a tree of lines, with one line for each block of a reply."""
+
+from collections.abc import Iterator
+
+from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
+from foldline._cli.replay.logs.content import epoch
+from foldline._cli.replay.logs.transcript import BadRecord, Transcript
+from foldline._cli.replay.logs.tree import live_branch
+
+_SPEAKERS = ("user", "assistant")
+
+
+def recognises(record: Json) -> bool:
+    return record.get("type") in _SPEAKERS and "message" in record
+
+
+def read(records: list[Json], out: Transcript) -> None:
+    for index, record in enumerate(records):
+        if recognises(record) and not isinstance(record["message"], dict):
+            raise BadRecord(index, '"message" is not an object')
+    lines = _own_lines(records)
+    out.notes.append("Claude Code logs no system prompt or tools: the real requests were larger.")
+    out.compactions = sum(line.get("subtype") == "compact_boundary" for line in lines)
+    for line in _live(lines):
+        time, attachment = epoch(line.get("timestamp")), as_dict(line.get("attachment"))
+        if attachment.get("type") == "queued_command":
+            # What the user typed while the agent was working.
+            out.user(attachment.get("prompt"), time)
+        elif recognises(line) and not _is_synthetic(line):
+            out.message(line["message"] | {"role": line["type"]}, time, _reply_id(line))
+
+
+def _own_lines(records: list[Json]) -> list[Json]:
+    """The lines of the main conversation, or of the subagent when the file holds nothing else."""
+    main = [r for r in records if not (r.get("isSidechain") or r.get("parent_tool_use_id"))]
+    # A resumed conversation may repeat earlier lines.
+    unique: dict[str | int, Json] = {}
+    for index, record in enumerate(main if any(map(recognises, main)) else records):
+        if "uuid" in record or recognises(record):
+            unique.setdefault(as_text(record.get("uuid")) or index, record)
+    return list(unique.values())
+
+
+def _live(lines: list[Json]) -> Iterator[Json]:
+    """The live branch, and the parts of its rounds that parallel calls put on side branches."""
+    # Bookkeeping after the last message may hang off any branch, so it cannot be the leaf.
+    leaf = max((index for index, line in enumerate(lines) if recognises(line)), default=-1)
+    calls = set().union(*(_ids(line, "id") for line in lines))
+    branch = live_branch((line.get("uuid"), _parent(line, calls)) for line in lines[: leaf + 1])
+    replies = {_reply_id(lines[index]) for index in branch} - {""}
+    live_calls: set[str] = set()
+    siblings: set[str] = set()
+    for index, line in enumerate(lines):
+        # A skill's text, say, hangs off the result that loaded it.
+        injected = line.get("isMeta") or line.get("type") == "attachment"
+        if index not in branch:
+            if not (
+                _reply_id(line) in replies
+                or _ids(line, "tool_use_id") & live_calls
+                or (injected and as_text(line.get("parentUuid")) in siblings)
+            ):
+                continue
+            siblings |= {as_text(line.get("uuid"))} - {""}
+        live_calls |= _ids(line, "id")
+        yield line
+
+
+def _parent(line: Json, calls: set[str]) -> object:
+    """The parent's id, as `live_branch` takes it: "" is the line before."""
+    if line.get("subtype") == "compact_boundary":
+        return line.get("logicalParentUuid") or ""
+    # A call's progress may be logged long after it, and the next message then hangs off that.
+    if line.get("type") == "progress" and as_text(line.get("parentToolUseID")) in calls:
+        return ""
+    return line.get("parentUuid", "")
+
+
+def _is_synthetic(line: Json) -> bool:
+    flagged = line.get("isCompactSummary") or line.get("isApiErrorMessage")
+    return bool(flagged) or line["message"].get("model") == "<synthetic>"
+
+
+def _reply_id(line: Json) -> str:
+    return as_text(as_dict(line.get("message")).get("id"))
+
+
+def _ids(line: Json, key: str) -> set[str]:
+    blocks = as_dicts(as_dict(line.get("message")).get("content"))
+    return {as_text(block.get(key)) for block in blocks} - {""}

@@ -1,0 +1,50 @@
+"""pi: one line a message; a plain sequence in version 1, and a tree since."""
+
+from foldline._base.jsonutil import Json, as_dict, as_text
+from foldline._cli.replay.logs.content import epoch
+from foldline._cli.replay.logs.transcript import BadRecord, Transcript
+from foldline._cli.replay.logs.tree import live_branch
+
+
+def recognises(record: Json) -> bool:
+    return record.get("type") == "message" and isinstance(record.get("message"), dict)
+
+
+def read(records: list[Json], out: Transcript) -> None:
+    if all(as_dict(record.get("message")).get("role") != "system" for record in records):
+        out.notes.append("pi logged no system prompt or tools: the real requests were larger.")
+    branch = live_branch((record.get("id"), record.get("parentId", "")) for record in records)
+    unknown = 0
+    for index in sorted(branch):
+        record = records[index]
+        kind, time = record.get("type"), epoch(record.get("timestamp"))
+        if recognises(record):
+            _add(out, record["message"], time)
+        elif kind == "message":
+            raise BadRecord(index, '"message" is not an object')
+        elif kind == "custom_message":
+            out.user(record.get("content"), time)
+        elif kind == "branch_summary":
+            # Unlike a compaction's, it is all that the model knew of the branch it stands for.
+            out.user(record.get("summary"), time)
+        elif kind == "compaction":
+            out.compactions += 1
+        elif "message" in record:
+            # Whether pi sent it is not known. Other unknown records are bookkeeping.
+            unknown += 1
+    if unknown:
+        out.notes.append(f"Records of an unknown type that hold a message, left out: {unknown}.")
+
+
+def _add(out: Transcript, message: Json, time: float | None) -> None:
+    role = message.get("role")
+    if role == "toolResult":
+        out.result(message.get("toolCallId"), message.get("content"), time)
+    elif role in ("custom", "hookMessage"):
+        out.user(message.get("content"), time)
+    elif role == "bashExecution":
+        # The user's own `!command`. With `!!` it is not sent.
+        if not message.get("excludeFromContext"):
+            out.user(f"$ {as_text(message.get('command'))}\n{as_text(message.get('output'))}", time)
+    else:
+        out.message(message, time)

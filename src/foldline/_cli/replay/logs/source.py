@@ -1,0 +1,120 @@
+"""From a file to its JSON values, whichever agent wrote it."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from foldline._base.errors import FoldlineError, TooLarge
+from foldline._base.jsonutil import MAX_DEPTH, check_depth
+
+# On disk, and again after gunzip. A log is held in memory, at several times its size.
+MAX_BYTES = 256 * 2**20
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_VISIBLE = re.compile(r"\S")
+_DECODER = json.JSONDecoder()
+
+
+class NotALog(FoldlineError):
+    """The file is no conversation log at all, so a walk through a folder can skip it."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path} is not a conversation log: {cause}.")
+
+
+@dataclass
+class Source:
+    values: list[Any] = field(default_factory=list)
+    # The line on which each value starts; empty when the values are the items of one array.
+    lines: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, index: int) -> str:
+        return f"line {self.lines[index]}" if self.lines else f"item {index + 1} of the array"
+
+
+class _Damage(Exception):
+    """Its text gives the line and the cause."""
+
+
+def load(path: Path) -> Source:
+    data = _read(path)
+    try:
+        source = _parse(_decode(data))
+    except _Damage as damage:
+        # Every format names roles. Broken JSON that names none is some other program's file.
+        if b'"role"' not in data:
+            raise NotALog(path, str(damage)) from None
+        raise FoldlineError(f"{path}, {damage}.") from None
+    if len(source.values) == 1 and isinstance(source.values[0], list):
+        return Source(source.values[0], notes=source.notes)
+    return source
+
+
+def _read(path: Path) -> bytes:
+    too_large = TooLarge(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a log, unzipped.")
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+            # The start comes first, so that a film or an archive is skipped whatever its size.
+            head = stream.read(4096)
+            if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"[", b""):
+                raise NotALog(path, "line 1 does not start a JSON object or array in UTF-8")
+            if path.stat().st_size > MAX_BYTES:
+                raise too_large
+            rest = stream.read(MAX_BYTES + 1 - len(head))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FoldlineError(f"{path} is a damaged gzip file: {error}.") from None
+    except OSError as error:
+        raise FoldlineError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(head) + len(rest) > MAX_BYTES:
+        raise too_large
+    return head + rest
+
+
+def _decode(data: bytes) -> str:
+    try:
+        # This decoder holds back a final half character, which is where a cut may fall.
+        return codecs.getincrementaldecoder("utf-8-sig")().decode(data)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _Damage(f"line {line}: the text is not UTF-8") from None
+
+
+def _parse(text: str) -> Source:
+    """Value by value, not line by line: one loop then reads JSON and JSONL, indented or not."""
+    text, source = text.rstrip(), Source()
+    line, start, end = 1, 0, 0
+    while visible := _VISIBLE.search(text, end):
+        line += text.count("\n", start, visible.start())
+        start = visible.start()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+            check_depth(value)
+        except json.JSONDecodeError as error:
+            cut = text[start] in "{[" and _ran_out(error)
+            if cut and source.values:
+                source.notes.append(f"The last record, on line {line}, is cut short; left out.")
+                break
+            cause = "the file is cut short" if cut else error.msg.removesuffix(" at")
+            where = f"line {error.lineno}, column {error.colno}"
+            if error.lineno != line:
+                cause += f", in the value that starts on line {line}"
+            raise _Damage(f"{where}: not valid JSON ({cause})") from None
+        except (RecursionError, FoldlineError):
+            raise _Damage(f"line {line}: nested more than {MAX_DEPTH} levels deep") from None
+        except ValueError:
+            raise _Damage(f"line {line}: a number has too many digits") from None
+        source.values.append(value)
+        source.lines.append(line)
+    return source
+
+
+def _ran_out(error: json.JSONDecodeError) -> bool:
+    """Whether the text ended inside the value, as when the agent is still writing it."""
+    return error.msg.startswith("Unterminated") or not {*"}]\n"} & {*error.doc[error.pos :]}

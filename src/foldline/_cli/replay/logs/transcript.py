@@ -1,0 +1,180 @@
+"""What readers write to. It makes one message of each reply, and pairs every call and result."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
+from foldline._cli.replay.logs.content import arguments_text, blocks, text_of, user_content
+
+NO_RESULT = "[interrupted: no result]"
+
+
+@dataclass(frozen=True)
+class Log:
+    agent: str
+    # The model that made most of the replies; empty when the log does not say.
+    model: str
+    tools: list[Json]
+    # Chat Completions messages. Each assistant message is one model call.
+    messages: list[Json]
+    # In step with `messages`, in epoch seconds.
+    times: list[float | None]
+    # Sentences for the user, on how this differs from what the agent really sent.
+    notes: list[str]
+
+
+class BadRecord(Exception):
+    """A reader's refusal of the record at `index`. `read_log` adds the file and the line."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(cause)
+        self.index = index
+
+
+Timed = tuple[Json, float | None]
+
+
+@dataclass
+class Reply:
+    """One model call, gathered from however many records, and the results of its calls."""
+
+    time: float | None
+    model: str
+    texts: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    calls: list[Json] = field(default_factory=list)
+    results: dict[str, Timed] = field(default_factory=dict)
+
+    def messages(self) -> list[Timed]:
+        text = "\n".join(filter(None, self.texts))
+        message: Json = {"role": "assistant", "content": text}
+        if reasoning := "\n".join(filter(None, self.reasoning)):
+            message["reasoning_content"] = reasoning
+        if self.calls:
+            message |= {"content": text or None, "tool_calls": self.calls}
+        if not (text or reasoning or self.calls):
+            return []
+        unanswered = [call["id"] for call in self.calls if call["id"] not in self.results]
+        placeholders = [(_result(call_id, NO_RESULT), self.time) for call_id in unanswered]
+        return [(message, self.time), *self.results.values(), *placeholders]
+
+
+class Transcript:
+    def __init__(self, notes: list[str]) -> None:
+        self.notes = notes
+        self.tools: list[Json] = []
+        # Readers keep this current: each new reply is credited to it.
+        self.model = ""
+        self.compactions = 0
+        self._entries: list[Timed | Reply] = []
+        self._replies: dict[str, Reply] = {}
+        # By logged id: the latest reply to use it, and our ids for its unanswered calls.
+        self._waiting: dict[str, tuple[Reply, deque[str]]] = {}
+        self._ids: set[str] = set()
+        self._orphans = 0
+        self._unknown = 0
+
+    def message(self, message: Json, time: float | None, key: str = "") -> None:
+        """Add a message in Chat's, Anthropic's or pi's shape. `key` is as for `reply`."""
+        role, content = message.get("role"), message.get("content")
+        if role == "assistant":
+            self.model = as_text(message.get("model")) or self.model
+            self._extend(self.reply(time, key), message)
+        elif role == "tool":
+            self.result(message.get("tool_call_id"), content, time)
+        elif role in ("system", "developer"):
+            self.system(content, time)
+        elif role == "user":
+            self.user(content, time)
+        else:
+            # Agents add roles between releases, so this is a note and not a refusal.
+            self._unknown += 1
+
+    def system(self, content: Any, time: float | None) -> None:
+        if text := text_of(content):
+            self._entries.append(({"role": "system", "content": text}, time))
+
+    def user(self, content: Any, time: float | None) -> None:
+        own = []
+        for block in blocks(content):
+            if block["type"] == "tool_result":
+                self.result(block.get("tool_use_id"), block.get("content"), time)
+            else:
+                own.append(block)
+        if said := user_content(own):
+            self._entries.append(({"role": "user", "content": said}, time))
+
+    def reply(self, time: float | None, key: str = "") -> Reply:
+        """The reply known by `key`, begun now if need be. Without a key it is always a new one."""
+        if not key or key not in self._replies:
+            self._replies[key] = Reply(time, self.model)
+            self._entries.append(self._replies[key])
+        return self._replies[key]
+
+    def call(self, reply: Reply, logged_id: Any, name: Any, arguments: Any) -> None:
+        # Some servers give no ids, or the same ones in every reply. Providers refuse both.
+        logged = call_id = as_text(logged_id)
+        while not call_id or call_id in self._ids:
+            call_id = f"{call_id or 'call'}_{len(self._ids)}"
+        self._ids.add(call_id)
+        if logged not in self._waiting or self._waiting[logged][0] is not reply:
+            self._waiting[logged] = (reply, deque())
+        self._waiting[logged][1].append(call_id)
+        function = {"name": as_text(name) or "unknown", "arguments": arguments_text(arguments)}
+        reply.calls.append({"id": call_id, "type": "function", "function": function})
+
+    def result(self, logged_id: Any, content: Any, time: float | None) -> None:
+        reply, unanswered = self._waiting.get(as_text(logged_id), (None, None))
+        if reply and unanswered:
+            call_id = unanswered.popleft()
+            reply.results[call_id] = (_result(call_id, text_of(content)), time)
+        else:
+            self._orphans += 1
+
+    def finish(self, agent: str) -> Log:
+        timed = [
+            pair
+            for entry in self._entries
+            for pair in (entry.messages() if isinstance(entry, Reply) else [entry])
+        ]
+        replies = [entry for entry in self._entries if isinstance(entry, Reply)]
+        models = Counter(reply.model for reply in replies if reply.model)
+        counts = {
+            "The agent's own compactions, read through without their summaries": self.compactions,
+            "Interrupted calls, given a placeholder result": sum(
+                len(reply.calls) - len(reply.results) for reply in replies
+            ),
+            "Empty replies, left out": sum(not reply.messages() for reply in replies),
+            "Results that answer no call, left out": self._orphans,
+            "Messages with an unknown role, left out": self._unknown,
+        }
+        return Log(
+            agent=agent,
+            model=models.most_common(1)[0][0] if models else self.model,
+            tools=self.tools,
+            messages=[message for message, _ in timed],
+            times=[time for _, time in timed],
+            notes=self.notes + [f"{what}: {count}." for what, count in counts.items() if count],
+        )
+
+    def _extend(self, reply: Reply, message: Json) -> None:
+        thoughts = []
+        for block in blocks(message.get("content") or message.get("refusal")):
+            if block["type"] in ("thinking", "redacted_thinking"):
+                thoughts.append(as_text(block.get("thinking")))
+            elif block["type"] in ("tool_use", "toolCall"):
+                arguments = block.get("input", block.get("arguments"))
+                self.call(reply, block.get("id"), block.get("name"), arguments)
+            else:
+                reply.texts.append(text_of(block))
+        beside = as_text(message.get("reasoning_content") or message.get("reasoning"))
+        reply.reasoning += thoughts if any(thoughts) else [beside]
+        for call in as_dicts(message.get("tool_calls")):
+            function = as_dict(call.get("function") or call.get("custom"))
+            arguments = function.get("arguments", function.get("input"))
+            self.call(reply, call.get("id"), function.get("name"), arguments)
+
+
+def _result(call_id: str, text: str) -> Json:
+    return {"role": "tool", "tool_call_id": call_id, "content": text}

@@ -1,0 +1,169 @@
+"""The figures of a replay, as text that fits 80 columns and as JSON."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from foldline._base.jsonutil import Json
+from foldline._cli.replay.meter import Tally, add_up, ratio
+from foldline._cli.replay.run import EVERYTHING, Outcome, Replay
+from foldline._engine.models.limits import Window
+from foldline._serve.inspector.terminal import counted, dollars, plain_line, table
+
+_WIDTH = 80
+_HEADER = [
+    ["", "peak", "calls", "", "cache", "", "", "facts", "per 1k"],
+    ["", "tokens", "over", "folds", "hits", "bill", "", "in view", "tokens"],
+]
+_BASELINES = {
+    EVERYTHING: "send everything",
+    "sliding": "sliding window",
+    "threshold": "threshold cut",
+}
+_SOURCES = {
+    "config": "as you set it",
+    "price table": "from the price table",
+    "default": "the default, as this model's is unknown (set --window)",
+}
+
+
+def as_json(path: Path, outcome: Outcome, compare: bool) -> Json:
+    without = outcome.tallies[EVERYTHING]
+    figures = {name: _figures(tally, without) for name, tally in outcome.tallies.items()}
+    return {
+        "file": str(path),
+        "agent": outcome.agent,
+        "model": outcome.model or None,
+        "window": outcome.window.tokens,
+        "window_source": outcome.window.source,
+        "mode": outcome.mode,
+        **figures[outcome.mode],
+        "pays": _pays(outcome.tallies[outcome.mode], without),
+        "without": figures[EVERYTHING],
+        **({"compare": figures} if compare else {}),
+        "notes": outcome.notes,
+    }
+
+
+def as_text(path: Path, outcome: Outcome) -> str:
+    calls = outcome.tallies[EVERYTHING].calls
+    lines = _heading(path, outcome.agent, outcome.model, calls, outcome.window)
+    lines += _body(outcome.tallies, outcome.mode) if calls else []
+    return "\n".join(lines + _notes(outcome.notes))
+
+
+def without_figures(path: Path, replay: Replay, notes: list[str]) -> str:
+    """What the inspector's pages do not say of a log."""
+    log = replay.script.log
+    lines = _heading(path, log.agent, log.model, replay.calls, replay.window)
+    return "\n".join(lines + _notes(notes))
+
+
+def total_text(outcomes: Sequence[Outcome]) -> str:
+    called = [outcome for outcome in outcomes if outcome.tallies[EVERYTHING].calls]
+    calls = sum(outcome.tallies[EVERYTHING].calls for outcome in called)
+    lines = [f"Total: {counted(len(outcomes), 'log')}, {counted(calls, 'call')}"]
+    if not called:
+        return lines[0]
+    mode = called[0].mode
+    lines += _body(_totals(called), mode)
+    priced = [outcome for outcome in called if outcome.tallies[mode].dollars is not None]
+    if 0 < len(priced) < len(called):
+        ours, without = (dollars(_totals(priced)[name].dollars or 0) for name in (mode, EVERYTHING))
+        lines += _wrap(
+            f"For the {counted(len(priced), 'log')} with a known price, "
+            f"the bill is {ours} with Foldline and {without} without."
+        )
+    return "\n".join(lines)
+
+
+def _heading(path: Path, agent: str, model: str, calls: int, window: Window) -> list[str]:
+    about = f"{counted(calls, 'call')}; {agent} log; {plain_line(model) or 'model not named'}"
+    if calls:
+        more = f"Window {window.tokens:,}, {_SOURCES.get(window.source, window.source)}"
+    else:
+        more = "The model never replied, so there is nothing to replay."
+    return [plain_line(str(path)), *_wrap(about), *_wrap(more)]
+
+
+def _notes(notes: list[str]) -> list[str]:
+    return [line for note in notes for line in _wrap(f"Note: {plain_line(note)}")]
+
+
+def _totals(outcomes: Sequence[Outcome]) -> dict[str, Tally]:
+    return {name: add_up([o.tallies[name] for o in outcomes]) for name in outcomes[0].tallies}
+
+
+def _figures(tally: Tally, without: Tally) -> Json:
+    figures = asdict(tally) | {
+        "cache_hits": tally.cache_hits,
+        "bill_share": _share(tally, without),
+        "facts_share": tally.facts_share,
+        "facts_per_1000_tokens": tally.facts_per_1000_tokens,
+    }
+    return {name: value and round(value, 6) for name, value in figures.items()}
+
+
+def _body(tallies: Mapping[str, Tally], mode: str) -> list[str]:
+    without = tallies[EVERYTHING]
+    if len(tallies) > 2:
+        labels = {name: _BASELINES.get(name, f"Foldline {name}") for name in tallies}
+    else:
+        labels = {EVERYTHING: "without Foldline", mode: "with Foldline"}
+    rows = [*_HEADER, *([labels[name], *_cells(tallies[name], without)] for name in tallies)]
+    lines = table(rows, 2 if len(table(rows, 2)[0]) <= _WIDTH else 1)
+    verdict = " ".join(_verdict(tallies[mode], without, f" ({mode})" if len(tallies) > 2 else ""))
+    return ["", *lines, "", *_wrap(verdict)]
+
+
+def _cells(tally: Tally, without: Tally) -> list[str]:
+    share, density = _percent(_share(tally, without)), tally.facts_per_1000_tokens
+    return [
+        f"{tally.peak_tokens:,}",
+        f"{tally.calls_over_window:,}",
+        f"{tally.folds:,}",
+        _percent(tally.cache_hits),
+        *((share, "") if tally.dollars is None else (dollars(tally.dollars), share)),
+        _percent(tally.facts_share, digits=1),
+        "-" if density is None else f"{density:.2f}",
+    ]
+
+
+def _verdict(ours: Tally, without: Tally, mode: str) -> Iterator[str]:
+    share = _share(ours, without) or 1
+    change = _percent(abs(share - 1), digits=1)
+    if _pays(ours, without):
+        yield f"Foldline{mode} saves {change} of the input bill."
+    elif ours.folds:
+        yield f"Folding{mode} does not pay here: it adds {change} to the input bill."
+    else:
+        yield f"Nothing is folded{mode}, so folding does not pay here."
+        if share > 1:
+            yield f"Foldline's own text, such as the recall tool, adds {change} to the input bill."
+    if over := without.calls_over_window:
+        yield (
+            f"Without Foldline, {over:,} of the calls would not have fitted the window at all; "
+            "they are billed as if they had."
+        )
+    if ours.dollars is None:
+        yield "A price is unknown, so bills are relative."
+
+
+def _share(tally: Tally, without: Tally) -> float | None:
+    if tally.dollars and without.dollars:
+        return tally.dollars / without.dollars
+    return ratio(tally.bill, without.bill)
+
+
+def _pays(ours: Tally, without: Tally) -> bool:
+    share = _share(ours, without)
+    return share is not None and share < 1
+
+
+def _percent(share: float | None, digits: int = 0) -> str:
+    return "-" if share is None else f"{share:.{digits}%}"
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH)

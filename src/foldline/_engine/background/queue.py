@@ -1,0 +1,149 @@
+"""The jobs in the store. Any number of processes may claim them, and each claim has one winner."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from foldline._base import jsonutil
+from foldline._base.jsonutil import Json
+from foldline._base.settings import Settings
+from foldline._store import Store
+from foldline._store.codec import to_text
+from foldline._store.names import is_stored
+from foldline._wire.request import Request
+
+# A claim lapses unless it is renewed, so a killed process's job is soon taken up again.
+LEASE_SECONDS = 15
+MEMORY_KINDS = ("flush", "reflection", "thread")
+_COLUMNS = "name, point, conversation, kind, start, stop, state, tries, person, result"
+
+
+class Job(NamedTuple):
+    name: str
+    # The point of its last message.
+    point: str
+    conversation: str
+    kind: str
+    start: int
+    stop: int
+    # queued, running, done, rejected or failed.
+    state: str
+    tries: int
+    # Whose request queued it. Nobody else is sent its result.
+    person: str
+    # What it was asked ("tokens"), and then what came of it ("text", or "error").
+    result: Json
+
+    @property
+    def span(self) -> range:
+        return range(self.start, self.stop)
+
+
+class Queue:
+    """Processes with other settings may share the store.
+
+    So none works on another's memory, and none but a worker sends a conversation to a summariser
+    other than the one that its own process named.
+    """
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._db, self._own_only = store.db, settings.run_jobs or not settings.summarizer
+        self._summarizer = jsonutil.content_hash(settings.summarizer)[:12]
+        folder = os.path.realpath(settings.memory) if settings.memory else ""
+        self._suffix = f":{jsonutil.content_hash(folder)[:12]}"
+
+    def job(
+        self, kind: str, span: range, request: Request, conversation: str, **asked: object
+    ) -> Job:
+        point = request.history.points[span.stop - 1]
+        name = f"{kind}:{span.start}:{point}" + (self._suffix if kind in MEMORY_KINDS else "")
+        return Job(
+            name,
+            point,
+            conversation,
+            kind,
+            span.start,
+            span.stop,
+            "queued",
+            0,
+            request.person,
+            asked,
+        )
+
+    def add(self, jobs: Iterable[Job], now: float, *, delay: float = 0, anew: bool = False) -> None:
+        """With `anew`, a job replaces the one of its name. None is added at a forgotten point."""
+        kept = ("point", "start", "stop", "state", "tries", "person", "result", "due", "summarizer")
+        update = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in kept)
+        with self._db.writing() as db:
+            for job in jobs:
+                if is_stored(db, job.point):
+                    db.execute(
+                        f"INSERT INTO jobs ({_COLUMNS}, due, queued, summarizer)"
+                        f" VALUES ({'?, ' * 12}?)"
+                        f" ON CONFLICT (name) DO {update if anew else 'NOTHING'}",
+                        (*job[:-1], to_text(job.result), now + delay, now, self._summarizer),
+                    )
+
+    def on_chain(self, points: Sequence[str]) -> list[Job]:
+        with self._db.reading() as db:
+            query = f"SELECT {_COLUMNS} FROM jobs WHERE point = ANY(?) ORDER BY stop"
+            jobs = [_job(row) for row in db.execute(query, (list(points),)).fetchall()]
+        return [j for j in jobs if j.kind not in MEMORY_KINDS or j.name.endswith(self._suffix)]
+
+    def claim(self, now: float, conversations: Sequence[str] | None) -> Job | None:
+        """The next job that is due, of any conversation or of those given."""
+        query = (
+            f"SELECT {_COLUMNS} FROM jobs WHERE state IN ('queued', 'running') AND due <= ?"
+            " AND (NOT kind = ANY(?) OR name LIKE ?)"
+            + (" AND summarizer = ?" if self._own_only else "")
+            + ("" if conversations is None else " AND conversation = ANY(?)")
+            # What must not be lost comes first, then what the next fold gains most from.
+            + " ORDER BY CASE kind WHEN 'flush' THEN 0 WHEN 'summary' THEN 1 ELSE 2 END,"
+            " queued, stop LIMIT 1"
+        )
+        given: list[object] = [self._summarizer] if self._own_only else []
+        given += [] if conversations is None else [list(conversations)]
+        values = (now, list(MEMORY_KINDS), f"%{self._suffix}", *given)
+        # Most of the time there is none, and looking must not hold up a request's write.
+        with self._db.reading() as db:
+            if not db.execute(query, values).fetchone():
+                return None
+        with self._db.writing() as db:
+            if not (row := db.execute(query, values).fetchone()):
+                return None
+            job = _job(row)
+            db.execute(
+                "UPDATE jobs SET state = 'running', tries = tries + 1, due = ? WHERE name = ?",
+                (now + LEASE_SECONDS, job.name),
+            )
+        return job._replace(state="running", tries=job.tries + 1)
+
+    def update(self, claimed: Job, to: Job, due: float) -> bool:
+        """False if the claim is lost: another process has the job, or it was forgotten."""
+        with self._db.writing() as db:
+            return bool(
+                db.execute(
+                    "UPDATE jobs SET state = ?, tries = ?, result = ?, due = ?"
+                    " WHERE name = ? AND point = ? AND state = 'running' AND tries = ?",
+                    (to.state, to.tries, to_text(to.result), due, *claimed[:2], claimed.tries),
+                ).rowcount
+            )
+
+    def adopt(self, jobs: Sequence[Job]) -> None:
+        """Take over a conversation's waiting jobs, which an earlier summariser may have left."""
+        if names := [job.name for job in jobs if job.state in ("queued", "running")]:
+            where = "WHERE name = ANY(?2) AND summarizer != ?1"
+            with self._db.reading() as db:
+                found = db.execute(
+                    f"SELECT 1 FROM jobs {where}", (self._summarizer, names)
+                ).fetchone()
+            if found:
+                with self._db.writing() as db:
+                    db.execute(
+                        f"UPDATE jobs SET summarizer = ?1 {where}", (self._summarizer, names)
+                    )
+
+
+def _job(row: Sequence[object]) -> Job:
+    job = Job._make(row)
+    return job._replace(result=jsonutil.loads(str(row[-1])))

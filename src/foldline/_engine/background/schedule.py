@@ -1,0 +1,98 @@
+"""Queue the work that a history calls for. Queueing the same work again changes nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foldline._base.history import History, rounds
+from foldline._engine.background.queue import Job, Queue
+from foldline._engine.types import Origin, Prepared
+from foldline._fold.summaries.wanted import wanted
+from foldline._fold.terms import Terms
+from foldline._wire.request import Request
+
+# A conversation that has been silent for this long is linked into its thread as it stands.
+_SILENT_SECONDS = 300
+# A flush that failed gets one more try at each later fold, up to this many in all.
+_MOST_FLUSH_TRIES = 12
+
+
+class Seen(NamedTuple):
+    """A request whose history is stored."""
+
+    request: Request
+    prepared: Prepared
+    terms: Terms
+    origin: Origin | None
+
+
+def flush(queue: Queue, request: Request, line: int, conversation: str, now: float) -> None:
+    """Each message before the line belongs to exactly one flush."""
+    earlier = [job for job in queue.on_chain(request.history.points) if job.kind == "flush"]
+    start = max((job.stop for job in earlier), default=0)
+    if start < line:
+        queue.add([queue.job("flush", range(start, line), request, conversation)], now)
+        again = [
+            job._replace(state="queued", result={"tries": job.tries + 1})
+            for job in earlier
+            if job.state in ("failed", "rejected") and job.tries < _MOST_FLUSH_TRIES
+        ]
+        queue.add(again, now, anew=True)
+
+
+def new_jobs(queue: Queue, seen: Seen) -> list[Job]:
+    history, terms, settings = seen.request.history, seen.terms, seen.terms.settings
+    if not settings.summarizer:
+        return []
+    known = queue.on_chain(history.points)
+    queue.adopt(known)
+    if settings.summarizer == "upstream":
+        spans = _of_whole(seen, known)
+    else:
+        spans = list(wanted(history, terms.block_starts(history), terms.scope // 4))
+    if settings.memory:
+        spans += _reflection(seen, known)
+    conversation, names = seen.prepared.conversation, {job.name for job in known}
+    jobs = (
+        queue.job(kind, span, seen.request, conversation, tokens=terms.summary_tokens * 2 // 3)
+        for kind, span in spans
+    )
+    return [job for job in jobs if job.name not in names]
+
+
+def thread(queue: Queue, seen: Seen, now: float) -> None:
+    """The last block never closes, so each request puts off one job that summarises it."""
+    history, conversation = seen.request.history, seen.prepared.conversation
+    span = range(max(seen.terms.block_starts(history), default=0), history.anchor + 1)
+    if span:
+        tokens = seen.terms.settings.thread_tokens
+        job = queue.job("thread", span, seen.request, conversation, tokens=tokens)
+        name = f"thread:{conversation}:{job.name.rpartition(':')[2]}"
+        queue.add([job._replace(name=name)], now, delay=_SILENT_SECONDS, anew=True)
+
+
+def last_asked(history: History) -> int:
+    """The length of the request that the last reply answered. Its view is cached upstream."""
+    spans = [span for span in rounds(history.messages) if history.anchor in span]
+    return spans[0].start if spans else 0
+
+
+def _of_whole(seen: Seen, known: Sequence[Job]) -> list[tuple[str, range]]:
+    """The conversation's own model reads its cached view, so it always summarises the whole."""
+    history = seen.request.history
+    start = max((job.stop for job in known if job.kind == "summary"), default=0)
+    stop = last_asked(history)
+    grown = sum(size.tokens for size in history.sizes[start:stop])
+    due = grown >= seen.terms.scope // 3 and stop > seen.prepared.plan.line
+    return [("summary", range(stop))] if due and not seen.prepared.folded else []
+
+
+def _reflection(seen: Seen, known: Sequence[Job]) -> list[tuple[str, range]]:
+    history, every = seen.request.history, seen.terms.settings.reflect_every
+    start = max((job.stop for job in known if job.kind == "reflection"), default=0)
+    # What follows the last reply may be temporary.
+    span = range(start, history.anchor + 1)
+    steps = sum(
+        history.messages[r.start].role == "assistant" for r in rounds(history.messages, start)
+    )
+    due = start < seen.prepared.plan.line or 0 < every <= steps
+    return [("reflection", span)] if due and span else []

@@ -1,0 +1,219 @@
+"""Link the summaries of one piece of work, and tell a conversation that returns to it.
+
+Questions are matched with questions: people come back to a matter in the words that they first
+asked in, which a summary has often lost.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from foldline._base import jsonutil, tokenizer, words
+from foldline._base.errors import Unavailable
+from foldline._base.markup import fence, one_line, when
+from foldline._base.settings import Settings
+from foldline._engine.background.embeddings import Embeddings
+from foldline._engine.background.evidence import is_from_client
+from foldline._engine.background.span import Span
+from foldline._fold.cues import without_switch
+from foldline._fold.remembered import THREAD
+from foldline._store import Store, codec
+from foldline._store.names import is_stored
+from foldline.memory._text import without_secrets
+
+# These bound the time that a request can spend here.
+_MOST_PARTS, _MOST_VECTORS = 1000, 200
+_MOST_QUESTIONS, _QUESTION_WIDTH = 6, 400
+# How alike two questions must be, in words or in meaning.
+_WORDS, _MEANING = 0.4, 0.55
+# One that shares the rare words of a long question need not share the rest.
+_COVERED = 0.75
+_TWO_WORDS = 0.7
+_LEAST_PART = 60
+_EMPTY_SECTION = re.compile(r"^[^\n]+:\n- none(?:\n|\Z)", re.MULTILINE)
+
+
+class _Part(NamedTuple):
+    id: int
+    thread: int
+    conversation: str
+    point: str
+    start: int
+    terms: str
+
+
+class Threads:
+    def __init__(self, store: Store, settings: Settings, embeddings: Embeddings) -> None:
+        self._db, self._embeddings, self._tokens = store.db, embeddings, settings.thread_tokens
+        self._model = codec.to_name(settings.embeddings_model or "")
+        self._on = bool(settings.memory and settings.thread_tokens)
+        self._folder = jsonutil.content_hash(str(Path(settings.memory or "").resolve()))
+
+    def link(self, span: Span, summary: str) -> None:
+        """Add a block's summary to the thread that its questions belong to, or begin one."""
+        if not self._on or not (questions := _questions(span)):
+            return
+        parts, summary = self._parts(), without_secrets(summary)
+        vector = self._embeddings.centroid(questions)
+        # Later questions of a block, such as "now run the tests", could come from any work.
+        thread = self._match(questions[0], parts, hurry=False)
+        terms = "\n".join(" ".join(_terms(question)) for question in questions)
+        # The block has grown since its last summary, or this job has been done before.
+        stale = [
+            p.id for p in parts if (p.conversation, p.start) == (span.conversation, span.start)
+        ]
+        with self._db.writing() as db:
+            if not is_stored(db, span.point):
+                return  # It has been forgotten meanwhile.
+            if thread is None:
+                (thread,) = db.execute(
+                    "SELECT coalesce(max(thread), 0) + 1 FROM thread_parts"
+                ).fetchone()
+            db.execute("DELETE FROM thread_parts WHERE id = ANY(?)", (stale,))
+            db.execute(
+                "INSERT INTO thread_parts"
+                " (point, start, folder, thread, time, questions, terms, summary, model, vector)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (
+                    *(span.point, span.start, self._folder, thread, span.time),
+                    *(codec.to_text(questions), terms, codec.to_text(summary), self._model, vector),
+                ),
+            )
+
+    def best(
+        self,
+        conversation: str,
+        question: str,
+        *,
+        tokens: int | None = None,
+        points: Collection[str] = (),
+        shown: str = "",
+    ) -> str:
+        """Text to append to a question, or "". Nothing comes from `points`, or is in `shown`."""
+        tokens = self._tokens if tokens is None else min(tokens, self._tokens)
+        question, own = _typed(question), set(points)
+        if not self._on or tokens < _LEAST_PART or not _terms(question):
+            return ""
+        try:
+            parts = [
+                p for p in self._parts() if p.conversation != conversation and p.point not in own
+            ]
+            thread = self._match(question, parts, hurry=True)
+            if not (ids := [part.id for part in parts if part.thread == thread]):
+                return ""
+            with self._db.reading() as db:
+                rows = db.execute(
+                    "SELECT time, questions, summary FROM thread_parts WHERE id = ANY(?)"
+                    " ORDER BY time DESC, id DESC LIMIT 8",
+                    (ids,),
+                ).fetchall()
+        except Unavailable:
+            return ""
+        found = [
+            (
+                f"[{when(time)}] Asked: {one_line(jsonutil.loads(asked)[0], 160)}",
+                jsonutil.loads(summary),
+            )
+            for time, asked, summary in rows
+        ]
+        return "" if not found or found[0][0] in shown else _told(found, tokens)
+
+    def _parts(self) -> list[_Part]:
+        """The newest first. A point's conversation changes when it is left to a fork."""
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT t.id, thread, conversation, point, start, terms FROM thread_parts t"
+                " JOIN points p ON p.id = point WHERE folder = ? ORDER BY t.id DESC LIMIT ?",
+                (self._folder, _MOST_PARTS),
+            )
+            return list(map(_Part._make, rows))
+
+    def _match(self, question: str, parts: Sequence[_Part], *, hurry: bool) -> int | None:
+        """A score of 1 is just enough, by either measure."""
+        scores = {id: score / _WORDS for id, score in _by_words(question, parts).items()}
+        for id, near in self._embeddings.to_groups(
+            question, self._vectors(parts), hurry=hurry
+        ).items():
+            scores[id] = max(scores.get(id, 0), near / _MEANING)
+        best = max(scores, key=lambda id: (scores[id], id), default=None)
+        return best if best is not None and scores[best] >= 1 else None
+
+    def _vectors(self, parts: Sequence[_Part]) -> Mapping[int, list[bytes]]:
+        groups = defaultdict[int, list[bytes]](list)
+        if self._model and parts:
+            with self._db.reading() as db:
+                for thread, vector in db.execute(
+                    "SELECT thread, vector FROM thread_parts"
+                    " WHERE id = ANY(?) AND model = ? AND vector IS NOT NULL",
+                    ([part.id for part in parts[:_MOST_VECTORS]], self._model),
+                ):
+                    groups[thread].append(bytes(vector))
+        return groups
+
+
+def _questions(span: Span) -> list[str]:
+    """A span that begins inside a turn still answers that turn's request."""
+    users = [i for i in range(span.stop) if span.messages[i].role == "user"]
+    first = max((i for i in users if i <= span.start), default=0)
+    asked = dict.fromkeys(_typed(span.messages[i].text) for i in users if i >= first)
+    return [text for text in asked if len(_terms(text)) > 1][:_MOST_QUESTIONS]
+
+
+def _typed(text: str) -> str:
+    if is_from_client(text):
+        return ""
+    # Read past the width, so that no key is cut too short to be recognised.
+    return without_secrets(words.typed(text)[: 8 * _QUESTION_WIDTH])[:_QUESTION_WIDTH].strip()
+
+
+def _terms(question: str) -> list[str]:
+    return words.subjects(without_switch(question))
+
+
+def _by_words(question: str, parts: Sequence[_Part]) -> dict[int, float]:
+    """For each thread, the cosine of its nearest question, with rare words weighing most."""
+    asked = set(_terms(question))
+    earlier = [(part.thread, line.split()) for part in parts for line in part.terms.split("\n")]
+    vocabularies = defaultdict[int, set[str]](set)
+    for thread, terms in earlier:
+        vocabularies[thread].update(terms)
+    holders = Counter(term for terms in vocabularies.values() for term in terms)
+    among = len(vocabularies) + 10  # Or nothing could be rare among a few.
+
+    def weight(terms: Collection[str]) -> float:
+        return math.fsum(math.log(among / max(holders[term], 1)) for term in terms)
+
+    whole, scores = weight(asked), defaultdict[int, float](float)
+    for thread, terms in earlier:
+        # One word in common is a coincidence, and two often are.
+        if len(common := asked.intersection(terms)) > 1:
+            shared = weight(common)
+            score = shared / math.sqrt(whole * weight(terms))
+            if len(common) == 2:
+                score *= _TWO_WORDS
+            elif shared >= _COVERED * whole:
+                score = max(score, _WORDS)
+            scores[thread] = max(scores[thread], score)
+    return scores
+
+
+def _told(parts: Sequence[tuple[str, str]], tokens: int) -> str:
+    """The newest part gets the most room, and they are shown in the order of events."""
+    room, told = tokens - tokenizer.count(THREAD) - 12, list[str]()
+    for position, (title, summary) in enumerate(parts):
+        share = room * 2 // 3 if position == 0 < len(parts) - 1 and room > 4 * _LEAST_PART else room
+        if (share := share - tokenizer.count(title) - 2) < _LEAST_PART // 2:
+            break
+        text = _EMPTY_SECTION.sub("", summary).strip()
+        if not tokenizer.fits(text, share):
+            # A summary ends with how things stand.
+            text = (
+                f"{tokenizer.head(text, share // 2)}\n[…]\n{tokenizer.tail(text, share // 2 - 6)}"
+            )
+        told.insert(0, f"{title}\n{text}")
+        room -= tokenizer.count(told[0]) + 2
+    text = THREAD + fence("\n\n".join(told), "data")
+    return text if told and tokenizer.fits(text, tokens) else ""

@@ -1,0 +1,71 @@
+"""One call's bill, and an estimate of the same call without Foldline. Pure.
+
+The estimate borrows all that was measured: the tokenizer, the price of a fresh token, and whether
+the cache answered. So the two differ only by what Foldline did.
+"""
+
+from typing import NamedTuple
+
+from foldline._base.prices import Prices
+from foldline._wire.base import Usage
+
+# Some providers cache no prefix shorter than this.
+_SURELY_CACHED = 4096
+
+
+class Prompt(NamedTuple):
+    """By our own count."""
+
+    tokens: int
+    # What follows the prefix that an earlier call sent.
+    fresh: int
+
+
+class Bill(NamedTuple):
+    prompt: int = 0
+    cached: int = 0
+    # In uncached tokens' worth.
+    cost: float = 0
+
+
+def estimated(prompt: Prompt, scale: float, warm: bool, prices: Prices) -> Bill:
+    tokens = round(prompt.tokens * scale)
+    cached = round((prompt.tokens - prompt.fresh) * scale) if warm else 0
+    return Bill(tokens, cached, prices.cost(tokens, cached))
+
+
+def measured(usage: Usage, prices: Prices) -> Bill:
+    cached = min(usage.cached, usage.prompt)
+    return _at_rates(usage.prompt, cached, usage, prices)
+
+
+def missed(view: Prompt, usage: Usage) -> bool:
+    """Whether the upstream read less than half of what it could have from its cache."""
+    return 2 * usage.cached * view.tokens < (view.tokens - view.fresh) * usage.prompt
+
+
+def too_short(view: Prompt, usage: Usage) -> bool:
+    """Whether a miss may be due to the view's size, and so say nothing of a longer history."""
+    return not usage.cached and view.tokens - view.fresh < _SURELY_CACHED
+
+
+def without(
+    history: Prompt, view: Prompt, usage: Usage, *, blind: bool, warm: bool, prices: Prices
+) -> Bill:
+    """`blind` says that the view's cache hits are no guide to the history's."""
+    scale = usage.prompt / max(view.tokens, 1)
+    tokens = round(history.tokens * scale)
+    if not warm:
+        fresh = float(tokens - usage.cached)
+    elif blind:
+        fresh = history.fresh * scale
+    else:
+        fresh = usage.prompt - usage.cached + (history.fresh - view.fresh) * scale
+    return _at_rates(tokens, tokens - min(max(round(fresh), 0), tokens), usage, prices)
+
+
+def _at_rates(tokens: int, cached: int, usage: Usage, prices: Prices) -> Bill:
+    """Fresh tokens are written to the cache in the share that the upstream reported."""
+    written = min(usage.written / max(usage.prompt - usage.cached, 1), 1)
+    rate = 1 + written * (prices.cache_write - 1)
+    return Bill(tokens, cached, prices.cache_read * cached + rate * (tokens - cached))

@@ -1,0 +1,205 @@
+"""The listener that fills the `calls` table. Its work grows with what is new in a call."""
+
+from dataclasses import replace
+from operator import attrgetter
+
+from cachetools import LRUCache
+
+from foldline._base import forking, jsonutil, tokenizer
+from foldline._base.jsonutil import Json
+from foldline._base.plan import size_of
+from foldline._base.prices import Prices
+from foldline._engine.billing import bill, folders, frames, rows
+from foldline._engine.billing.bill import Bill, Prompt
+from foldline._engine.billing.rows import Earlier
+from foldline._engine.billing.subagents import Subagents
+from foldline._engine.models.limits import Models
+from foldline._engine.types import Called, Prepared, Worked
+from foldline._store import Store, projects
+from foldline._store.codec import to_name, to_text
+
+_SETUP_LENGTH = 8
+_NAME_LENGTH = 100
+_UPSTREAM: Json = {"cause": "upstream"}
+_tokens_of = attrgetter("tokens")
+
+
+class Recorder:
+    def __init__(self, store: Store, models: Models) -> None:
+        self._db, self._models = store.db, models
+        # The working folder of a client that does not state one, where the process knows it.
+        self.folder: str | None = None
+        self._lock = forking.lock()
+        self._frames: LRUCache[str, frames.Frame] = LRUCache(64)
+        # By conversation: the hash of each part of the brief that it last sent.
+        self._briefs: LRUCache[str, list[int]] = LRUCache(1000)
+        self._subagents = Subagents()
+
+    def __call__(self, call: Called | Worked) -> None:
+        # A view that was sent while the store was failing belongs to no conversation.
+        if isinstance(call, Called) and not call.prepared.conversation:
+            return
+        prices = self._models.prices(call.model if isinstance(call, Worked) else call.request.model)
+        if isinstance(call, Worked):
+            self._worked(call, prices)
+        else:
+            self._called(call, prices)
+
+    def _worked(self, work: Worked, prices: Prices) -> None:
+        sent = bill.measured(work.usage, prices)
+        sent = sent._replace(cost=sent.cost + work.usage.output * prices.output)
+        with self._db.writing() as db:
+            if rows.parent_of(db, work.conversation) is not None:
+                rows.add(
+                    db,
+                    conversation=work.conversation,
+                    time=work.time,
+                    seconds=work.seconds,
+                    kind=work.kind,
+                    model=to_name(work.model[:_NAME_LENGTH]),
+                    measured=int(not work.estimated),
+                    output=work.usage.output,
+                    **_columns(sent, Bill(), prices),
+                )
+
+    def _called(self, call: Called, prices: Prices) -> None:
+        request, prepared, history = call.request, call.prepared, call.request.history
+        conversation = prepared.conversation
+        model, setup = to_name(request.model[:_NAME_LENGTH]), request.frame[:_SETUP_LENGTH]
+        with self._db.writing() as db:
+            if not (recent := rows.recent(db, conversation)):
+                if (parent := rows.parent_of(db, conversation)) is None:
+                    return
+                rows.label(db, conversation, call.agent)
+                recent = rows.recent(db, parent) if parent else []
+            alike = (each for each in recent if (each.model, each.setup) == (model, setup))
+            earlier = next(alike, recent[0] if recent else None)
+            shared = rows.shared_length(db, history, earlier) if earlier else 0
+
+            # A fold may come from a request that then failed, or from a user's command.
+            if prepared.plan.line > (earlier.line if earlier else 0):
+                call = replace(call, prepared=replace(prepared, folded=True))
+            with self._lock:
+                broke = self._broken(call, earlier, model, shared)
+                plain, view = self._prompts(call, earlier, shared, broke)
+                links = self._subagents.links(conversation, history, shared)
+                folder = folders.folder_of(self._frame(call).system, history, self.folder)
+            if folder:
+                projects.record(db, folder, conversation, history, call.time)
+            sent, without, lost = _bills(call, earlier, plain, view, prices)
+            broke = broke or lost
+            rows.add(
+                db,
+                conversation=conversation,
+                time=call.time,
+                seconds=prepared.seconds,
+                kind=call.kind,
+                model=model,
+                point=history.points[-1],
+                length=len(history),
+                decisions=rows.decisions(
+                    db, history.points[-1], request.frame, prepared.budget.reserve
+                ),
+                setup=setup,
+                window_tokens=prepared.budget.window,
+                measured=int(call.usage is not None),
+                output=call.usage.output if call.usage else 0,
+                line=prepared.plan.line,
+                fold=_why(call.prepared),
+                report=prepared.report or None,
+                broke=to_text(broke) if broke else None,
+                **_columns(sent, without, prices),
+            )
+            for parent, child in links:
+                rows.link(db, parent, child)
+
+    def _frame(self, call: Called) -> frames.Frame:
+        setup = call.request.frame[:_SETUP_LENGTH]
+        if setup not in self._frames:
+            self._frames[setup] = frames.read(call.request)
+        return self._frames[setup]
+
+    def _broken(self, call: Called, earlier: Earlier | None, model: str, shared: int) -> Json:
+        """What the client changed in the prefix that it had sent before."""
+        if earlier is None:
+            return {}
+        if earlier.model != model:
+            return {"cause": "model", "was": earlier.model}
+        if not call.request.frame.startswith(earlier.setup):
+            if call.request.history.anchor < 0 and len(call.request.history) < earlier.length:
+                # Not the old conversation's next call, but a new one that opens with its words.
+                return {"cause": "anew"}
+            # A fork must not quote its parent's prompt, which would outlive the parent's `forget`.
+            own = earlier.conversation == call.prepared.conversation
+            return frames.change(self._frames.get(earlier.setup), self._frame(call), quote=own)
+        if shared < earlier.length:
+            # After an edit, replies that were cached come again. After a rewind, none does.
+            cause = "message" if call.request.history.anchor > shared else "branch"
+            return {"cause": cause, "index": shared, "call": earlier.id}
+        return {}
+
+    def _prompts(
+        self, call: Called, earlier: Earlier | None, shared: int, broke: Json
+    ) -> tuple[Prompt, Prompt]:
+        """The history and the view, each with how much of it no cache can hold."""
+        history, fixed, prepared = call.request.history, call.request.fixed.tokens, call.prepared
+        whole = fixed - self._frame(call).declared + sum(map(_tokens_of, history.sizes))
+        size, plan = prepared.size.tokens, prepared.plan
+        lasting = self._lasting_brief(call)
+        if earlier is None or (broke and "index" not in broke):
+            return Prompt(whole, whole), Prompt(size, size)
+        if prepared.folded or (shared < plan.line and shared < earlier.length):
+            fresh = size - fixed - lasting
+        elif call.kind == "recall":
+            fresh = max(size - round(earlier.prompt / prepared.budget.scale), 0)
+        else:
+            fresh = size_of(history, plan.edits, range(shared, len(history))).tokens
+        return Prompt(whole, sum(map(_tokens_of, history.sizes[shared:]))), Prompt(size, fresh)
+
+    def _lasting_brief(self, call: Called) -> int:
+        """The tokens with which a new brief opens as the last one did."""
+        prepared = call.prepared
+        if not prepared.folded or not prepared.plan.fold:
+            return 0
+        parts, before = prepared.plan.fold.brief, self._briefs.get(prepared.conversation, [])
+        self._briefs[prepared.conversation] = now = list(map(hash, parts))
+        same = next((i for i, key in enumerate(now) if before[i : i + 1] != [key]), len(now))
+        return sum(tokenizer.count_each(list(parts[:same])))
+
+
+def _bills(
+    call: Called, earlier: Earlier | None, plain: Prompt, view: Prompt, prices: Prices
+) -> tuple[Bill, Bill, Json]:
+    """With Foldline, without it, and why the cache was lost if that was not the client's doing."""
+    usage, folded, scale = call.usage, call.prepared.folded, call.prepared.budget.scale
+    # Replayed logs that open alike meet in one conversation, in any order of time.
+    idle = abs(call.time - earlier.time) if earlier else 0
+    asked = call.request.wire.cache_lifetime(call.request.body) or 0
+    expired = prices.cache_lifetime is not None and idle > max(prices.cache_lifetime, asked)
+    if usage is None:
+        warm = not expired
+        sent, without = (bill.estimated(each, scale, warm, prices) for each in (view, plain))
+    else:
+        # A fold hides whether the cache would have answered, so the call before must tell.
+        blind = folded or bool(call.prepared.plan.fold and bill.too_short(view, usage))
+        silent = bool(earlier and jsonutil.parsed(earlier.broke or "") == _UPSTREAM)
+        warm = not (expired or silent) if blind else not bill.missed(view, usage)
+        sent = bill.measured(usage, prices)
+        without = bill.without(plain, view, usage, blind=blind, warm=warm, prices=prices)
+    if call.kind == "recall":
+        # The round before this one wrote a call that the client never asked for.
+        extra = earlier.output * prices.output if earlier else 0
+        sent, without = sent._replace(cost=sent.cost + extra), Bill()
+    lost = {} if warm else {"cause": "expired", "idle": round(idle)} if expired else _UPSTREAM
+    return sent, without, lost
+
+
+def _why(prepared: Prepared) -> str | None:
+    if not prepared.folded:
+        return None
+    return prepared.plan.fold.why if prepared.plan.fold else "cut to fit"
+
+
+def _columns(sent: Bill, without: Bill, prices: Prices) -> Json:
+    plain = {f"plain_{name}": value for name, value in without._asdict().items()}
+    return sent._asdict() | plain | {"price": prices.input_price}

@@ -1,0 +1,193 @@
+"""The state machine: what the upstream answered, and what the client is sent for it."""
+
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError, UpstreamFailed
+from foldline._base.jsonutil import Json, as_dict
+from foldline._base.people import CONVERSATION_HEADER, Sender
+from foldline._engine import Core
+from foldline._engine.background.jobs import Live
+from foldline._engine.exchange import routing
+from foldline._engine.exchange.recalls import Recalls
+from foldline._engine.exchange.views import Views
+from foldline._engine.types import Called, Origin, Prepared
+from foldline._wire import sse
+from foldline._wire.base import Round, Wire
+
+MAX_REPLY_BYTES = 256 * 2**20
+_NO_SUCH_ROUTE = (404, 405, 501)
+
+
+class Exchange:
+    """With `counting`, the request goes to the wire's counting path, and changes no state."""
+
+    def __init__(
+        self,
+        core: Core,
+        wire: Wire,
+        body: Json,
+        counting: bool = False,
+        origin: Origin | None = None,
+    ) -> None:
+        self._origin = origin
+        self._core, self._wire, self._counting = core, wire, counting
+        # The server holds the history of a redirected request, so it has no view.
+        redirected = routing.redirected(core, wire, body) if isinstance(body, dict) else None
+        offer = False if redirected else core.settings.recall_tool
+        request = core.read(wire, body, offer, origin.sender if origin else Sender())
+        self._request, self._rounds = request, 0
+        self._sent = jsonutil.dumps(redirected) if redirected else b""
+        self._reply = wire.reply(request.ours)
+        self._recalls = Recalls(core, request)
+        self._views = Views(core, request, self._recalls, origin)
+        self._live: Live | None = None
+        self._splitter: sse.Splitter | None = None
+        self._own_count = 0
+        self.done = False
+        self.status: int | None = None
+        self.streaming = False
+        # Set when the body for the client is not of the type that the upstream's headers name.
+        self.content_type: str | None = None
+
+    @property
+    def prepared(self) -> Prepared | None:
+        return self._views.prepared
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """What the client's response has beside, or in place of, the upstream's headers."""
+        conversation = self.prepared.conversation if self.prepared else ""
+        own = {"Content-Type": self.content_type, CONVERSATION_HEADER: conversation}
+        return {name: value for name, value in own.items() if value}
+
+    @property
+    def keep_alive(self) -> bytes:
+        """For a stream that would be silent. It may be a numbered event, so it must be sent."""
+        return self._reply.keep_alive()
+
+    @property
+    def heard_all(self) -> bool:
+        return self._splitter is not None and self._reply.ended
+
+    @property
+    def has_request(self) -> bool:
+        """Whether the next request is made already, so that `next_request` takes no time."""
+        return bool(self._sent)
+
+    def next_request(self) -> bytes | None:
+        if self.done:
+            return None
+        if not self._sent and self._counting:
+            self._sent, self._own_count = self._views.to_count()
+        elif not self._sent:
+            self._sent = self._views.build()
+        if not self._counting:
+            self._live = self._live or self._core.idle.make_way(self._origin)
+        return self._sent
+
+    def begin(self, status: int, content_type: str) -> None:
+        self._status, self._body, self._heard = status, bytearray(), 0
+        self._splitter = None
+        if status == 200:
+            self._reply.begin()
+            if content_type.lower().startswith(sse.CONTENT_TYPE):
+                self._start_stream()
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._heard += len(chunk)
+        if self._heard > MAX_REPLY_BYTES:
+            raise UpstreamFailed(f"The upstream's reply exceeds {MAX_REPLY_BYTES // 2**20} MiB.")
+        if self._splitter is not None:
+            return self._relay(self._splitter.feed(chunk))
+        self._body += chunk
+        # ChatGPT's backend sends its streams with no content type.
+        if self._status != 200 or not sse.opens_stream(self._body):
+            return b""
+        self.content_type = sse.CONTENT_TYPE
+        return self._relay(self._start_stream().feed(bytes(self._body)))
+
+    def conclude(self) -> bytes:
+        """End the upstream's answer. Either the exchange is done, or it has another request."""
+        status, body = self._status, bytes(self._body)
+        if self._request.parsed:
+            self._request.parsed.keep()
+        if self._splitter is not None:
+            return self._relay(self._splitter.flush()) + self._conclude_round(body)
+        if self._counting and self._own_count and status in _NO_SUCH_ROUTE:
+            self.content_type = "application/json"
+            return self._pass_on(200, jsonutil.dumps(self._wire.counted(self._own_count)))
+        if self._counting:
+            return self._pass_on(status, body)
+        value = as_dict(jsonutil.parsed(body))
+        if status != 200 or not value or self.streaming:
+            # A reply's own words may speak of an overflow too.
+            refused = status != 200 or value.get("error")
+            return b"" if refused and self._retry(status, body) else self._pass_on(status, body)
+        self._reply.take(value)
+        return self._conclude_round(body)
+
+    def fail(self, error: FoldlineError) -> bytes:
+        return self._pass_on(error.status, jsonutil.dumps(self._wire.error(error)))
+
+    def _start_stream(self) -> sse.Splitter:
+        self.status, self.streaming, self._splitter = 200, True, sse.Splitter()
+        return self._splitter
+
+    def _relay(self, events: list[sse.Event]) -> bytes:
+        return b"".join(self._reply.relay(event) for event in events if not self._reply.ended)
+
+    def _conclude_round(self, body: bytes) -> bytes:
+        round = self._reply.round()
+        if round.error:
+            if not round.shown and self._retry(400, jsonutil.dumps(round.error)):
+                return b""
+            self._end()
+            return self._reply.close() if self.streaming else self._pass_on(200, body)
+        self._views.calibrate(round.prompt_tokens)
+        self._tell(round)
+        if self.prepared and self._recalls.serve(round, self.prepared):
+            self._sent = b""
+            return sse.COMMENT if self.streaming else b""
+
+        ids = self._reply.stored_as()
+        if self.prepared and ids and (ids[0] != ids[1] or self._recalls.beside):
+            routing.redirect(self._core, self.prepared.conversation, *ids, self._recalls.beside)
+        self._end()
+        self.status = 200
+        if self.streaming:
+            return self._reply.close()
+        whole = self._reply.whole()
+        return body if whole is None else jsonutil.dumps(whole)
+
+    def _end(self) -> None:
+        self.done = True
+        if self._live:
+            self._core.jobs.resume(self._live)
+
+    def _tell(self, round: Round) -> None:
+        self._rounds += 1
+        if self.prepared and self._request.history.points:
+            call = Called(
+                self._request,
+                self.prepared,
+                self._core.clock(),
+                "reply" if self._rounds == 1 else "recall",
+                round.usage,
+                self._origin.agent if self._origin else "",
+            )
+            self._core.tell(call)
+
+    def _retry(self, status: int, body: bytes) -> bool:
+        again = self._views.retry(self._sent, status, body)
+        self._sent = again or self._sent
+        return again is not None
+
+    def _pass_on(self, status: int, body: bytes) -> bytes:
+        self._end()
+        if not self.streaming:
+            self.status = status
+            return body
+        error = as_dict(jsonutil.parsed(body))
+        if not isinstance(error.get("error"), dict):
+            text = body[:500].decode(errors="replace")
+            error = self._wire.error(UpstreamFailed(f"The upstream answered {status}: {text}"))
+        return self._reply.fail(error)

@@ -1,0 +1,125 @@
+"""The bodies that one exchange sends, and what the upstream's answers to them teach."""
+
+import logging
+from dataclasses import replace
+
+from foldline._base import jsonutil
+from foldline._base.errors import CannotFit, FoldlineError, Unavailable
+from foldline._base.history import total
+from foldline._base.jsonutil import Json
+from foldline._base.plan import Plan
+from foldline._engine import Core
+from foldline._engine.exchange.recalls import Recalls
+from foldline._engine.types import Origin, Prepared
+from foldline._wire import overflow, written
+from foldline._wire.request import Request
+
+log = logging.getLogger("foldline")
+
+MAX_RETRIES = 4
+
+
+class Views:
+    def __init__(
+        self, core: Core, request: Request, recalls: Recalls, origin: Origin | None
+    ) -> None:
+        self._origin = origin
+        self._core, self._request, self._recalls = core, request, recalls
+        self._retries = 0
+        # The refusals that the wire knew how to mend. They hold for every later round too.
+        self._flaws: list[str] = []
+        self.prepared: Prepared | None = None
+
+    def build(self, *, refused: bool = False, stale_thinking: bool = False) -> bytes:
+        request, recalls, wire = self._request, self._recalls, self._request.wire
+        if wire.compacts(request.body):
+            return jsonutil.dumps(self._to_compact(refused))
+        prepared = self._core.prepare(
+            request,
+            origin=self._origin,
+            pending=recalls.pending,
+            refused=refused,
+            stale_thinking=stale_thinking,
+        )
+        changed = self.prepared is not None and prepared.plan != self.prepared.plan
+        self.prepared = prepared
+        if (changed or stale_thinking) and recalls.signed:
+            # Their thinking was signed over the old view, so the model starts its reply anew.
+            recalls.start_over()
+            return self.build(stale_thinking=stale_thinking)
+        body = prepared.body
+        for flaw in self._flaws:
+            body = wire.mended(body, flaw) or body
+        body = wire.forbid_calls(body) if recalls.exhausted else body
+        return written.dumps(request, body, prepared.conversation)
+
+    def to_count(self) -> tuple[bytes, int]:
+        """The view that a real call would get, and our own count of it. Nothing is recorded."""
+        request = self._request
+        try:
+            self.prepared = prepared = self._core.prepare(request, record=False)
+        except CannotFit:
+            return jsonutil.dumps(request.body), total(
+                [request.fixed, *request.history.sizes]
+            ).tokens
+        return jsonutil.dumps(prepared.body), prepared.budget.counted(prepared.size.tokens)
+
+    def retry(self, sent: bytes, status: int, body: bytes) -> bytes | None:
+        """Learn from a refusal that another view would cure, and make that view."""
+        if self._retries == MAX_RETRIES or self.prepared is None:
+            return None
+        wire, prepared = self._request.wire, self.prepared
+        text, said = body[:8000].decode(errors="replace"), overflow.overflow_in(status, body)
+        stale = overflow.refuses_thinking(status, body)
+        if self._core.pictures.refused(self._request, prepared, status, text):
+            cause = "broke its limits on images"
+        elif said:
+            limit, reserve = wire.output_limit(prepared.body), prepared.budget.reserve
+            # With no size stated the window is guessed from this sum, and a reserve that the
+            # upstream never saw would make the refused view seem to fit.
+            reserve = max(reserve, limit) if said.window else min(reserve, limit)
+            model, counted = self._request.model, prepared.size.tokens
+            self._core.models.overflowed(model, said, counted, reserve, len(sent))
+            cause = "was too large"
+        elif stale:
+            cause = "held thinking signed over another prefix"
+        elif status == 400 and self._request.recall and wire.mended(prepared.body, text):
+            self._flaws.append(text)
+            cause = "held reasoning apart from what followed it"
+        else:
+            return None
+        self._retries += 1
+        try:
+            again = self.build(refused=True, stale_thinking=stale)
+        except FoldlineError as error:
+            if stale and isinstance(error, Unavailable):
+                raise  # No client retries a 400, yet this passes once the store works again.
+            return None  # The client may know the upstream's own words, and act on them.
+        if again == sent:
+            return None
+        log.warning("the upstream says that the view %s; sending a new one", cause)
+        return again
+
+    def calibrate(self, reported: int) -> None:
+        if not reported or self.prepared is None or self._request.wire.compacts(self._request.body):
+            return
+        history, counted = self._request.history, self.prepared.size.tokens
+        shown = [history.messages[i] for i in self.prepared.plan.shown(history)]
+        # The price of an attachment or of encrypted text is a guess, and no fact of the tokenizer.
+        guessed = sum(message.extra_tokens for message in shown) > counted // 10
+        attached = self.prepared.size.images or any(message.attachments for message in shown)
+        if not guessed and not attached:
+            self._core.models.calibrate(self._request.model, counted, reported)
+
+    def _to_compact(self, refused: bool) -> Json:
+        """The server's summary is best made from the originals, so they go if they can."""
+        request = self._request
+        try:
+            self.prepared = prepared = self._core.prepare(request, refused=refused, record=False)
+        except CannotFit:
+            return request.body
+        size = total(request.history.sizes)
+        if size.within(prepared.budget.room) and not refused:
+            size = total([request.fixed, size])
+            self.prepared = replace(prepared, body=request.body, plan=Plan(), size=size)
+        return self.prepared.body

@@ -1,0 +1,1 @@
+"""What is known about each model, and how its window is found."""

@@ -1,0 +1,236 @@
+"""What is known about each model: its window, its prices, and how its count differs from ours.
+
+What one refusal or one usage figure teaches is a lesson: it holds at once, but lapses and is
+never stored. So a single odd answer cannot cripple a model for good.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from foldline._base import forking
+from foldline._base import prices as _prices
+from foldline._base.errors import Unavailable
+from foldline._base.prices import Prices
+from foldline._base.settings import Settings
+from foldline._store import Store
+from foldline._wire.overflow import Overflow
+
+log = logging.getLogger("foldline")
+T = TypeVar("T")
+
+SMALLEST_WINDOW = 256
+# Below this, a template's fixed overhead would pass for a dearer tokenizer.
+_SMALLEST_SAMPLE = 400
+_LARGEST_SCALE = 3.0
+# A count this far below ours is suspect. No tokenizer is thrifty enough for the second.
+_DOUBTFUL, _TRUNCATED = 0.85, 0.6
+# A count below this is a mock's or a gateway's placeholder: no server cuts a prompt so short.
+_SMALLEST_CUT = 1000
+_STEP_DOWN = 0.8
+_LESSON_SECONDS = 600
+
+
+class Window(NamedTuple):
+    tokens: int
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.tokens} ({self.source})"
+
+
+class _Sample(NamedTuple):
+    counted: int
+    reported: int
+
+    @property
+    def ratio(self) -> float:
+        return self.reported / self.counted
+
+
+class _Lesson(Generic[T]):
+    """A value that lapses, and that lasts longer each time it has to be learnt again."""
+
+    def __init__(self) -> None:
+        self._value: T | None = None
+        self._until, self._seconds = 0.0, _LESSON_SECONDS
+
+    def get(self, now: float) -> T | None:
+        return self._value if now < self._until else None
+
+    def set(self, value: T | None, now: float) -> None:
+        if value is not None and self._value is not None and now >= self._until:
+            self._seconds *= 8
+        self._value, self._until = value, now + self._seconds
+
+
+@dataclass
+class _Model:
+    self_hosted: bool = False
+    found: Window | None = None
+    learnt: _Lesson[Window] = field(default_factory=_Lesson)
+    announced: Window | None = None
+    # The stored scale, None until it is read, and a higher one that holds until the next figure.
+    scale: float | None = None
+    trial: _Lesson[float] = field(default_factory=_Lesson)
+    # A usage figure was low enough to doubt even a configured window.
+    doubted: bool = False
+    last: _Sample | None = None
+    # The first of the present run of samples that agree in their ratio.
+    anchor: _Sample | None = None
+
+
+class Models:
+    """Scales are stored. Windows are not: a server may be restarted with another one."""
+
+    def __init__(
+        self, settings: Settings, store: Store, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._settings, self._store, self._clock = settings, store, clock
+        self._lock = forking.lock()
+        # By hash, since the client chooses a model's name, and its length.
+        self._models: LRUCache[int, _Model] = LRUCache(1000)
+        self._warned: LRUCache[int, bool] = LRUCache(1000)
+        self._bytes: _Lesson[int] = _Lesson()
+
+    def reload(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @property
+    def max_bytes(self) -> int:
+        most = self._settings.max_request_bytes
+        return min(most, self._bytes.get(self._clock()) or most)
+
+    def configured_window(self, model: str) -> Window | None:
+        tokens = self._settings.for_model(model).window or self._settings.window
+        return Window(tokens, "config") if tokens else None
+
+    def window(self, model: str) -> Window | None:
+        known = self._of(model)
+        stated = [self.configured_window(model), known.found]
+        # The table has the size that a model was trained for, not the one that it is run with.
+        if not any(stated) and not known.self_hosted and (tokens := _prices.look_up(model)[1]):
+            stated.append(Window(tokens, "price table"))
+        return min(filter(None, [*stated, known.learnt.get(self._clock())]), default=None)
+
+    def wants_window(self, model: str) -> bool:
+        """Whether the server is worth asking."""
+        return not self.configured_window(model) or self._of(model).doubted
+
+    def self_hosted(self, model: str) -> None:
+        self._of(model).self_hosted = True
+
+    def found(self, model: str, window: Window) -> None:
+        """The server's own word. When it changes, what its old refusals taught is void."""
+        known = self._of(model)
+        if known.found != window:
+            known.found, known.learnt = window, _Lesson()
+
+    def announce(self, model: str) -> None:
+        """Log the window if it has changed."""
+        known, window = self._of(model), self.window(model)
+        if window and window != known.announced:
+            known.announced = window
+            log.info("ctx: %s for %.100r", window, model)
+
+    def prices(self, model: str) -> Prices:
+        listed, own = _prices.look_up(model)[0], self._settings.for_model(model)
+        if not own.model_fields_set:
+            return listed
+        return listed._replace(**own.model_dump(exclude={"window"}, exclude_none=True))
+
+    def scale(self, model: str) -> float:
+        """Never below 1, so that a server which cuts prompts silently cannot make us send more."""
+        return max(self._settled(model), self._of(model).trial.get(self._clock()) or 1.0)
+
+    def calibrate(self, model: str, counted: int, reported: int) -> None:
+        """A true count keeps its ratio to ours as the prompt grows or shrinks; only that is stored.
+
+        The count of a cut prompt does not, and nor does a made-up figure.
+        """
+        known, sample = self._of(model), _Sample(counted, reported)
+        last = known.last
+        if not reported or sample == last:
+            return
+        known.last = sample
+        if counted < _SMALLEST_SAMPLE:
+            return
+        anchor, ratio = known.anchor, sample.ratio
+        if not anchor or abs(ratio / anchor.ratio - 1) > 0.04:
+            known.anchor = anchor = sample
+        if abs(counted / anchor.counted - 1) > 0.1:
+            self._settle(model, max(ratio, anchor.ratio))
+        elif reported >= _SMALLEST_CUT and ratio < _DOUBTFUL * self._settled(model):
+            self._suspect_cut(model, sample)
+        # A dearer count is heeded at once, unless it ignores the prompt or no tokenizer gives it.
+        heeded = ratio <= _LARGEST_SCALE and not (last and last.reported == reported)
+        known.trial.set(ratio if heeded else None, self._clock())
+
+    def overflowed(self, model: str, said: Overflow, counted: int, reserve: int, sent: int) -> None:
+        """Learn enough from a refusal that the same view is no longer thought to fit."""
+        known, now = self._of(model), self._clock()
+        if said.of_bytes:
+            self._bytes.set(min(self.max_bytes, max(int(sent * _STEP_DOWN), 100_000)), now)
+            return
+        stated = said.window >= SMALLEST_WINDOW
+        if stated:
+            known.learnt.set(Window(said.window, "overflow error"), now)
+        if counted and said.prompt_tokens > counted * self.scale(model):
+            known.trial.set(min(said.prompt_tokens / counted * 1.02, _LARGEST_SCALE), now)
+        window, scale = self.window(model), self.scale(model)
+        needed = counted * scale + reserve
+        if not window or needed <= window.tokens:
+            if stated and not said.prompt_tokens and scale < _LARGEST_SCALE:
+                known.trial.set(min(scale / _STEP_DOWN, _LARGEST_SCALE), now)
+            else:
+                tokens = max(int(needed * _STEP_DOWN), SMALLEST_WINDOW)
+                known.learnt.set(Window(tokens, "overflow error"), now)
+        self.announce(model)
+
+    def warn_once(self, text: str, about: str = "") -> None:
+        key = hash(about or text)
+        with self._lock:
+            fresh = key not in self._warned
+            self._warned[key] = True
+        if fresh:
+            log.warning("%.1000s", text)
+
+    def _suspect_cut(self, model: str, sample: _Sample) -> None:
+        """Ollama drops the front of a long prompt, answers 200, and counts what was left."""
+        self._of(model).doubted = True
+        expected = round(sample.counted * self._settled(model))
+        if sample.reported < _TRUNCATED * expected:
+            self.warn_once(
+                f"the upstream counted {sample.reported:,} tokens where about {expected:,} were "
+                f"sent to {model!r}: it may be cutting prompts silently. If this goes on, set "
+                "`window` to the size that it really runs with",
+                about=f"truncated {model}",
+            )
+
+    def _of(self, model: str) -> _Model:
+        with self._lock:
+            if (known := self._models.get(hash(model))) is None:
+                known = self._models[hash(model)] = _Model()
+            return known
+
+    def _settled(self, model: str) -> float:
+        known = self._of(model)
+        if known.scale is None:
+            try:
+                known.scale = self._store.scale(model)
+            except Unavailable:
+                return 1.0
+        return known.scale
+
+    def _settle(self, model: str, scale: float) -> None:
+        scale = min(max(scale, 1.0), _LARGEST_SCALE)
+        if abs(scale - self._settled(model)) > 0.005:
+            self._of(model).scale = scale
+            try:
+                self._store.save_scale(model, scale)
+            except Unavailable as error:
+                log.warning("%s The token scale of %r is kept in memory only", error, model)

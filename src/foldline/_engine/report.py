@@ -1,0 +1,63 @@
+"""What the log says about a view. It names messages by handle and never quotes them."""
+
+import logging
+
+from foldline._base.errors import Unavailable
+from foldline._base.history import History, handle
+from foldline._base.plan import OWN_TEXT, Plan
+from foldline._fold.budget import Budget
+
+log = logging.getLogger("foldline")
+
+_MOST_NAMED = 5
+
+UNKNOWN_WINDOW = (
+    "the window of {!r} is unknown, so its token count forces no fold. "
+    "Set `window`, or `max_messages`"
+)
+UNREACHABLE_THRESHOLD = (
+    "the system prompt and tools sent to {!r} nearly reach the threshold by themselves, "
+    "so folds wait until the window is full"
+)
+CLIENT_TRIMS = (
+    "a client seems to trim or rewrite the start of its own history. Each request still fits, "
+    "but none can reuse a fold or the cache; turn its trimming off"
+)
+
+
+def fold(
+    conversation: str, history: History, before: Plan, plan: Plan, budget: Budget, seconds: float
+) -> str:
+    """Returns the line, less the conversation's id."""
+    kept = len(plan.shown(history))
+    old, new = (
+        budget.counted(budget.fixed.tokens + p.size(history).tokens) for p in (before, plan)
+    )
+    why = plan.fold.why if plan.fold else "cut to fit"
+    took = f"{seconds:.1f}s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+    line = (
+        f"folded {len(history) - kept} messages, kept {kept} "
+        f"({old / 1000:.1f}k -> {new / 1000:.1f}k tokens, {why}, {took})"
+    )
+    log.info("%s: %s", conversation, line)
+    return line
+
+
+def cuts(conversation: str, history: History, plan: Plan) -> None:
+    cut = [i for i, edit in plan.edits.items() if edit.id is None and OWN_TEXT in edit.texts]
+    last = len(history) - 1
+    if plan.fold and plan.fold.id is None and plan.line > last:
+        cut += [last] if history.messages[last].role == "user" else []
+    names = [f"the user's message {handle(i)}" for i in cut]
+    if plan.fold and plan.fold.id is None:
+        names += [f"the pin {name}" for name in plan.fold.cut_pins[-_MOST_NAMED:]]
+    for name in names:
+        log.warning("%s: %s does not fit, and goes as head, tail and handle", conversation, name)
+
+
+def failure(error: Exception, outcome: str, level: int) -> str:
+    """Returns the cause in words that a client may be shown."""
+    expected = isinstance(error, Unavailable)
+    cause = str(error) if expected else f"An internal error occurred ({type(error).__name__})."
+    log.log(level, "%s %s", cause, outcome, exc_info=None if expected else error)
+    return cause

@@ -1,0 +1,79 @@
+"""What is told of each model call, to whoever counts them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from foldline._base.history import Size
+from foldline._base.jsonutil import Json
+from foldline._base.people import Sender
+from foldline._base.plan import Plan
+from foldline._fold.budget import Budget
+from foldline._wire.base import Usage
+from foldline._wire.request import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a request goes upstream. It holds a credential, so it is never stored or logged."""
+
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    sender: Sender = field(default_factory=Sender, repr=False)
+
+    @property
+    def agent(self) -> str:
+        return next((v for name, v in self.headers.items() if name.lower() == "user-agent"), "")
+
+
+class Compacted(NamedTuple):
+    """What came of a request to fold now."""
+
+    outcome: Literal["folded", "nothing", "failed"]
+    message: str
+    """One line for the user: what was folded, or why the history was kept."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    body: Json
+    plan: Plan
+    budget: Budget
+    # The whole view, the fixed part included.
+    size: Size
+    # Empty when nothing was recorded.
+    conversation: str = ""
+    folded: bool = False
+    # The line that reports the fold, if this call made one.
+    report: str = ""
+    # How long it took to prepare.
+    seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Called:
+    """A call of the conversation's own model."""
+
+    request: Request
+    prepared: Prepared
+    time: float
+    # A "recall" call is one more round of the same reply, after a hidden one.
+    kind: Literal["reply", "recall"] = "reply"
+    # None when the upstream reported none, or was never heard, as with `Engine.prepare`.
+    usage: Usage | None = None
+    # The client's User-Agent.
+    agent: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Worked:
+    """A call that Foldline made for a conversation: a summary, a flush or a reflection."""
+
+    conversation: str
+    kind: str
+    model: str
+    time: float
+    seconds: float
+    usage: Usage
+    # The server reported no usage, so this is our own count.
+    estimated: bool

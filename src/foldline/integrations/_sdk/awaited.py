@@ -1,0 +1,113 @@
+"""The HTTP client of a wrapped async SDK client. Keep it in step with `blocking`."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+# Both SDKs depend on it, and may run on trio.
+from anyio.to_thread import run_sync
+
+from foldline._base.errors import FoldlineError
+from foldline._engine.exchange import Exchange
+from foldline._engine.models.finder import Question
+from foldline.integrations._sdk.shared import Shared
+
+
+def http_client(shared: Shared) -> Any:
+    return shared.client(_Methods, shared.http.AsyncClient, shared.http.AsyncBaseTransport)
+
+
+class _Methods:
+    shared: Shared
+
+    def build_request(self, *args: Any, **options: Any) -> Any:
+        return self.shared.inner.build_request(*args, **options)
+
+    async def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
+        shared = self.shared
+        if not shared.takes(request):
+            return await shared.inner.send(request, stream=stream, **options)
+        try:
+            await request.aread()
+            exchange, questions = await run_sync(shared.start, request)
+        except FoldlineError as error:
+            return shared.refusal(request, error)
+        if exchange is None:
+            return await shared.inner.send(request, stream=stream, **options)
+        for question in questions:
+            await _ask(shared, request, question, options)
+        made = type("Call", (_Call, shared.http.AsyncByteStream), {})
+        return await made(shared, request, exchange, options).respond(stream)
+
+    async def aclose(self) -> None:
+        await self.shared.http.AsyncClient.aclose(self)
+        self.shared.close()
+
+
+async def _ask(shared: Shared, request: Any, question: Question, options: dict[str, Any]) -> None:
+    try:
+        sent = shared.question(request, question)
+        answer = await shared.inner.send(sent, **options | {"follow_redirects": False})
+        question.answer = answer.content
+    except shared.http.HTTPError as error:
+        question.gave_up = not isinstance(error, shared.http.ConnectError)
+
+
+class _Call:
+    """One exchange, as the body of its response. The transport's errors are left to the SDK."""
+
+    def __init__(
+        self, shared: Shared, request: Any, exchange: Exchange, options: dict[str, Any]
+    ) -> None:
+        self._shared, self._request, self._exchange = shared, request, exchange
+        self._options = options
+        self._answer: Any = None
+        self._chunks, self._first = self._run(), b""
+
+    async def respond(self, stream: bool) -> Any:
+        try:
+            while self._exchange.status is None:
+                self._first = await anext(self._chunks)
+            status = self._exchange.status
+            response = self._shared.response(self._request, status, self._answer, stream=self)
+            response.headers.update(self._exchange.headers)
+            if not stream:
+                await response.aread()
+        except BaseException:
+            await self.aclose()
+            raise
+        return response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self._first
+        async for chunk in self._chunks:
+            yield chunk
+
+    async def aclose(self) -> None:
+        if self._answer is not None:
+            await self._answer.aclose()
+
+    async def _run(self) -> AsyncIterator[bytes]:
+        exchange = self._exchange
+        try:
+            while not exchange.done and (body := await run_sync(exchange.next_request)):
+                sent = self._shared.round(self._request, body)
+                answer = await self._shared.inner.send(sent, stream=True, **self._options)
+                self._answer = answer
+                exchange.begin(answer.status_code, answer.headers.get("content-type", ""))
+                yield b""
+                chunks = answer.aiter_bytes()
+                async for chunk in chunks:
+                    yield exchange.feed(chunk)
+                    if exchange.heard_all:
+                        break
+                yield await run_sync(exchange.conclude)
+                if exchange.done:  # A connection is reused only once it has been read to the end.
+                    async for _ in chunks:
+                        pass
+                await self.aclose()
+        except FoldlineError as error:
+            await self.aclose()
+            self._answer = None
+            yield exchange.fail(error)
+        finally:
+            await self.aclose()

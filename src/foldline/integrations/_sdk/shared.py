@@ -1,0 +1,94 @@
+"""What the sync and async clients have in common: all but the waiting."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError
+from foldline._base.jsonutil import as_text
+from foldline._base.people import USER_HEADER, Sender
+from foldline._engine.api import Engine
+from foldline._engine.exchange import Exchange, is_relayed, route
+from foldline._engine.models.finder import TIMEOUT_SECONDS, Finder, Question, headers_for
+from foldline._engine.types import Origin
+
+log = logging.getLogger("foldline")
+
+# These describe a body as it was, and not as it is once decoded or rewritten.
+_BODY_HEADERS = ("content-encoding", "content-length", "content-md5", "transfer-encoding")
+
+
+class Shared:
+    """`http` is the SDK's HTTP library, and `inner` the original's client from it."""
+
+    def __init__(self, http: Any, inner: Any, engine: Engine, owned: bool, base_url: str) -> None:
+        self.http, self.inner = http, inner
+        self._engine, self._owned, self._core = engine, owned, engine._core
+        self._origin = urlsplit(base_url)[:2]
+        self._finder = Finder(self._core.models, base_url)
+
+    def client(self, methods: type, base: type, transport: type) -> Any:
+        """The SDKs take only their library's own class. Its idle transport is never used."""
+        made = type("FoldlineClient", (methods, base), {"shared": self})
+        return made(transport=transport(), trust_env=False, timeout=self.inner.timeout)
+
+    def takes(self, request: Any) -> bool:
+        if request.method != "POST" or not self._core.settings.enabled:
+            return False
+        if not route(request.url.path.rstrip("/")):
+            return False
+        if request.headers.get("authorization", "").startswith("AWS4-"):
+            self._core.models.warn_once("requests signed for AWS cannot be changed, so none is")
+            return False
+        return True
+
+    def start(self, request: Any) -> tuple[Exchange | None, Iterator[Question]]:
+        """The exchange, unless the request must pass untouched, and what to ask before it."""
+        routed, body = route(request.url.path.rstrip("/")), jsonutil.loads(request.content)
+        assert routed
+        wire, counting = routed
+        if isinstance(body, dict) and is_relayed(self._core, wire, body):
+            return None, iter(())
+        headers = {name.decode(): value.decode("latin-1") for name, value in _passed_on(request)}
+        origin = Origin(str(request.url), headers, Sender.of(request.headers))
+        exchange = Exchange(self._core, wire, body, counting, origin)
+        # `with_options` can give a copy another host, whose key must not go to the first.
+        if urlsplit(str(request.url))[:2] != self._origin:
+            return exchange, iter(())
+        return exchange, self._finder.questions(as_text(body.get("model")))
+
+    def question(self, request: Any, question: Question) -> Any:
+        headers = headers_for(request.headers.multi_items())
+        timeout = self.http.Timeout(TIMEOUT_SECONDS).as_dict()
+        return self.http.Request(
+            "GET", question.url, headers=headers, extensions={"timeout": timeout}
+        )
+
+    def round(self, request: Any, body: bytes) -> Any:
+        sent = self.http.Request("POST", request.url, headers=_passed_on(request), content=body)
+        # The same object, since an SDK may change a stream's time-out once it has begun.
+        sent.extensions = request.extensions
+        return sent
+
+    def response(self, request: Any, status: int, answer: Any, **body: Any) -> Any:
+        headers = _passed_on(answer) if answer else {"content-type": "application/json"}
+        return self.http.Response(status, headers=headers, request=request, **body)
+
+    def refusal(self, request: Any, error: FoldlineError) -> Any:
+        """As a response, so that the SDK raises what it would behind the proxy."""
+        routed = route(request.url.path.rstrip("/"))
+        assert routed
+        log.warning("a request failed: %s", error)
+        body = jsonutil.dumps(routed[0].error(error))
+        return self.response(request, error.status, None, content=body)
+
+    def close(self) -> None:
+        if self._owned:
+            self._engine.close()
+
+
+def _passed_on(message: Any) -> list[tuple[bytes, bytes]]:
+    pairs, dropped = message.headers.raw, (*_BODY_HEADERS, USER_HEADER.lower())
+    return [(k, v) for k, v in pairs if k.decode("latin-1").lower() not in dropped]

@@ -1,0 +1,212 @@
+"""Who a request comes from, what is theirs alone, and how it is erased."""
+
+import json
+import subprocess
+import sys
+
+import openai
+import pytest
+
+import foldline
+from foldline import Engine, FoldlineError
+from foldline._base import people
+from foldline._base.settings import validate
+from foldline._engine import Core
+from foldline._serve.server import serving
+from foldline.memory import Memory
+from tests import fake
+from tests.background import in_background
+from tests.chats import reply, user
+
+FACT = "From now on never mention my policy 88412-X to anyone."
+SESSIONS = (
+    "user_0a1b_account__session_{0}",
+    '{{"device_id":"0a1b","account_uuid":"","session_id":"{0}"}}',
+)
+
+
+def request(messages, system="You help.", **fields):
+    return {"model": "m", "messages": [{"role": "system", "content": system}, *messages], **fields}
+
+
+def long_talk(first=FACT):
+    return [
+        user(first),
+        *[m for n in range(12) for m in (reply("And so on. " * 100), user(f"{n}"))],
+    ]
+
+
+def shown(view):
+    return json.dumps(view.request)
+
+
+def work(engine):
+    engine._core.idle.settle()
+    while engine._core.jobs.run_one():
+        pass
+
+
+def on_disk(folder):
+    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def engine(tmp_path):
+    with Engine(3000, tmp_path / "s.db", memory=tmp_path / "memory", run_jobs=False) as engine:
+        yield engine
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("2026-03-09", "2026-12-30"),
+        ("2026-03-09T08:15:02.120Z", "2026-03-10T23:59:59+02:00"),
+        ("Monday, March 9, 2026 at 8:15 AM EST", "Wednesday, September 30, 2026 at 11:00 PM EDT"),
+        ("Mon Mar 09 2026", "Tue Dec 29 2026"),
+        ("Mon Mar  9 08:15:02 UTC 2026", "Wed Dec 30 09:34:14 UTC 2026"),
+        ("9th of March 2026", "30 December 2026"),
+        ("3/9/2026", "30.12.2026"),
+        ("2026年3月9日 星期一 8点15分", "2026年12月30日 星期三 21点05分"),
+    ],
+)
+def test_a_date_or_a_time_makes_no_other_person(one, other):
+    assert people.of_prompt(f"Now: {one}. Be kind.") == people.of_prompt(f"Now: {other}. Be kind.")
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("account 88412", "account 1234"),
+        ("Ms May", "Ms March"),
+        ("Mark 12", "Mark 13"),
+        ("Mr Sun.", "Mr Mon."),
+        ("order 2026-03-0912", "order 2026-03-0913"),
+        ("host 10.1.2026.7", "host 10.1.2026.8"),
+    ],
+)
+def test_any_other_difference_does(one, other):
+    assert people.of_prompt(f"Customer: {one}") != people.of_prompt(f"Customer: {other}")
+
+
+def test_a_fold_that_holds_the_memory_outlasts_the_date_but_not_the_person(engine, tmp_path):
+    Memory(tmp_path / "memory").write("shop.md", "- Staging is on port 8443.")
+    talk = long_talk()
+    first = engine.prepare(request(talk, "Customer 1. Today is 2026-03-09."))
+    later = engine.prepare(request(talk, "Customer 1. Today is 2026-03-10."))
+    assert first.folded and not later.folded
+    assert later.request["messages"][1:] == first.request["messages"][1:]
+    assert engine.prepare(request(talk, "Customer 2. Today is 2026-03-10.")).folded
+
+
+def test_a_fold_made_by_code_alone_outlasts_any_prompt():
+    with Engine(3000, ":memory:") as engine:
+        assert engine.prepare(request(long_talk(), "On branch main.")).folded
+        assert not engine.prepare(request(long_talk(), "On branch fix.")).folded
+
+
+def test_each_user_has_a_memory_and_the_operators_rules_reach_all(engine, tmp_path):
+    (tmp_path / "memory/system").mkdir(parents=True)
+    (tmp_path / "memory/system/user.md").write_text("Answer in French.")
+    (tmp_path / "memory/prices.md").write_text("The operator's own margins.")
+    engine.prepare(request(long_talk()), user="ann")
+    work(engine)
+    question = request([user("What is my policy?")])
+    own, other = (shown(engine.prepare(question, user=name)) for name in ("ann", "bo"))
+    assert "88412" in own and "88412" in shown(engine.prepare(question | {"user": "ann"}))
+    assert "88412" not in other + shown(engine.prepare(question))
+    assert "French" in own and "French" in other and "margins" not in own + other
+
+    memory = Memory(tmp_path / "memory").for_user("ann")
+    assert "88412" in memory.search("policy") and "French" in memory.read("system/user.md")
+    memory.accept(memory.write("system/user.md", "Call me Annie.").id)
+    assert "French" in memory.pinned_text() and "Annie" in memory.pinned_text()
+
+
+@pytest.mark.parametrize("form", SESSIONS)
+def test_claude_codes_memory_carries_over_sessions_and_folders(engine, form):
+    first = request(long_talk(), "In /srv/a.", metadata={"user_id": form.format("11-aa")})
+    engine.prepare(first)
+    work(engine)
+    question = request([user("What is my policy?")], "In /srv/b.")
+    assert "88412" in shown(engine.prepare(question | {"metadata": {"user_id": form.format("22")}}))
+    assert "88412" not in shown(engine.prepare(request([user("What is my policy?")], "A shop.")))
+
+
+def test_one_unnamed_assistant_keeps_the_main_folder(engine, tmp_path):
+    engine.prepare(request(long_talk()))
+    work(engine)
+    assert "88412" in Memory(tmp_path / "memory").search("policy")
+    assert "88412" in shown(engine.prepare(request([user("What is my policy?")])))
+
+
+@pytest.mark.parametrize("through", ["library", "command"])
+def test_erasing_a_user_leaves_nothing_of_theirs_and_all_of_anothers(engine, tmp_path, through):
+    gone = engine.prepare(request(long_talk()), user="ann")
+    engine.prepare(request([user("Another matter, 88412-X.")]), user="ann")
+    kept = engine.prepare(request(long_talk("From now on use policy 555-Y.")), user="bo")
+    work(engine)
+    assert b"88412" in on_disk(tmp_path / "memory")
+    if through == "library":
+        assert engine.forget_user("ann") == 2
+    else:
+        command = [sys.executable, "-m", "foldline", "forget", "--user", "ann", "--store", "s.db"]
+        refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert refused.returncode and "--memory" in refused.stderr
+        subprocess.run([*command, "--memory", "memory"], cwd=tmp_path, check=True)
+    assert b"88412" not in on_disk(tmp_path)
+    with pytest.raises(FoldlineError):
+        engine.recall(gone.point, handle="m1")
+    question = request([user("What is my policy?")])
+    assert "88412" not in shown(engine.prepare(question, user="ann"))
+    assert "555-Y" in engine.recall(kept.point, handle="m1")
+    assert "555-Y" in shown(engine.prepare(question, user="bo"))
+
+
+@pytest.mark.parametrize("forgotten", ["Ann Ng", "Bo Ruiz"])
+def test_no_piece_of_a_system_prompt_outlives_forget(tmp_path, forgotten):
+    start, ids = [user("hi"), reply("Hello!"), user("I need help.")], {}
+    with Engine(3000, tmp_path / "s.db") as engine:
+        for name in ("Ann Ng", "Bo Ruiz"):
+            engine.prepare(request(start, f"Customer: {name}"))
+        for n, name in enumerate(("Ann Ng", "Bo Ruiz")):
+            view = engine.prepare(request([*start, reply(f"{n}"), user("ok")], f"Customer: {name}"))
+            ids[name] = view.conversation
+        assert forgotten.encode() in on_disk(tmp_path)
+        engine.forget(ids[forgotten])
+        assert forgotten.encode() not in on_disk(tmp_path)
+
+
+def test_a_stored_history_of_a_user_can_be_compacted():
+    with Engine(30_000, ":memory:") as engine:
+        view = engine.prepare(request(long_talk()), user=7)
+        assert engine.compact(view.conversation).outcome == "folded"
+        assert engine.prepare(request(long_talk(), user="7")).tokens < view.tokens
+
+
+@pytest.mark.parametrize("bad", ["", " ", True, 1.5, ["ann"]])
+def test_a_bad_user_is_refused(engine, bad):
+    with pytest.raises(FoldlineError, match="'user' must be"):
+        engine.prepare(request([user("hi")]), user=bad)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("way", ["proxy", "wrap"])
+def test_a_header_names_the_user_and_the_reply_names_the_conversation(tmp_path, way, stream):
+    provider, store = fake.Provider(), tmp_path / "s.db"
+    core = Core(validate({"store": store, "window": 8000}))
+    with fake.serving(provider) as url, in_background(serving(core, url, 0)) as proxy:
+        client = openai.OpenAI(api_key="none", base_url=proxy if way == "proxy" else url)
+        client = client if way == "proxy" else foldline.wrap(client, store=store, window=8000)
+        create, ids = client.chat.completions.with_raw_response.create, []
+        for name in ("ann", "bo"):
+            headers = {"X-Foldline-User": name}
+            answer = create(**request([user("hi")]), stream=stream, extra_headers=headers)
+            answer.http_response.read()
+            ids.append(answer.headers["X-Foldline-Conversation"])
+        client.close()
+    core.close()
+    assert not any("x-foldline-user" in seen.headers for seen in provider.seen)
+    with Engine(store=store) as engine:
+        assert engine.forget_user("ann") == 1 and engine.recall(ids[1], handle="m1") == "hi"
+        with pytest.raises(FoldlineError):
+            engine.recall(ids[0], handle="m1")
