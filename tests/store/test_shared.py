@@ -8,8 +8,8 @@ import pytest
 
 from foldline import Engine, FoldlineError
 from foldline._base.settings import validate
-from foldline._engine.background.queue import Queue
 from foldline._store import Store
+from foldline._store.jobs import Queue
 from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, user
 from tests.store.conftest import rows

@@ -4,13 +4,11 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
-from foldline._base.markup import one_line
-from foldline._store import Store, codec, tree
+from foldline._store import Store, chats, codec
 from foldline._wire import WIRES
 from foldline._wire.request import read_items
 
@@ -57,55 +55,21 @@ class Chat:
         return ((each.role, each.text) for each in read if each.text not in ("", _STOPPED))
 
 
-class Listed(NamedTuple):
-    id: str
-    folder: str
-    title: str
-    updated: float
-
-
 def save(store: Store, chat: Chat, now: float) -> bool:
-    """Only once a request of the chat is stored, so that `forget` can remove all of it."""
-    messages = list(chat.messages)
-    history = read_items(WIRE, messages)
-    with store.db.writing() as db:
-        if not (known := tree.known_length(db, history)):
-            return False
-        title = codec.to_name(one_line(history.messages[0].text.replace("\0", " "), 60))
-        folder, rest = codec.to_name(str(chat.folder)), codec.to_text(messages[known:])
-        db.execute(
-            "INSERT INTO chats VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
-            " point = excluded.point, rest = excluded.rest, folder = excluded.folder,"
-            " title = excluded.title, updated = excluded.updated",
-            (chat.id, history.points[known - 1], rest, folder, title, now),
-        )
-    return True
-
-
-def recent(store: Store, folder: Path | None, most: int) -> list[Listed]:
-    """The newest first."""
-    where, values = ("WHERE folder = ?", [codec.to_name(str(folder))]) if folder else ("", [])
-    with store.db.reading() as db:
-        query = f"SELECT id, folder, title, updated FROM chats {where} ORDER BY updated DESC"
-        return list(map(Listed._make, db.execute(f"{query} LIMIT ?", (*values, most)).fetchall()))
+    return chats.save(store, chat.id, chat.folder, read_items(WIRE, list(chat.messages)), now)
 
 
 def load(store: Store, name: str, folder: Path) -> Chat:
     """By a chat's id, or by a conversation's from `foldline list`."""
     name = name.strip().lower()
-    with store.db.reading() as db:
-        row = db.execute(
-            "SELECT chats.id, point, rest FROM chats JOIN points ON points.id = point"
-            " WHERE chats.id = ? OR conversation = ? ORDER BY updated DESC",
-            (codec.to_name(name),) * 2,
-        ).fetchone()
+    row = chats.find(store, name)
     try:
         wire, messages, _ = store.originals(row[1] if row else name)
     except NotFound:
         raise NotFound(f"The store holds no chat or conversation {name[:40]!r}.") from None
     if wire != WIRE.name:
         raise FoldlineError(f"That conversation is in the {wire} format; a chat needs chat's.")
-    chat = Chat(folder, row[0], messages + jsonutil.loads(row[2])) if row else Chat(folder)
+    chat = Chat(folder, row[0], messages + row[2]) if row else Chat(folder)
     chat.messages = chat.messages or messages
     calls = WIRE.read(chat.messages[-1]).calls
     chat.messages += WIRE.answers([(call.id, _NO_RESULT) for call in calls])

@@ -22,6 +22,7 @@ from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.panel import Panel
 from foldline._cli.agent.server import Server
 from foldline._engine.api import Engine
+from foldline._store.chats import recent_chats
 
 _INVALID, _NOT_FOUND, _FAILED = -32602, -32002, -32603
 _MOST_LISTED = 200
@@ -104,7 +105,7 @@ class Editor:
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _refusals():
-            found = chats.recent(self._store, _folder(cwd) if cwd else None, _MOST_LISTED)
+            found = recent_chats(self._store, _folder(cwd) if cwd else None, _MOST_LISTED)
         sessions = [
             schema.SessionInfo(
                 session_id=id,

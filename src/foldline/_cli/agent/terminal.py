@@ -19,6 +19,7 @@ from foldline._cli.agent.screen import Screen, Warnings
 from foldline._cli.agent.server import Server
 from foldline._cli.agent.threads import in_thread
 from foldline._engine.api import Engine
+from foldline._store.chats import recent_chats
 
 log = logging.getLogger("foldline")
 
@@ -145,14 +146,14 @@ class Terminal:
         )
 
     def _last(self) -> str:
-        if not (found := chats.recent(self._store, self._folder, 1)):
+        if not (found := recent_chats(self._store, self._folder, 1)):
             raise NotFound(f"There is no earlier chat in {self._folder}.")
         return found[0].id
 
     def _listing(self) -> str:
         rows = (
             f"{each.id}  {datetime.fromtimestamp(each.updated):%Y-%m-%d %H:%M}  {each.title}"
-            for each in chats.recent(self._store, self._folder, 20)
+            for each in recent_chats(self._store, self._folder, 20)
         )
         return "\n".join(rows) or "no earlier chat in this folder"
 

@@ -16,12 +16,12 @@ from foldline._base.settings import Settings
 from foldline._engine import report as _report
 from foldline._engine.background import schedule
 from foldline._engine.background.jobs import Jobs, Live
-from foldline._engine.background.queue import Queue
 from foldline._engine.background.schedule import Seen
 from foldline._engine.background.work import NO_CREDENTIAL, Remembering, Work, summaries_of
 from foldline._engine.types import Origin, Worked
 from foldline._fold.summaries import Summary
 from foldline._store import Store
+from foldline._store.jobs import Queue
 from foldline._wire.request import Request
 
 # The request is on its way by then, so queueing does not compete with it for the interpreter.

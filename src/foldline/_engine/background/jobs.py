@@ -12,8 +12,8 @@ from foldline._base.errors import Busy, FoldlineError, NotFound, Unavailable, Un
 from foldline._base.history import span_handle
 from foldline._base.jsonutil import Json
 from foldline._engine import report as _report
-from foldline._engine.background.queue import LEASE_SECONDS, Job, Queue
 from foldline._fold.summaries import Rejected
+from foldline._store.jobs import LEASE_SECONDS, Job, Queue
 
 log = logging.getLogger("foldline")
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foldline._base.history import History, rounds
-from foldline._engine.background.queue import Job, Queue
 from foldline._engine.types import Origin, Prepared
 from foldline._fold.summaries.wanted import wanted
 from foldline._fold.terms import Terms
+from foldline._store.jobs import Job, Queue
 from foldline._wire.request import Request
 
 # A conversation that has been silent for this long is linked into its thread as it stands.

@@ -9,7 +9,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from foldline._base import jsonutil, tokenizer, words
 from foldline._base.errors import Unavailable
@@ -20,13 +19,14 @@ from foldline._engine.background.evidence import is_from_client
 from foldline._engine.background.span import Span
 from foldline._fold.cues import without_switch
 from foldline._fold.remembered import THREAD
-from foldline._store import Store, codec
-from foldline._store.names import is_stored
+from foldline._store import Store, threads
+from foldline._store.threads import NewPart, ThreadPart
 from foldline.memory._text import without_secrets
 
 # These bound the time that a request can spend here.
 _MOST_PARTS, _MOST_VECTORS = 1000, 200
 _MOST_QUESTIONS, _QUESTION_WIDTH = 6, 400
+_MOST_SUMMARIES = 8
 # How alike two questions must be, in words or in meaning.
 _WORDS, _MEANING = 0.4, 0.55
 # One that shares the rare words of a long question need not share the rest.
@@ -36,19 +36,10 @@ _LEAST_PART = 60
 _EMPTY_SECTION = re.compile(r"^[^\n]+:\n- none(?:\n|\Z)", re.MULTILINE)
 
 
-class _Part(NamedTuple):
-    id: int
-    thread: int
-    conversation: str
-    point: str
-    start: int
-    terms: str
-
-
 class Threads:
     def __init__(self, store: Store, settings: Settings, embeddings: Embeddings) -> None:
-        self._db, self._embeddings, self._tokens = store.db, embeddings, settings.thread_tokens
-        self._model = codec.to_name(settings.embeddings_model or "")
+        self._store, self._embeddings, self._tokens = store, embeddings, settings.thread_tokens
+        self._model = settings.embeddings_model or ""
         self._on = bool(settings.memory and settings.thread_tokens)
         self._folder = jsonutil.content_hash(str(Path(settings.memory or "").resolve()))
 
@@ -65,23 +56,18 @@ class Threads:
         stale = [
             p.id for p in parts if (p.conversation, p.start) == (span.conversation, span.start)
         ]
-        with self._db.writing() as db:
-            if not is_stored(db, span.point):
-                return  # It has been forgotten meanwhile.
-            if thread is None:
-                (thread,) = db.execute(
-                    "SELECT coalesce(max(thread), 0) + 1 FROM thread_parts"
-                ).fetchone()
-            db.execute("DELETE FROM thread_parts WHERE id = ANY(?)", (stale,))
-            db.execute(
-                "INSERT INTO thread_parts"
-                " (point, start, folder, thread, time, questions, terms, summary, model, vector)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                (
-                    *(span.point, span.start, self._folder, thread, span.time),
-                    *(codec.to_text(questions), terms, codec.to_text(summary), self._model, vector),
-                ),
-            )
+        part = NewPart(
+            span.point,
+            span.start,
+            self._folder,
+            span.time,
+            questions,
+            terms,
+            summary,
+            self._model,
+            vector,
+        )
+        threads.add(self._store, part, thread, replaces=stale)
 
     def best(
         self,
@@ -104,34 +90,16 @@ class Threads:
             thread = self._match(question, parts, hurry=True)
             if not (ids := [part.id for part in parts if part.thread == thread]):
                 return ""
-            with self._db.reading() as db:
-                rows = db.execute(
-                    "SELECT time, questions, summary FROM thread_parts WHERE id = ANY(?)"
-                    " ORDER BY time DESC, id DESC LIMIT 8",
-                    (ids,),
-                ).fetchall()
+            rows = threads.summaries(self._store, ids, _MOST_SUMMARIES)
         except Unavailable:
             return ""
-        found = [
-            (
-                f"[{when(time)}] Asked: {one_line(jsonutil.loads(asked)[0], 160)}",
-                jsonutil.loads(summary),
-            )
-            for time, asked, summary in rows
-        ]
+        found = [(f"[{when(at)}] Asked: {one_line(asked, 160)}", text) for at, asked, text in rows]
         return "" if not found or found[0][0] in shown else _told(found, tokens)
 
-    def _parts(self) -> list[_Part]:
-        """The newest first. A point's conversation changes when it is left to a fork."""
-        with self._db.reading() as db:
-            rows = db.execute(
-                "SELECT t.id, thread, conversation, point, start, terms FROM thread_parts t"
-                " JOIN points p ON p.id = point WHERE folder = ? ORDER BY t.id DESC LIMIT ?",
-                (self._folder, _MOST_PARTS),
-            )
-            return list(map(_Part._make, rows))
+    def _parts(self) -> list[ThreadPart]:
+        return threads.parts(self._store, self._folder, _MOST_PARTS)
 
-    def _match(self, question: str, parts: Sequence[_Part], *, hurry: bool) -> int | None:
+    def _match(self, question: str, parts: Sequence[ThreadPart], *, hurry: bool) -> int | None:
         """A score of 1 is just enough, by either measure."""
         scores = {id: score / _WORDS for id, score in _by_words(question, parts).items()}
         for id, near in self._embeddings.to_groups(
@@ -141,17 +109,9 @@ class Threads:
         best = max(scores, key=lambda id: (scores[id], id), default=None)
         return best if best is not None and scores[best] >= 1 else None
 
-    def _vectors(self, parts: Sequence[_Part]) -> Mapping[int, list[bytes]]:
-        groups = defaultdict[int, list[bytes]](list)
-        if self._model and parts:
-            with self._db.reading() as db:
-                for thread, vector in db.execute(
-                    "SELECT thread, vector FROM thread_parts"
-                    " WHERE id = ANY(?) AND model = ? AND vector IS NOT NULL",
-                    ([part.id for part in parts[:_MOST_VECTORS]], self._model),
-                ):
-                    groups[thread].append(bytes(vector))
-        return groups
+    def _vectors(self, parts: Sequence[ThreadPart]) -> Mapping[int, list[bytes]]:
+        ids = [part.id for part in parts[:_MOST_VECTORS]]
+        return threads.vectors(self._store, ids, self._model) if self._model and ids else {}
 
 
 def _questions(span: Span) -> list[str]:
@@ -173,7 +133,7 @@ def _terms(question: str) -> list[str]:
     return words.subjects(without_switch(question))
 
 
-def _by_words(question: str, parts: Sequence[_Part]) -> dict[int, float]:
+def _by_words(question: str, parts: Sequence[ThreadPart]) -> dict[int, float]:
     """For each thread, the cosine of its nearest question, with rare words weighing most."""
     asked = set(_terms(question))
     earlier = [(part.thread, line.split()) for part in parts for line in part.terms.split("\n")]

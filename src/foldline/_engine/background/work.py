@@ -13,7 +13,6 @@ from foldline._base.jsonutil import Json, as_dict
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
 from foldline._engine.background.model import USUAL_WINDOW, Model, Server, TooLong, find_server
-from foldline._engine.background.queue import Job, Queue
 from foldline._engine.background.schedule import Seen, last_asked
 from foldline._engine.background.span import Span
 from foldline._engine.background.summariser import Summariser
@@ -21,6 +20,7 @@ from foldline._engine.types import Worked
 from foldline._fold.edits import revise
 from foldline._fold.summaries import Summary, prompts
 from foldline._store import Store
+from foldline._store.jobs import Job, Queue
 from foldline._wire import WIRES
 from foldline._wire.base import Usage
 from foldline._wire.request import Request, read_items

@@ -21,7 +21,7 @@ from foldline._base.settings import Settings
 from foldline._engine.background.fetch import fetch, json_headers
 from foldline._engine.images.gallery import Place
 from foldline._engine.types import Worked
-from foldline._store import Store
+from foldline._store import Store, media
 from foldline._wire import content
 from foldline._wire.base import Usage
 from foldline.images import Captions, Compression, Images
@@ -86,12 +86,10 @@ class Captioner:
         return found
 
     def stored(self, history: History, places: Sequence[Place]) -> dict[Place, str]:
-        rows = []
+        found = {}
         if places:
-            with suppress(Unavailable), self._store.db.reading() as db:
-                query = "SELECT message, position, caption FROM captions WHERE message = ANY(?)"
-                rows = db.execute(query, ([history.keys[i] for i, _ in places],)).fetchall()
-        found = {(key, position): caption for key, position, caption in rows}
+            with suppress(Unavailable):
+                found = media.captions(self._store, [history.keys[i] for i, _ in places])
         keys = {(i, position): (history.keys[i], position) for i, position in places}
         return {place: found[key] for place, key in keys.items() if key in found}
 
@@ -153,12 +151,8 @@ class Captioner:
     def _save(self, key: _Key, caption: str) -> None:
         """One whose message is not stored yet, or has been forgotten meanwhile, is dropped."""
         if caption:
-            with suppress(Unavailable), self._store.db.writing() as db:
-                db.execute(
-                    "INSERT INTO captions SELECT key, ?, ? FROM messages WHERE key = ?"
-                    " ON CONFLICT DO NOTHING",
-                    (key[1], caption, key[0]),
-                )
+            with suppress(Unavailable):
+                media.save_caption(self._store, *key, caption)
 
     def _describe(self, wanted: _Wanted) -> str:
         picture = self._images.load(f"base64://{wanted.data}")

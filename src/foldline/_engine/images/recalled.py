@@ -10,7 +10,7 @@ from foldline._base.jsonutil import Json
 from foldline._engine.images.copies import Copier, Copies, size_as_sent
 from foldline._engine.images.gallery import Place
 from foldline._engine.images.limits import Limits, is_wide, share_of
-from foldline._store import Store, codec
+from foldline._store import Store, media
 from foldline._wire import content
 from foldline._wire.base import Wire
 
@@ -21,16 +21,11 @@ _MOST_NAMED = 8
 def downloaded(store: Store, history: History, places: Sequence[Place]) -> Copies:
     """What was fetched for the links among these. By now a link may be dead, or lead elsewhere."""
     linked = {history.points[i]: i for i, at in places if history.messages[i].attachments[at].url}
-    rows = []
+    edits = {}
     if linked:
-        with suppress(Unavailable), store.db.reading() as db:
-            rows = db.execute(
-                "SELECT point, body, id FROM decisions"
-                " WHERE kind = 'edit' AND point = ANY(?) ORDER BY id DESC",
-                (list(linked),),
-            ).fetchall()
-    edits = ((linked[point], codec.decode_edit(body, id)) for point, body, id in rows)
-    return {i: edit.images for i, edit in edits if edit.images}
+        with suppress(Unavailable):
+            edits = media.image_edits(store, list(linked))
+    return {linked[point]: edit.images for point, edit in edits.items()}
 
 
 @dataclass

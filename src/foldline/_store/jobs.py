@@ -7,9 +7,9 @@ from typing import NamedTuple
 from foldline._base import jsonutil
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
-from foldline._store import Store
 from foldline._store.codec import to_text
 from foldline._store.names import is_stored
+from foldline._store.store import Store
 from foldline._wire.request import Request
 
 # A claim lapses unless it is renewed, so a killed process's job is soon taken up again.
