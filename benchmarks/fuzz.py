@@ -28,6 +28,7 @@ from hypothesis import strategies as st
 
 from foldline import Engine, FoldlineError
 from foldline._base import jsonutil
+from foldline._engine.api import core_of
 from foldline._engine.exchange import Exchange
 from foldline._fold.summaries import checks
 from foldline._fold.summaries.prompts import CARD_SECTIONS, SECTIONS
@@ -227,7 +228,7 @@ def long_replies(wire, say, start, length):
 
 def _exchange(wire, streamed, rounds, cuts):
     with Engine(4000, ":memory:", recall_tool=True, run_jobs=False) as own:
-        exchange = Exchange(own._core, WIRES[wire], sample(wire, 0) | {"stream": streamed})
+        exchange = Exchange(core_of(own), WIRES[wire], sample(wire, 0) | {"stream": streamed})
         for number in range(12):
             if exchange.next_request() is None:
                 return
@@ -273,7 +274,7 @@ def refusals(wire, wording, numbers, cuts):
     data = spliced(json.dumps(refusal.body).encode(), cuts)
     overflow.overflow_in(refusal.status, data)
     with Engine(4000, ":memory:", run_jobs=False) as own:
-        exchange = Exchange(own._core, WIRES[wire], sample(wire, 2))
+        exchange = Exchange(core_of(own), WIRES[wire], sample(wire, 2))
         while exchange.next_request():
             exchange.begin(refusal.status, "application/json")
             exchange.feed(data)

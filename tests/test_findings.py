@@ -16,6 +16,7 @@ import pytest
 from foldline import Engine, FoldlineError
 from foldline._base import jsonutil
 from foldline._base.errors import TooLarge, Unavailable
+from foldline._engine.api import core_of
 from foldline._engine.exchange import Exchange
 from foldline._fold.summaries import checks
 from foldline._serve import body
@@ -32,12 +33,12 @@ def relayed(*events, start=b"", content_type=sse.CONTENT_TYPE):
     """What the client is sent for a Chat stream, and the calls that were counted."""
     request = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
     with Engine(4000, ":memory:", recall_tool=True) as engine:
-        exchange = Exchange(engine._core, WIRES["chat"], request)
+        exchange = Exchange(core_of(engine), WIRES["chat"], request)
         exchange.next_request()
         exchange.begin(200, content_type)
         stream = "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
         sent = exchange.feed(start + stream.encode()) + exchange.conclude()
-        with engine._core.store.db.reading() as db:
+        with core_of(engine).store.db.reading() as db:
             return sent, db.execute("SELECT count(*) FROM calls").fetchone()[0]
 
 
@@ -70,7 +71,7 @@ def test_junk_in_a_hidden_round_is_passed_on_and_not_made_into_an_empty_reply(wi
     format, junk = FORMATS[wire], b'{"message": "Please sign in."}'
     provider = Provider(lambda seen: Say(calls=[("recall", {"handle": "m1"})]))
     with Engine(4000, ":memory:") as engine:
-        exchange = Exchange(engine._core, WIRES[wire], format.body("Hi.", [format.user("Hi.")]))
+        exchange = Exchange(core_of(engine), WIRES[wire], format.body("Hi.", [format.user("Hi.")]))
         recalling = provider.answer(json.loads(exchange.next_request()), wire)
         for answer in (json.dumps(recalling).encode(), junk):
             assert exchange.next_request()
@@ -102,9 +103,9 @@ def test_stale_thinking_that_a_failed_store_cannot_drop_is_a_fault_worth_retryin
     refusal = b'{"error": {"message": "The block is bound to a different conversation."}}'
     with Engine(4000, ":memory:") as engine:
         body = format.body("Hi.", [format.user("Hi.")])
-        exchange = Exchange(engine._core, WIRES["messages"], body)
+        exchange = Exchange(core_of(engine), WIRES["messages"], body)
         exchange.next_request()
-        engine._core.store.close()
+        core_of(engine).store.close()
         exchange.begin(400, "application/json")
         exchange.feed(refusal)
         with pytest.raises(Unavailable, match="The store failed"):

@@ -15,6 +15,7 @@ from itertools import zip_longest
 
 import foldline
 from foldline import Engine, FoldlineError
+from foldline._engine.api import core_of
 from foldline._store import Store
 from foldline._wire import WIRES
 from foldline._wire.request import read_items
@@ -81,7 +82,7 @@ class Ledger:
     def _recall(self, engine, request, originals):
         point = read_items(WIRES[request.wire], request.items).points[-1]
         # This covers every other handle in the view, such as those of replies and of spans.
-        whole = engine._core.store.originals(point)[1] == list(request.items)
+        whole = core_of(engine).store.originals(point)[1] == list(request.items)
         self._verdict.require("Lossless", whole, f"the history at {point} is not as it was sent")
         for each in originals:
             text = engine.recall(point, handle=each.handle.format(each.index + 1), max_tokens=10**6)

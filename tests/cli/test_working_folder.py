@@ -9,6 +9,7 @@ import pytest
 from foldline import Engine, FoldlineError
 from foldline._base.settings import Files, Mark, ModelSettings, Settings, load, marked, user_file
 from foldline._cli import chat, options
+from foldline._engine.api import core_of
 from tests.chats import body, reply, user
 from tests.fake import Provider, serving
 from tests.serve.rig import Client, request
@@ -129,5 +130,5 @@ def test_gc_spares_the_users_own_store(files, foldline, theirs, flags, cause):
 def test_an_agent_serves_one_person_unless_its_user_says_otherwise(files, own, single):
     files(own, f"single_user = {str(not single).lower()}")
     with chat.open_engine(None, store=":memory:") as engine:
-        assert engine._core.settings.single_user is single
+        assert core_of(engine).settings.single_user is single
     assert options.load_settings(None).single_user is not True

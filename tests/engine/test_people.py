@@ -12,6 +12,7 @@ from foldline import Engine, FoldlineError
 from foldline._base import people
 from foldline._base.settings import validate
 from foldline._engine import Core
+from foldline._engine.api import core_of
 from foldline._serve.server import serving
 from foldline.memory import Memory
 from tests import fake
@@ -41,8 +42,8 @@ def shown(view):
 
 
 def work(engine):
-    engine._core.idle.settle()
-    while engine._core.jobs.run_one():
+    core_of(engine).idle.settle()
+    while core_of(engine).jobs.run_one():
         pass
 
 

@@ -12,6 +12,7 @@ from foldline import Engine, FoldlineError
 from foldline._base.settings import validate
 from foldline._cli import app
 from foldline._engine import Core
+from foldline._engine.api import core_of
 from foldline._wire import WIRES
 from foldline.memory import Memory
 from tests.chats import body, reply, shown, user, words
@@ -110,7 +111,7 @@ def test_what_one_conversation_learnt_arrives_in_the_next(settings, memory, fold
 def test_a_model_without_tools_is_given_the_lines_that_its_question_is_about(settings):
     with closing(Engine(**settings)) as engine:
         engine.prepare(body(chat(12)))
-        be_idle(engine._core)
+        be_idle(core_of(engine))
         assert FACT in shown(engine.prepare(body([user("Which port does staging use?")])))
         assert FACT not in shown(engine.prepare(body([user("Name a port city in north Spain.")])))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from hypothesis import example
 
 from foldline import View
+from foldline._engine.api import core_of
 from foldline._engine.exchange import Exchange
 from foldline._wire import WIRES
 from tests.fake import Rejected, Say
@@ -33,7 +34,7 @@ class Recalling(Client):
 
         window, before = self.provider.window, self.branch.before
         limit = request.get(self.format.limit_field, 0)
-        exchange = Exchange(self.engine._core, WIRES[self.wire], request)
+        exchange = Exchange(core_of(self.engine), WIRES[self.wire], request)
         while not exchange.done:
             with logged() as log:
                 body = exchange.next_request()

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from foldline._engine.types import Worked
+from foldline._engine.types import HelperCall
 from foldline._serve.inspector.report import in_short
 from foldline._serve.inspector.totals import totals
 from foldline._wire.base import Usage
@@ -220,7 +220,7 @@ def test_text_stays_text_on_every_page(page, sandbox):
             agent.use("bash", {"command": MARKUP}, f"{n} {MARKUP}\n" * 60)
         agent.system = MARKUP
         agent.call(Say(MARKUP))
-        core.tell(Worked(agent.id, "summary", MARKUP, 0, 1, Usage(10), True))
+        core.emit(HelperCall(agent.id, "summary", MARKUP, 0, 1, Usage(10), True))
     url = enter(page, start(sandbox, "inspect", "--store", store, "--memory", memory))
 
     def check(within="main"):
@@ -266,7 +266,7 @@ def test_the_money_is_that_of_stats_and_an_unpriced_summary_is_not_free(page, sa
         agent = Agent(core)
         agent.talk.say("Check every part.")
         agent.work(4)
-        core.tell(Worked(agent.id, "summary", "odd", 0, 1, Usage(10), False))
+        core.emit(HelperCall(agent.id, "summary", "odd", 0, 1, Usage(10), False))
         _, _, bills, *_ = in_short(totals(core.store))
     page.goto(start(sandbox, "inspect", "--store", "s.db"))
     for tile, amount in zip((2, 3), re.findall(r"\$[\d.]+", bills), strict=True):

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from foldline import Engine
+from foldline._engine.api import core_of
 from tests.chats import body, reply, shown, user
 from tests.engine.background.rig import TOPICS, summary, talk
 
@@ -13,7 +14,7 @@ from . import test_llama
 
 
 def _ended(engine):
-    with engine._core.store.db.reading() as db:
+    with core_of(engine).store.db.reading() as db:
         query = "SELECT state FROM jobs WHERE state NOT IN ('queued', 'running')"
         return [state for (state,) in db.execute(query)]
 

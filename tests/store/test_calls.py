@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from foldline._engine.types import Worked
+from foldline._engine.types import HelperCall
 from foldline._serve.inspector.totals import by_model
 from foldline._store import erase
 from foldline._wire.base import Usage
@@ -23,7 +23,7 @@ def test_every_page_reads_and_forget_leaves_no_row(address, on_disk):
         agent.system = "You keep the zebra ledger."
         agent.call(Say("Done."))
         (fork := agent.fork(3)).ask("Stop there.")
-        core.tell(Worked(agent.id, "summary", "small", 0, 1, Usage(10), True))
+        core.emit(HelperCall(agent.id, "summary", "small", 0, 1, Usage(10), True))
 
         listed = read(core, "conversations")
         assert [row["relation"] for row in listed["rows"]] == [None, "fork", "subagent"]

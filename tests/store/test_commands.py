@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from foldline import Engine, FoldlineError
 from foldline._cli import export, gc
 from foldline._cli.replay import command as replay
+from foldline._engine.api import core_of
 from foldline._store import Store, outputs
 from foldline._store.address import of_tenant
 from tests.chats import body, drive, loop, reply, user
@@ -30,7 +31,7 @@ def run(*args):
 
 def fill(address, history=HISTORY, days_ago=0):
     with Engine(4000, address) as engine:
-        engine._core.clock = lambda: time.time() - days_ago * 86400
+        core_of(engine).clock = lambda: time.time() - days_ago * 86400
         return drive(engine, history)
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from foldline import Engine, FoldlineError
+from foldline._engine.api import core_of
 from foldline._store import Store, erase, schema, sqlite
 from tests.chats import body, drive, loop, user
 
@@ -75,7 +76,7 @@ def test_erasing_reads_no_whole_table_even_by_a_cascade(tmp_path, monkeypatch):
             for n in range(others):
                 engine.prepare(body([user(f"Task {n}.")]))
             point = drive(engine, [user("Forget me."), *loop(20)])[-1].point
-            store, steps = engine._core.store, []
+            store, steps = core_of(engine).store, []
             store.db._writer.set_progress_handler(lambda: steps.append(1), 1)
             erase.forget(store, point)
             erase.expire(store, 0)
@@ -91,7 +92,7 @@ def test_erasing_reads_no_whole_table_even_by_a_cascade(tmp_path, monkeypatch):
 
 def test_a_long_read_holds_up_no_call_and_a_purge_outwaits_it(tmp_path):
     with Engine(4000, tmp_path / "store.db") as engine:
-        store = engine._core.store
+        store = core_of(engine).store
         point = engine.prepare(body([user("swordfish")])).point
         forgetting = threading.Thread(target=erase.forget, args=(store, point))
         with store.db.reading() as db:
@@ -108,7 +109,7 @@ def test_a_long_read_holds_up_no_call_and_a_purge_outwaits_it(tmp_path):
 def test_a_purge_that_a_reader_outlasts_says_so_and_the_next_completes_it(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_PURGE_SECONDS", 0)
     with Engine(4000, tmp_path / "store.db") as engine:
-        store = engine._core.store
+        store = core_of(engine).store
         point = engine.prepare(body([user("swordfish")])).point
         with store.db.reading() as db, pytest.raises(FoldlineError, match="write-ahead log"):
             db.execute("SELECT count(*) FROM messages").fetchone()

@@ -13,6 +13,7 @@ import pytest
 from foldline import Engine
 from foldline._base import cache as memo
 from foldline._base import forking
+from foldline._engine.api import core_of
 from tests.chats import body, loop, user
 from tests.engine.background.rig import faithful, talk
 from tests.fake import Provider, serving
@@ -156,7 +157,7 @@ def test_idle_jobs_run_in_a_child_that_was_forked_amid_one(address):
     def work(pipe):
         heard(pipe)
         point = engine.prepare(body([user("From the child."), *talk()[1:]])).point
-        store = engine._core.store
+        store = core_of(engine).store
         query = "SELECT 1 FROM jobs WHERE state = 'done' AND conversation = ?"
         conversation, done = store.resolve(point), None
         while not done:

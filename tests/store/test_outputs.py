@@ -1,6 +1,7 @@
 import pytest
 
 import foldline
+from foldline._engine.api import core_of
 from foldline._store import erase, outputs
 
 TEXT = "a whole output \0 \ud800 漢"
@@ -8,7 +9,7 @@ TEXT = "a whole output \0 \ud800 漢"
 
 def test_an_output_lasts_as_long_as_any_conversation_that_made_it(address):
     with foldline.Engine(4000, address) as engine:
-        store = engine._core.store
+        store = core_of(engine).store
         points = [
             engine.prepare({"messages": [{"role": "user", "content": text}]}).point
             for text in ("One.", "Two.")

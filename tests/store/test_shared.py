@@ -8,6 +8,7 @@ import pytest
 
 from foldline import Engine, FoldlineError
 from foldline._base.settings import validate
+from foldline._engine.api import core_of
 from foldline._store import Store
 from foldline._store.jobs import Queue
 from foldline._wire import WIRES
@@ -83,9 +84,9 @@ def test_no_write_is_lost_between_a_read_and_an_update(address, store):
 
 def test_each_job_is_claimed_once(replicas):
     drive(replicas[0], HISTORY)
-    request = replicas[0]._core.read(WIRES["chat"], body(HISTORY), False)
+    request = core_of(replicas[0]).read(WIRES["chat"], body(HISTORY), False)
     settings = validate({"summarizer": "ollama"})
-    queues = [Queue(each._core.store, settings) for each in replicas]
+    queues = [Queue(core_of(each).store, settings) for each in replicas]
     jobs = [queues[0].job("summary", range(n + 1), request, "c") for n in range(len(HISTORY) - 1)]
     at_once(lambda queue: queue.add(jobs, 0), queues)
     claimed = at_once(lambda queue: list(iter(lambda: queue.claim(1, None), None)), queues)

@@ -15,6 +15,7 @@ from pydantic import Field
 import foldline
 from foldline import FoldlineError
 from foldline._base import tokenizer
+from foldline._engine.api import core_of
 from foldline._store import erase
 from foldline.toolkit import Caller, Toolkit
 from foldline.toolkit._limits import fair_shares
@@ -112,7 +113,7 @@ def test_an_output_is_forgotten_with_its_conversation(make_kit):
     kit.tool(log)
     loop = Loop(kit)
     handle = handle_in(loop.call(("log", {"lines": 900}))[0])
-    erase.forget(kit.engine._core.store, loop.view.point)
+    erase.forget(core_of(kit.engine).store, loop.view.point)
     with pytest.raises(FoldlineError, match="No output"):
         kit.recall(handle)
 
@@ -222,9 +223,9 @@ def test_a_history_may_hold_the_sdks_own_objects(kit, root, wire):
 
 
 def test_toolkits_leave_nothing_behind_in_their_engine(kit, root):
-    listeners = list(kit.engine._core.listeners)
+    listeners = list(core_of(kit.engine).listeners)
     Toolkit(root, kit.engine)
-    assert kit.engine._core.listeners == listeners
+    assert core_of(kit.engine).listeners == listeners
 
 
 def test_a_bad_call_gets_a_result_that_the_model_can_act_on(kit):

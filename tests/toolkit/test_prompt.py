@@ -5,6 +5,7 @@ import re
 import pytest
 
 from foldline._base import tokenizer
+from foldline._engine.api import core_of
 
 from .conftest import WIRES, Loop
 
@@ -61,7 +62,7 @@ def test_the_gauge_adds_up_to_the_view(make_kit, wire):
     empty = kit.gauge(loop.request)
     assert (empty.brief, empty.tail, empty.window) == (0, 0, 4000)
     assert 0 < empty.system < 30 < empty.tools
-    assert not kit.engine._core.store.conversations()
+    assert not core_of(kit.engine).store.conversations()
 
     loop.say("Hello.")
     loop.chat_until_folded()

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from foldline import Engine, FoldlineError
 from foldline._base import jsonutil
+from foldline._engine.api import core_of
 from foldline._engine.exchange import Exchange
 from foldline._wire import WIRES, resent
 from foldline._wire.request import MAX_MESSAGES, ReadItems, read_request
@@ -100,7 +101,7 @@ def test_an_item_across_the_end_of_the_first_bytes_read(last):
 def test_a_history_is_known_once_the_upstream_has_answered_it():
     data = json.dumps({"model": "m", "messages": [user("refused"), *OPENING]}).encode()
     with Engine(window=8000, store=":memory:") as engine:
-        exchange = Exchange(engine._core, CHAT, first := resent.loads(CHAT, data))
+        exchange = Exchange(core_of(engine), CHAT, first := resent.loads(CHAT, data))
         exchange.next_request()
         exchange.begin(429, "application/json")
         exchange.conclude()

@@ -12,7 +12,7 @@ from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
 from foldline._engine.recall import recall_from
-from foldline._engine.types import Called, Compacted
+from foldline._engine.types import Compacted, ModelCall
 from foldline._fold import topics
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
@@ -66,7 +66,7 @@ class Engine:
         read = self._read(format, request, user)
         prepared = self._core.prepare(read)
         if prepared.conversation:
-            self._core.tell(Called(read, prepared, self._core.clock()))
+            self._core.emit(ModelCall(read, prepared, self._core.clock()))
         return View(
             request=prepared.body,
             point=read.history.points[-1] if read.history.points else "",
@@ -163,6 +163,11 @@ class Engine:
     def _check_open(self) -> None:
         if self._closed:
             raise FoldlineError("This engine is closed.")
+
+
+def core_of(engine: Engine) -> Core:
+    """The `Core` behind an engine, for the rest of this package. It is not public."""
+    return engine._core
 
 
 def split_topics(

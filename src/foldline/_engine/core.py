@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from foldline._base.errors import CannotFit, FoldlineError
@@ -17,17 +17,17 @@ from foldline._engine import report as _report
 from foldline._engine import waiting
 from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.idle import Idle
-from foldline._engine.background.schedule import Seen
+from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.billing import Recorder
 from foldline._engine.fallback import Fallback
 from foldline._engine.images import Pictures
 from foldline._engine.models.limits import Models
+from foldline._engine.sources import RequestSources
 from foldline._engine.task import Task
-from foldline._engine.types import Called, Compacted, Origin, Prepared, Worked
+from foldline._engine.types import Compacted, HelperCall, ModelCall, Origin, Prepared
 from foldline._fold import hidden
-from foldline._fold.budget import Budget
+from foldline._fold.budget import Budget, PlanInputs, Sources
 from foldline._fold.plan import next_plan, note_ahead
-from foldline._fold.terms import Terms
 from foldline._store import Recorded, Stamp, Store, erase, names
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
@@ -47,10 +47,10 @@ class Core:
         self.store = store = Store(settings.store)
         self.models = Models(settings, store)
         self.embeddings = Embeddings(settings, store)
-        self.pictures = Pictures(settings, store, self.tell, clock)
+        self.pictures = Pictures(settings, store, self.emit, clock)
         self.recorder = Recorder(store, self.models)
         # Each is told of every model call, in the caller's thread.
-        self.listeners: list[Callable[[Called | Worked], None]] = [
+        self.listeners: list[Callable[[ModelCall | HelperCall], None]] = [
             self.recorder,
             self._note_ahead,
         ]
@@ -62,10 +62,10 @@ class Core:
             self._remembrance = Remembrance(settings.memory, settings, store, self.embeddings)
             self.memories, work = self._remembrance.memories, self._remembrance.work
             self.memory = self.memories.main
-        self.idle = Idle(settings, store, work, self.tell, clock)
+        self.idle = Idle(settings, store, work, self.emit, clock)
         self.jobs = self.idle.jobs
 
-    def tell(self, call: Called | Worked) -> None:
+    def emit(self, call: ModelCall | HelperCall) -> None:
         """A fault in counting a call must not cost its reply."""
         for listener in self.listeners:
             try:
@@ -151,8 +151,8 @@ class Core:
             return Compacted("failed", f"failed, history kept: {error}")
         return Compacted("folded", report) if report else Compacted("nothing", "nothing to compact")
 
-    def _note_ahead(self, call: Called | Worked) -> None:
-        if isinstance(call, Called) and call.kind == "reply":
+    def _note_ahead(self, call: ModelCall | HelperCall) -> None:
+        if isinstance(call, ModelCall) and call.kind == "reply":
             note_ahead(call.request.history, self.settings)
 
     def _prepare(self, task: Task) -> Prepared:
@@ -171,21 +171,30 @@ class Core:
             before = hidden.restore(history, before, seen, self.store.hidden_at(points), owners)
 
         # Keep that, or fold.
-        terms, summary = self._terms(task, last, stamp), None
+        sources = RequestSources(
+            request,
+            stamp.time,
+            self.settings,
+            self.store,
+            self.embeddings,
+            self.idle,
+            self._remembrance,
+        )
+        inputs, summary = self._inputs(task, last, stamp, sources), None
         replan = partial(self.pictures.plan, next_plan, request, before, seen)
-        plan = replan(terms)
+        plan = replan(inputs)
         folds = plan.fold is not None and plan.fold is not before.fold
         gains = folds and plan.size(history).tokens < before.size(history).tokens
-        if not task.record or (terms.compacting and not gains):
+        if not task.record or (inputs.compacting and not gains):
             return task.write(plan)
         if (
             folds
             and self.settings.summarizer
-            and (terms.compacting or self.settings.wait_for_summary)
+            and (inputs.compacting or self.settings.wait_for_summary)
         ):
             known_as = names.conversation_of(self.store, history)
-            unfolded = Seen(request, task.write(before, known_as), terms, task.origin)
-            plan, summary = waiting.with_summary(self.idle, unfolded, plan, replan)
+            unfolded = StoredRequest(request, task.write(before, known_as), inputs, task.origin)
+            plan, summary = waiting.with_summary(self.idle, sources, unfolded, plan, replan)
 
         # Nothing is hidden before the originals and the decision are stored.
         grown = self.store.record(
@@ -204,9 +213,9 @@ class Core:
             report = _report.fold(grown.conversation, history, before, plan, task.budget, seconds)
         _report.cuts(grown.conversation, history, plan)
         prepared = task.write(plan, grown.conversation, folded)
-        self.embeddings.notice(history)
-        self.pictures.notice(request, prepared)
-        self.idle.notice(Seen(request, prepared, terms, task.origin))
+        self.embeddings.schedule(history)
+        self.pictures.schedule(request, prepared)
+        self.idle.schedule(StoredRequest(request, prepared, inputs, task.origin))
         return replace(prepared, report=report, seconds=seconds)
 
     def _stored(self, name: str, focus: str) -> Task:
@@ -245,19 +254,20 @@ class Core:
             self.models.warn_once(_report.UNREACHABLE_THRESHOLD.format(request.model))
         return budget
 
-    def _terms(self, task: Task, last: Recorded | None, stamp: Stamp) -> Terms:
-        request, history = task.request, task.request.history
+    def _inputs(
+        self, task: Task, last: Recorded | None, stamp: Stamp, sources: Sources
+    ) -> PlanInputs:
+        request = task.request
         prices = self.models.prices(request.model)
         idle = stamp.time - last.stamp.time if last else 0
         cold = prices.cache_lifetime is not None and idle > prices.cache_lifetime
-        terms = Terms(
+        return PlanInputs(
             settings=self.settings,
             prices=prices,
             window=task.budget.own_window,
             room=task.budget.room,
             high=task.budget.high,
-            times=cache(lambda: self.store.times(history, stamp.time)),
-            nearness=partial(self.embeddings.to_messages, history.keys),
+            sources=sources,
             calls=last.calls if last else 0,
             cold=cold and idle > (request.wire.cache_lifetime(request.body) or 0),
             repeat=bool(last and last.repeat),
@@ -265,10 +275,4 @@ class Core:
             stale_thinking=task.stale_thinking or bool(last and last.stamp.frame != stamp.frame),
             compacting=task.focus is not None,
             focus=task.focus or "",
-            summaries=cache(lambda: self.idle.summaries(request)),
-        )
-        if not self._remembrance:
-            return terms
-        return self._remembrance.added_to(
-            terms, request, lambda: names.conversation_of(self.store, history)
         )

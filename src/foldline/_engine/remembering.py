@@ -1,10 +1,7 @@
 """The memory as the engine uses it. It is loaded only when a folder is named."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache
 
 from foldline._base import tokenizer, words
 from foldline._base.errors import FoldlineError
@@ -15,8 +12,6 @@ from foldline._engine.background.reflection import reflect
 from foldline._engine.background.span import Span
 from foldline._engine.background.threads import Threads
 from foldline._engine.background.work import Remembering
-from foldline._fold import remembered
-from foldline._fold.terms import Terms
 from foldline._store import Store
 from foldline._wire.base import Tool
 from foldline._wire.request import Request
@@ -49,36 +44,31 @@ class Remembrance:
         settings = self._settings.model_copy(update={"memory": str(memory.folder)})
         return Threads(self._store, settings, self._embeddings)
 
-    def added_to(self, terms: Terms, request: Request, conversation: Callable[[], str]) -> Terms:
-        has_tools = len(request.ours) > 1
+    def thread(
+        self, request: Request, conversation: str, question: str, shown: str, tokens: int
+    ) -> str:
+        points, lines = request.history.points, ""
+        try:
+            memory = self.memories.of(request.person)
+        except FoldlineError:
+            return ""
+        # A model that has no tools could never read more than a file's description.
+        if len(request.ours) <= 1 and tokens:
+            with suppress(FoldlineError):
+                lines = memory._related(words.typed(question), tokens // 2, shown)
+        tokens -= tokenizer.count(lines)
+        return lines + self._threads(memory).best(
+            conversation, question, tokens=tokens, points=points, shown=shown
+        )
 
-        def thread(question: str, shown: str) -> str:
-            tokens = min(terms.settings.thread_tokens, terms.scope // 8)
-            points, lines = request.history.points, ""
-            try:
-                memory = self.memories.of(request.person)
-            except FoldlineError:
-                return ""
-            # A model that has no tools could never read more than a file's description.
-            if not has_tools and tokens:
-                with suppress(FoldlineError):
-                    lines = memory._related(words.typed(question), tokens // 2, shown)
-            tokens -= tokenizer.count(lines)
-            return lines + self._threads(memory).best(
-                conversation(), question, tokens=tokens, points=points, shown=shown
-            )
-
-        def pinned() -> str:
-            # A reload may have changed them.
-            self.memories.main.file_tokens = terms.settings.memory_file_tokens
-            self.memories.main.total_tokens = terms.settings.memory_total_tokens
-            try:
-                memory = self.memories.of(request.person)
-                return memory.pinned_text(has_tools, remembered.room(terms))
-            except FoldlineError as error:
-                if str(error) != self._failure:
-                    log.warning("%s Conversations go on without it.", error)
-                self._failure = str(error)
-                return ""
-
-        return replace(terms, memory=cache(pinned), thread=thread)
+    def pinned(self, request: Request, settings: Settings, tokens: int) -> str:
+        # A reload may have changed them.
+        self.memories.main.file_tokens = settings.memory_file_tokens
+        self.memories.main.total_tokens = settings.memory_total_tokens
+        try:
+            return self.memories.of(request.person).pinned_text(len(request.ours) > 1, tokens)
+        except FoldlineError as error:
+            if str(error) != self._failure:
+                log.warning("%s Conversations go on without it.", error)
+            self._failure = str(error)
+            return ""

@@ -51,7 +51,7 @@ class Prepared:
 
 
 @dataclass(frozen=True, slots=True)
-class Called:
+class ModelCall:
     """A call of the conversation's own model."""
 
     request: Request
@@ -66,7 +66,7 @@ class Called:
 
 
 @dataclass(frozen=True, slots=True)
-class Worked:
+class HelperCall:
     """A call that Foldline made for a conversation: a summary, a flush or a reflection."""
 
     conversation: str

@@ -5,51 +5,51 @@ from typing import NamedTuple
 
 from foldline._base.history import History, Size, rounds, total, turns
 from foldline._base.plan import Plan, size_of
+from foldline._fold.budget import PlanInputs
 from foldline._fold.edits import reply_at
-from foldline._fold.terms import Terms
 
 
 class Line(NamedTuple):
     """One way to fold."""
 
     # The rounds just before the line that the brief tells in full. The line is at its end.
-    told: range
+    quoted_rounds: range
     # The messages of the live request that lie before the line, and are sent all the same.
-    asked: tuple[int, ...]
+    live_request: tuple[int, ...]
     may_cut_request: bool
 
 
-def choices(history: History, plan: Plan, terms: Terms) -> Iterator[Line]:
+def choices(history: History, plan: Plan, inputs: PlanInputs) -> Iterator[Line]:
     """Every way to fold, the least harmful first."""
-    raw, end = _tail_start(history, plan, terms), len(history)
+    raw, end = _tail_start(history, plan, inputs), len(history)
     # When the newest round cannot go raw, it is told as text. What the user said since still goes.
-    told = range(raw, max(_unanswered(history, terms), raw))
+    told = range(raw, max(_unanswered(history, inputs), raw))
     for may_cut_request in (False, True):
-        yield Line(range(raw, raw), live_request(history, raw, terms), may_cut_request)
+        yield Line(range(raw, raw), live_request(history, raw, inputs), may_cut_request)
         if told:
-            yield Line(told, live_request(history, told.stop, terms), may_cut_request)
+            yield Line(told, live_request(history, told.stop, inputs), may_cut_request)
     # A request may be of a kind that cannot be cut, and then it is folded like anything else.
     yield Line(range(raw, raw), (), True)
     yield Line(range(raw, end), (), True)
 
 
-def newest(history: History, terms: Terms) -> int:
+def newest(history: History, inputs: PlanInputs) -> int:
     """Where the part begins that goes raw if at all possible: the unseen, with its round."""
     anchor = history.anchor
     after = {message.role for message in history.messages[anchor + 1 :]}
     if anchor >= 0 and ("tool" in after or "user" not in after):
         return reply_at(history, anchor).start
-    return _unanswered(history, terms)
+    return _unanswered(history, inputs)
 
 
-def live_request(history: History, line: int, terms: Terms) -> tuple[int, ...]:
+def live_request(history: History, line: int, inputs: PlanInputs) -> tuple[int, ...]:
     """What lies before the line of the request that the last reply is still answering."""
     messages, anchor = history.messages, history.anchor
     after = {message.role for message in messages[anchor + 1 :]}
     if anchor < 0 or ("user" in after and "tool" not in after):
         return ()
     last = next((i for i in reversed(range(anchor)) if messages[i].role == "user"), -1)
-    asked = _last_of(history, _user_run(history, last + 1), terms.scope // 8)
+    asked = _last_of(history, _user_run(history, last + 1), inputs.scope // 8)
     return tuple(
         i for i in asked if i < line and not messages[i].carried and type(messages[i].raw) is dict
     )
@@ -59,21 +59,21 @@ def carried(history: History, line: int) -> tuple[int, ...]:
     return tuple(i for i in range(line) if history.messages[i].carried)
 
 
-def _tail_start(history: History, plan: Plan, terms: Terms) -> int:
+def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
     """Keep the newest rounds raw, as far back as the budgets and `keep_last_turns` allow."""
-    messages, room, anchor = history.messages, terms.room, history.anchor
-    line = max(newest(history, terms), plan.line)
+    messages, room, anchor = history.messages, inputs.room, history.anchor
+    line = max(newest(history, inputs), plan.line)
     answered = [turn.start for turn in turns(messages) if turn.start <= anchor]
-    kept_turns = answered[max(len(answered) - terms.settings.keep_last_turns, 0) :]
+    kept_turns = answered[max(len(answered) - inputs.settings.keep_last_turns, 0) :]
     first = kept_turns[0] if kept_turns else line
 
     # An older round never stays at the cost of the request or the brief.
-    held = size_of(history, {}, [*carried(history, line), *live_request(history, line, terms)])
-    free = Size(terms.high - terms.brief_tokens, room.bytes * 3 // 4, room.images).less(held)
-    budget = Size(terms.tail_tokens, room.bytes // 4, room.images // 4, room.messages // 2)
+    held = size_of(history, {}, [*carried(history, line), *live_request(history, line, inputs)])
+    free = Size(inputs.high - inputs.brief_tokens, room.bytes * 3 // 4, room.images).less(held)
+    budget = Size(inputs.tail_tokens, room.bytes // 4, room.images // 4, room.messages // 2)
     # What was recalled for the last reply is not taken away at once.
     recalled = anchor in plan.edits and plan.edits[anchor].hidden
-    generous = room._replace(tokens=terms.high // 2, messages=room.messages - 1)
+    generous = room._replace(tokens=inputs.high // 2, messages=room.messages - 1)
 
     used = size_of(history, plan.edits, range(line, len(history)))
     for span in reversed([span for span in rounds(messages, plan.line) if span.stop <= line]):
@@ -87,14 +87,14 @@ def _tail_start(history: History, plan: Plan, terms: Terms) -> int:
     return line
 
 
-def _unanswered(history: History, terms: Terms) -> int:
+def _unanswered(history: History, inputs: PlanInputs) -> int:
     """Where the user messages that end the history begin, or its length if there are none."""
-    run, room = _user_run(history, len(history)), terms.room
+    run, room = _user_run(history, len(history)), inputs.room
     size = size_of(history, {}, run)
     fits = size.within(room._replace(tokens=room.tokens * 7 // 8))
     # Many users may speak in a row, as in a group chat, and then only the last ones can stay.
     if not fits:
-        run = _last_of(history, run, terms.scope // 8)
+        run = _last_of(history, run, inputs.scope // 8)
     if len(run) > room.messages:
         run = run[-max(room.messages // 2, 1) :]
     return run[0] if run else len(history)

@@ -9,18 +9,18 @@ from foldline._fold import edits as editing
 from foldline._fold import line as lines
 from foldline._fold import remembered, timing, topics, unasked, unchanged
 from foldline._fold.brief import SMALLEST_BRIEF, notes, pins, quotables, write_brief
+from foldline._fold.budget import PlanInputs
 from foldline._fold.line import Line
-from foldline._fold.terms import Terms
 
 _BYTES_A_TOKEN = 6
 _LEAST_BRIEF = Size(SMALLEST_BRIEF, 2 * _BYTES_A_TOKEN * SMALLEST_BRIEF)
 
 
-def next_plan(history: History, before: Plan, seen: int, terms: Terms) -> Plan:
+def next_plan(history: History, before: Plan, seen: int, inputs: PlanInputs) -> Plan:
     """`before` was made for the first `seen` messages. Those are sent as they were, or folded."""
-    plan = _fitted(history, _first_sending(history, before, seen, terms), terms)
-    plan = unasked.append_related(history, plan, seen, terms)
-    return remembered.append(history, plan, seen, terms)
+    plan = _fitted(history, _first_sending(history, before, seen, inputs), inputs)
+    plan = unasked.append_related(history, plan, seen, inputs)
+    return remembered.append(history, plan, seen, inputs)
 
 
 def is_personal(plan: Plan) -> bool:
@@ -43,86 +43,91 @@ def _newest_round(history: History) -> int:
     return editing.reply_at(history, history.anchor).start if history.anchor > 0 else 0
 
 
-def _first_sending(history: History, plan: Plan, seen: int, terms: Terms) -> Plan:
+def _first_sending(history: History, plan: Plan, seen: int, inputs: PlanInputs) -> Plan:
     """An edit to what the model has not seen yet costs no cache and no signature."""
     unseen = range(max(seen, plan.line), len(history))
     edits = plan.edits
-    if terms.window and (large := editing.oversized(history, unseen, terms.window)):
-        newest = notes.take(history, terms.settings, len(history), _newest_round(history))
-        pinned = {pin.at for pin in pins.in_results(newest, len(history), terms.settings)}
+    if inputs.window and (large := editing.oversized(history, unseen, inputs.window)):
+        newest = notes.take(history, inputs.settings, len(history), _newest_round(history))
+        pinned = {pin.at for pin in pins.in_results(newest, len(history), inputs.settings)}
         others = (i for i in large if i not in pinned)
-        edits = editing.cut_oversized(history, edits, others, terms.window)
-    return Plan(plan.fold, unchanged.resupply(history, edits, unseen, plan.line, terms))
+        edits = editing.cut_oversized(history, edits, others, inputs.window)
+    return Plan(plan.fold, unchanged.resupply(history, edits, unseen, plan.line, inputs))
 
 
-def _fitted(history: History, plan: Plan, terms: Terms) -> Plan:
-    forced = timing.forced(size := plan.size(history), terms)
-    if terms.stale_thinking and _signed_turn_is_open(history, plan):
+def _fitted(history: History, plan: Plan, inputs: PlanInputs) -> Plan:
+    forced = timing.forced(size := plan.size(history), inputs)
+    if inputs.stale_thinking and _signed_turn_is_open(history, plan):
         forced = forced or "prefix changed under signed thinking"
-    elif terms.stale_thinking:
+    elif inputs.stale_thinking:
         plan = Plan(plan.fold, editing.unsign(history, plan.edits, plan.shown(history)))
         size = plan.size(history)
 
-    why = _compacted(history, plan, terms) or forced or _due(history, plan, size, terms)
+    why = _compacted(history, plan, inputs) or forced or _due(history, plan, size, inputs)
     if not why:
         return plan
-    for line in lines.choices(history, plan, terms):
-        if folded := _fold(history, plan, line, why, terms):
+    for line in lines.choices(history, plan, inputs):
+        if folded := _fold(history, plan, line, why, inputs):
             return folded
     if not forced:
         return plan
     raise CannotFit(
         "The system prompt, the tools and the reply's reserve leave too little of the window "
-        f"(about {max(terms.room.tokens, 0):,} tokens) for even the newest message."
+        f"(about {max(inputs.room.tokens, 0):,} tokens) for even the newest message."
     )
 
 
-def _compacted(history: History, plan: Plan, terms: Terms) -> str | None:
-    if not terms.compacting:
+def _compacted(history: History, plan: Plan, inputs: PlanInputs) -> str | None:
+    if not inputs.compacting:
         return None
-    line = next(lines.choices(history, plan, terms))
-    return "compacted" if line.told.start > max(plan.line, len(line.asked)) else None
+    line = next(lines.choices(history, plan, inputs))
+    return (
+        "compacted" if line.quoted_rounds.start > max(plan.line, len(line.live_request)) else None
+    )
 
 
-def _due(history: History, plan: Plan, size: Size, terms: Terms) -> str | None:
+def _due(history: History, plan: Plan, size: Size, inputs: PlanInputs) -> str | None:
     """Why a view that fits should fold all the same."""
-    crowded = size.messages > terms.room.messages
-    if terms.repeat or (size.tokens <= terms.brief_tokens and not crowded):
+    crowded = size.messages > inputs.room.messages
+    if inputs.repeat or (size.tokens <= inputs.brief_tokens and not crowded):
         return None
-    newest = lines.newest(history, terms)
-    asked = lines.live_request(history, newest, terms)
+    newest = lines.newest(history, inputs)
+    asked = lines.live_request(history, newest, inputs)
     if newest <= max(plan.line, 1 if crowded and asked else len(asked)):
         return None
     tail = size_of(history, plan.edits, range(newest, len(history))).tokens
-    least = _usual_brief(plan, terms) + size_of(history, plan.edits, asked).tokens
-    return timing.due(history, plan, size, least + max(tail, terms.tail_tokens), terms)
+    least = _usual_brief(plan, inputs) + size_of(history, plan.edits, asked).tokens
+    return timing.due(history, plan, size, least + max(tail, inputs.tail_tokens), inputs)
 
 
-def _usual_brief(plan: Plan, terms: Terms) -> int:
+def _usual_brief(plan: Plan, inputs: PlanInputs) -> int:
     pinned = plan.fold.pinned if plan.fold else 0
-    return pinned + terms.beside_pins(terms.brief_tokens, pinned) + terms.summary_tokens
+    return pinned + inputs.beside_pins(inputs.brief_tokens, pinned) + inputs.summary_tokens
 
 
-def _fold(history: History, plan: Plan, line: Line, why: str, terms: Terms) -> Plan | None:
+def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs) -> Plan | None:
     """The plan that folds at this line, or None if that view would not fit or not be valid."""
-    at, anchor = line.told.stop, history.anchor
+    at, anchor = line.quoted_rounds.stop, history.anchor
     carried = lines.carried(history, at)
-    kept = [*carried, *line.asked, *range(at, len(history))]
+    kept = [*carried, *line.live_request, *range(at, len(history))]
     # With nothing to hide, cuts alone must do. But only a fold joins a request into one message.
-    briefed = len(kept) < len(history) or (at > 1 and len(kept) > terms.room.messages)
+    briefed = len(kept) < len(history) or (at > 1 and len(kept) > inputs.room.messages)
     plan = Plan(
-        plan.fold, unchanged.resupply(history, plan.edits, line.told, line.told.start, terms)
+        plan.fold,
+        unchanged.resupply(
+            history, plan.edits, line.quoted_rounds, line.quoted_rounds.start, inputs
+        ),
     )
-    told = size_of(history, plan.edits, line.told).tokens
-    wanted = terms.brief_tokens + told * 11 // 10 if briefed else 0
+    told = size_of(history, plan.edits, line.quoted_rounds).tokens
+    wanted = inputs.brief_tokens + told * 11 // 10 if briefed else 0
 
     # The request is weighed afresh at each fold: it stays verbatim whenever it fits.
-    edits = {i: plan.edits[i] for i in plan.edits.keys() & set(kept) - set(line.asked)}
-    edits = unchanged.resupply(history, edits, kept, at, terms)
-    new_prefix = briefed or plan.fold or terms.stale_thinking
+    edits = {i: plan.edits[i] for i in plan.edits.keys() & set(kept) - set(line.live_request)}
+    edits = unchanged.resupply(history, edits, kept, at, inputs)
+    new_prefix = briefed or plan.fold or inputs.stale_thinking
     if new_prefix:
         edits = editing.unsign(history, edits, kept)
-    room = terms.room.less(_LEAST_BRIEF) if briefed else terms.room
+    room = inputs.room.less(_LEAST_BRIEF) if briefed else inputs.room
     # Rounds that are told need the share that their results would have had.
     room = room.less(Size(min(told, room.tokens // 8)))
     wish = Size(min(wanted, room.tokens // 5), min(wanted * _BYTES_A_TOKEN, room.bytes // 5))
@@ -139,19 +144,21 @@ def _fold(history: History, plan: Plan, line: Line, why: str, terms: Terms) -> P
     if not briefed:
         return Plan(None, edits)
 
-    spare = terms.room.less(size_of(history, edits, kept))
+    spare = inputs.room.less(size_of(history, edits, kept))
     attached, extra = _unseen_attachments(history, line, spare.less(_LEAST_BRIEF))
     spare = spare.less(extra)
     most = min(spare.tokens, spare.bytes // _BYTES_A_TOKEN)
     while most > 0:
-        brief = write_brief(history, plan, line.told, line.asked, min(wanted, most), most, terms)
+        brief = write_brief(
+            history, plan, line.quoted_rounds, line.live_request, min(wanted, most), most, inputs
+        )
         if (size := _brief_size(brief.parts)).within(spare):
-            recalled = any(plan.edits[i].hidden for i in line.told if i in plan.edits)
+            recalled = any(plan.edits[i].hidden for i in line.quoted_rounds if i in plan.edits)
             fold = Fold(
                 line=at,
                 brief=brief.parts,
                 stable=brief.stable,
-                request=line.asked,
+                request=line.live_request,
                 carried=carried,
                 size=total([size, extra]),
                 reach=max(anchor, at - 1),
@@ -160,7 +167,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, terms: Terms) -> P
                 pinned=brief.pinned,
                 cut_pins=brief.cut_pins,
                 summarised=tuple((span.start, span.stop) for span in brief.summarised),
-                personal=bool(brief.summarised or recalled or terms.memory()),
+                personal=bool(brief.summarised or recalled or remembered.memory_text(inputs)),
             )
             return Plan(fold, edits)
         # The brief counts only tokens, and one of those may be many bytes.
@@ -177,7 +184,7 @@ def _brief_size(brief: tuple[str, ...]) -> Size:
 def _unseen_attachments(history: History, line: Line, room: Size) -> tuple[tuple[int, ...], Size]:
     """The newest told messages whose attachments fit, and the size of those."""
     chosen, used = [], Size()
-    for i in reversed(line.told):
+    for i in reversed(line.quoted_rounds):
         if i > history.anchor and history.messages[i].attachments:
             more = total([used, editing.attachments_size(history, i)])
             if more.within(room):

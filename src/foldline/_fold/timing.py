@@ -2,8 +2,8 @@
 
 from foldline._base.history import History, Size
 from foldline._base.plan import Plan, size_as_sent
+from foldline._fold.budget import PlanInputs
 from foldline._fold.edits import is_signed
-from foldline._fold.terms import Terms
 
 # A fold also forgets, so it must win back its cost this many times over.
 _PAYBACK = 1.5
@@ -12,26 +12,26 @@ _PAYBACK_BETWEEN_TURNS = 1.0
 _PAYBACK_BETWEEN_TOPICS = 0.7
 
 
-def forced(size: Size, terms: Terms) -> str | None:
-    if size.tokens > terms.room.tokens:
+def forced(size: Size, inputs: PlanInputs) -> str | None:
+    if size.tokens > inputs.room.tokens:
         return "window full"
-    if size.bytes > terms.room.bytes:
+    if size.bytes > inputs.room.bytes:
         return "too many bytes"
-    return "too many images" if size.images > terms.room.images else None
+    return "too many images" if size.images > inputs.room.images else None
 
 
-def due(history: History, plan: Plan, size: Size, least: int, terms: Terms) -> str | None:
+def due(history: History, plan: Plan, size: Size, least: int, inputs: PlanInputs) -> str | None:
     """Why a view that fits should fold all the same. `least` is its tokens after a fold."""
-    settings = terms.settings
-    if size.messages > terms.room.messages:
+    settings = inputs.settings
+    if size.messages > inputs.room.messages:
         return "max_messages"
-    if terms.window is None or size.tokens - least < terms.scope // 8:
+    if inputs.window is None or size.tokens - least < inputs.scope // 8:
         return None
-    if size.tokens > terms.high:
+    if size.tokens > inputs.high:
         return "threshold"
     if settings.mode == "fit":
         return None
-    if terms.cold:
+    if inputs.cold:
         return "cache expired"
 
     new_turn = history.messages[-1].role == "user"
@@ -39,22 +39,22 @@ def due(history: History, plan: Plan, size: Size, least: int, terms: Terms) -> s
     signed = any(is_signed(history, plan.edits, i) for i in range(plan.line, len(history)))
     if signed and not new_turn:
         return None
-    if signed and size.tokens > terms.high * 3 // 4:
+    if signed and size.tokens > inputs.high * 3 // 4:
         return "between turns"
-    payback = _payback(history, plan, size, least, terms)
+    payback = _payback(history, plan, size, least, inputs)
     wanted = settings.mode == "thrifty" or payback >= _PAYBACK_BETWEEN_TOPICS
-    if new_turn and wanted and terms.opens_block(history):
+    if new_turn and wanted and inputs.opens_block(history):
         return "new topic"
     return "pays back" if payback >= (_PAYBACK_BETWEEN_TURNS if new_turn else _PAYBACK) else None
 
 
-def _payback(history: History, plan: Plan, size: Size, least: int, terms: Terms) -> float:
+def _payback(history: History, plan: Plan, size: Size, least: int, inputs: PlanInputs) -> float:
     """What reading dead weight has cost since the last fold, over what a fold would cost.
 
     The calls to come are unknown. Folding once the two are equal gives the lowest cost per call
     to a conversation that goes on growing as it has.
     """
-    wasted, tokens, calls = 0, size.tokens, terms.calls
+    wasted, tokens, calls = 0, size.tokens, inputs.calls
     for i in reversed(range(plan.fold.reach + 1 if plan.fold else 0, len(history))):
         tokens -= size_as_sent(history, plan.edits, i).tokens
         # A history that arrives whole has cost nothing yet, and may never be sent again.
@@ -62,6 +62,6 @@ def _payback(history: History, plan: Plan, size: Size, least: int, terms: Terms)
             break
         if history.messages[i].role == "assistant" and history.messages[i - 1].role != "assistant":
             wasted, calls = wasted + tokens - least, calls - 1
-    read, write = terms.prices.cache_read, terms.prices.cache_write
+    read, write = inputs.prices.cache_read, inputs.prices.cache_write
     # Without a cache a fold is free, but for what it forgets.
     return read * wasted / (max(write - read, write / 2, 1e-9) * max(least, 1))

@@ -6,13 +6,17 @@ from foldline._base.history import History
 from foldline._base.plan import Edit
 from foldline._fold.brief.effects import is_unchanged_notice
 from foldline._fold.brief.steps import Place, action, places
+from foldline._fold.budget import PlanInputs
 from foldline._fold.edits import Edits, revise
 from foldline._fold.excerpt import excerpt
-from foldline._fold.terms import Terms
 
 
 def resupply(
-    history: History, edits: Mapping[int, Edit], indexes: Iterable[int], line: int, terms: Terms
+    history: History,
+    edits: Mapping[int, Edit],
+    indexes: Iterable[int],
+    line: int,
+    inputs: PlanInputs,
 ) -> Edits:
     """Give each such notice among `indexes` the text it points at, if that is before `line`."""
     revised = dict(edits)
@@ -43,7 +47,7 @@ def resupply(
         texts = revised[i].texts if i in revised else {}
         if i in notices and position not in texts and twin.handle not in supplied:
             text = f"[The file is unchanged since {twin.handle}, which is folded. It read:]\n"
-            text += excerpt(twin.result.text, terms.scope // 4, twin.handle)
+            text += excerpt(twin.result.text, inputs.scope // 4, twin.handle)
             revised[i] = revise(history, i, revised.get(i), texts={**texts, position: text})
         supplied.add(twin.handle)
     return revised

@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 
 from foldline._base.errors import Unavailable
 from foldline._engine import Core
-from foldline._engine.types import Called, Worked
+from foldline._engine.types import HelperCall, ModelCall
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -67,11 +67,11 @@ class Metrics:
             ]
         return generate_latest(_Ready(metric for metric in found if metric.samples))
 
-    def _note(self, tenant: str, call: Called | Worked) -> None:
+    def _note(self, tenant: str, call: ModelCall | HelperCall) -> None:
         self._calls.labels(tenant, call.kind).inc()
         for name, tokens in call.usage._asdict().items() if call.usage else ():
             self._usage.labels(tenant, call.kind, name).inc(tokens)
-        if isinstance(call, Worked):
+        if isinstance(call, HelperCall):
             return
         request, prepared = call.request, call.prepared
         if call.kind == "reply":

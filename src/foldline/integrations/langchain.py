@@ -9,11 +9,11 @@ from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
 from foldline._engine import Core
-from foldline._engine.api import Engine
+from foldline._engine.api import Engine, core_of
 from foldline._engine.exchange.recalls import BLANK, SMALLEST_PAGE, Recalls, page_tokens
 from foldline._engine.exchange.views import Views
 from foldline._engine.models.limits import Window
-from foldline._engine.types import Called
+from foldline._engine.types import ModelCall
 from foldline._wire import WIRES, recall_tool
 from foldline._wire.base import Usage
 
@@ -48,7 +48,7 @@ class FoldlineMiddleware(AgentMiddleware):
             raise FoldlineError("Give an engine or settings, not both.")
         self.engine = engine or Engine(**settings)
         self.tools = []
-        if self.engine._core.settings.recall_tool is not False:
+        if core_of(self.engine).settings.recall_tool is not False:
             recall = StructuredTool.from_function(
                 self._recall,
                 name=tool_name,
@@ -60,9 +60,9 @@ class FoldlineMiddleware(AgentMiddleware):
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
     ) -> ModelResponse:
-        if not self.engine._core.settings.enabled or not request.messages:
+        if not core_of(self.engine).settings.enabled or not request.messages:
             return handler(request)
-        call = _Call(self.engine._core, request)
+        call = _Call(core_of(self.engine), request)
         while True:
             try:
                 response = handler(call.view())
@@ -75,9 +75,9 @@ class FoldlineMiddleware(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        if not self.engine._core.settings.enabled or not request.messages:
+        if not core_of(self.engine).settings.enabled or not request.messages:
             return await handler(request)
-        call = await asyncio.to_thread(_Call, self.engine._core, request)
+        call = await asyncio.to_thread(_Call, core_of(self.engine), request)
         while True:
             try:
                 response = await handler(call.view())
@@ -167,8 +167,8 @@ class _Call:
             read, written = cache.get("cache_read") or 0, cache.get("cache_creation") or 0
             usage = Usage(used["input_tokens"], read, written, used["output_tokens"])
             self._views.calibrate(usage.prompt)
-        self._core.tell(
-            Called(self._request, prepared, self._core.clock(), usage=usage, agent="langchain")
+        self._core.emit(
+            ModelCall(self._request, prepared, self._core.clock(), usage=usage, agent="langchain")
         )
         reply.response_metadata[_ASKED] = {
             "point": self._request.history.points[-1],

@@ -14,7 +14,7 @@ from foldline._base import jsonutil, people
 from foldline._base.errors import FoldlineError
 from foldline._base.history import look_up
 from foldline._base.jsonutil import Json
-from foldline._engine.api import Engine, _wire
+from foldline._engine.api import Engine, _wire, core_of
 from foldline._engine.recall import recall_from
 from foldline._fold.recall import page
 from foldline._store import outputs
@@ -54,7 +54,11 @@ class Toolkit:
         if not isinstance(limits, Limits | None):
             raise FoldlineError("'limits' must be a foldline.toolkit.Limits.")
         self.limits = limits or Limits()
-        self._core, self._sight, self._wire = engine._core, Sight.of(engine._core), _wire(wire)
+        self._core, self._sight, self._wire = (
+            core_of(engine),
+            Sight.of(core_of(engine)),
+            _wire(wire),
+        )
         self._functions: dict[str, Function] = {}
         self._recall_tool = as_function(self._recall, "recall", None, idempotent=False)
         self.tool(self._read, name="read_file", description=_reading.DESCRIPTION, idempotent=True)

@@ -8,7 +8,7 @@ from foldline._base import forking, jsonutil
 from foldline._base.history import History
 from foldline._base.plan import Plan
 from foldline._engine import Core
-from foldline._engine.types import Called, Prepared, Worked
+from foldline._engine.types import HelperCall, ModelCall, Prepared
 from foldline._fold.budget import Budget
 from foldline._wire.request import Request
 from foldline.toolkit._limits import FEWEST_TOKENS
@@ -80,8 +80,8 @@ class Sight:
         result = max(min(window // 4, room // 3), FEWEST_TOKENS)
         return Room(result, max(room // 2, result))
 
-    def __call__(self, call: Called | Worked) -> None:
-        if isinstance(call, Called):
+    def __call__(self, call: ModelCall | HelperCall) -> None:
+        if isinstance(call, ModelCall):
             shown = Shown.of(call.request, call.prepared)
             with self._lock:
                 self._calls[shown.point] = shown

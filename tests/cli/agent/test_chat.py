@@ -17,6 +17,7 @@ from foldline._base.settings import Settings
 from foldline._cli.agent.front import Unseen
 from foldline._cli.agent.server import Server
 from foldline._cli.conversations import forget
+from foldline._engine.api import core_of
 from foldline._store import Store, projects
 from tests.fake import Raw, Say
 from tests.test_docs import examples
@@ -35,7 +36,7 @@ def test_a_chat_belongs_to_its_folder_whatever_its_instructions_say(chat, model,
     model.script = [Say("Hello.")]
     chat("hi")
     with Engine() as engine:
-        assert projects.folders(engine._core.store) == [str(folder)]
+        assert projects.folders(core_of(engine).store) == [str(folder)]
 
 
 def test_replies_go_to_stdout_and_the_banner_names_the_window(chat, model):
@@ -176,7 +177,7 @@ def test_a_closed_stream_is_an_empty_one(model, folder, closing):
 def test_a_server_that_never_starts_is_given_up_on():
     async def wait(url):
         with Engine(store=":memory:", upstream=url) as engine:
-            async with aclosing(Server(engine._core, patience=0.1)) as server:
+            async with aclosing(Server(core_of(engine), patience=0.1)) as server:
                 await server.wait(Unseen())
 
     with socket.socket() as silent, pytest.raises(FoldlineError, match="Cannot reach"):

@@ -7,6 +7,7 @@ import pytest
 
 import foldline
 from foldline._cli.mcp.tools import Tools
+from foldline._engine.api import core_of
 from foldline._store import erase, projects
 from foldline.toolkit import Toolkit
 
@@ -42,7 +43,7 @@ def test_no_way_leads_to_another_projects_text(engine, folders, opening, theirs_
     steps = [*steps[1:], steps[0]] if theirs_first else steps
     points = [converse(engine, *step) for step in steps]
     handle = re.search(r"out-\w+", cut)[0]
-    ids = [each.id for each in engine._core.store.conversations()]
+    ids = [each.id for each in core_of(engine).store.conversations()]
     ways = [{"query": "password"}, {"handle": "m3"}, {"handle": handle}]
     for way in ways:
         assert "hunter2" in ask(engine, theirs, **way)
@@ -59,8 +60,8 @@ def test_an_earlier_point_is_read_and_a_new_start_hides_nothing(engine, folders)
     converse(engine, folders[0], "hi")
     assert ask(engine, folders[0], handle="m1", conversation=early) == "hi"
     assert ask(engine, folders[0], handle="m3").startswith("The key is red.")
-    erase.forget(engine._core.store, early)
-    assert projects.folders(engine._core.store) == []
+    erase.forget(core_of(engine).store, early)
+    assert projects.folders(core_of(engine).store) == []
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ CLAUDE = "# Environment\n - Primary working directory: /my app\n - Platform: lin
 )
 def test_the_folder_that_an_agent_states(engine, messages, found):
     assert engine.prepare({"model": "m", "messages": messages}).point
-    assert projects.folders(engine._core.store) == found
+    assert projects.folders(core_of(engine).store) == found
 
 
 @pytest.mark.parametrize(
@@ -130,9 +131,9 @@ def test_the_folder_that_an_agent_states(engine, messages, found):
     ],
 )
 def test_only_a_sure_statement_outranks_where_run_started(engine, system, found):
-    engine._core.recorder.folder = "/started"
+    core_of(engine).recorder.folder = "/started"
     engine.prepare({"model": "m", "messages": [said("system", system), HI]})
-    assert projects.folders(engine._core.store) == [found]
+    assert projects.folders(core_of(engine).store) == [found]
 
 
 @pytest.mark.parametrize(
@@ -145,4 +146,4 @@ def test_only_a_sure_statement_outranks_where_run_started(engine, system, found)
 )
 def test_it_is_found_in_every_format(engine, wire, body):
     engine.prepare({"model": "m", "store": False} | body, wire)
-    assert projects.folders(engine._core.store) == ["/my app"]
+    assert projects.folders(core_of(engine).store) == ["/my app"]

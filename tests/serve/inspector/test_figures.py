@@ -3,7 +3,8 @@
 import pytest
 
 import foldline
-from foldline._engine.types import Worked
+from foldline._engine.api import core_of
+from foldline._engine.types import HelperCall
 from foldline._serve.inspector import report
 from foldline._serve.inspector.totals import totals
 from foldline._wire import WIRES as FORMATS
@@ -86,7 +87,7 @@ def test_figures_without_usage_are_estimates():
 def test_a_library_engine_records_too():
     with foldline.Engine(2000, ":memory:") as engine:
         views = [engine.prepare(request(turns)) for turns in range(12)]
-        sums = totals(engine._core.store)
+        sums = totals(core_of(engine).store)
     assert (sums.calls, sums.basis) == (12, "estimated")
     assert sums.folds == sum(view.folded for view in views) > 0
     assert sums.tokens_sent == sum(view.tokens for view in views)
@@ -101,7 +102,7 @@ def test_recall_rounds_and_idle_work_are_a_cost_with_nothing_against_them():
     assert recall["cost"] == pytest.approx(fresh + 0.1 * recall["cached"] + 5 * asked["output"])
 
     before = totals(agent.core.store)
-    agent.core.tell(Worked(agent.id, "summary", "small", 0, 2, Usage(1000, output=100), False))
+    agent.core.emit(HelperCall(agent.id, "summary", "small", 0, 2, Usage(1000, output=100), False))
     after = totals(agent.core.store)
     assert (after.calls, after.recall_calls, after.idle_calls) == (3, 1, 1)
     assert after.dollars - before.dollars == pytest.approx((1000 * 2 + 100 * 10) / 1e6)
@@ -111,7 +112,7 @@ def test_recall_rounds_and_idle_work_are_a_cost_with_nothing_against_them():
 
 def test_a_summariser_with_no_price_does_not_pass_for_a_free_one():
     agent = working(rounds=2, models={"fake": {"input_price": 2}})
-    agent.core.tell(Worked(agent.id, "summary", "odd", 0, 2, Usage(1000), False))
+    agent.core.emit(HelperCall(agent.id, "summary", "odd", 0, 2, Usage(1000), False))
     said = " ".join(report.in_short(totals(agent.core.store)))
     assert "before the cost of 1 idle call, for which no price is known" in said
     assert "includes" not in said

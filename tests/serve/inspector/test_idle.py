@@ -3,7 +3,7 @@
 import pytest
 
 from foldline._base.errors import FoldlineError
-from foldline._engine.types import Called
+from foldline._engine.types import ModelCall
 from foldline.memory import Source
 from tests.engine.background.rig import summarised, talk
 from tests.fake import Say
@@ -21,7 +21,7 @@ def test_jobs_their_cost_and_what_their_summaries_cover():
         assert "they talked of garden" in {j["handles"]: j["result"] for j in jobs["rows"]}["m1-m6"]
 
         core.reload(core.settings.model_copy(update={"window": 2000}))
-        core.tell(Called(rig.request(talk()), rig.prepare(talk()), rig.now))
+        core.emit(ModelCall(rig.request(talk()), rig.prepare(talk()), rig.now))
         idle = read(core, "conversation", id=id)["idle"]
         assert [call["prompt"] for call in idle] == [seen.tokens for seen in rig.provider.seen]
         messages = read(core, "call", id=id, n=1)["messages"]

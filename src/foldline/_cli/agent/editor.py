@@ -21,7 +21,7 @@ from foldline._cli.agent import chats, commands
 from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.panel import Panel
 from foldline._cli.agent.server import Server
-from foldline._engine.api import Engine
+from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats
 
 _INVALID, _NOT_FOUND, _FAILED = -32602, -32002, -32603
@@ -29,7 +29,7 @@ _MOST_LISTED = 200
 
 
 async def serve(engine: Engine, use_tools: bool, allow_all: bool) -> None:
-    async with aclosing(Server(engine._core)) as server:
+    async with aclosing(Server(core_of(engine))) as server:
         editor = Editor(engine, server, use_tools, allow_all)
         serving = asyncio.create_task(
             acp.run_agent(cast(acp.Agent, editor), observers=[editor.observe])
@@ -49,7 +49,7 @@ class Editor:
     """The SDK calls these methods by name. What the protocol calls a session is a chat."""
 
     def __init__(self, engine: Engine, server: Server, use_tools: bool, allow_all: bool) -> None:
-        self._engine, self._server, self._store = engine, server, engine._core.store
+        self._engine, self._server, self._store = engine, server, core_of(engine).store
         self._use_tools, self._allow_all = use_tools, allow_all
         self._has_notices = False
         self.sessions: dict[str, tuple[Agent, Panel]] = {}

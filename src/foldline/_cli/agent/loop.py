@@ -16,7 +16,7 @@ from foldline._cli.agent.reply import Reply
 from foldline._cli.agent.server import Server
 from foldline._cli.agent.threads import in_thread
 from foldline._cli.agent.tools import Tools, step_of
-from foldline._engine.api import Engine
+from foldline._engine.api import Engine, core_of
 
 log = logging.getLogger("foldline")
 
@@ -33,7 +33,7 @@ class Agent:
     def __init__(
         self, engine: Engine, server: Server, front: Front, chat: chats.Chat, use_tools: bool
     ) -> None:
-        self.core, self.server, self.front, self.chat = engine._core, server, front, chat
+        self.core, self.server, self.front, self.chat = core_of(engine), server, front, chat
         self.tools, self._use_tools = Tools(engine, chat.folder, self._ask_unseen), use_tools
         self._system, self._window = "", server.window
         self.saved = False

@@ -18,7 +18,7 @@ from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.screen import Screen, Warnings
 from foldline._cli.agent.server import Server
 from foldline._cli.agent.threads import in_thread
-from foldline._engine.api import Engine
+from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats
 
 log = logging.getLogger("foldline")
@@ -40,7 +40,7 @@ async def chat(engine: Engine, resume: str | None, use_tools: bool, allow_all: b
     async with AsyncExitStack() as stack:
         log.addHandler(warnings := Warnings(screen))
         stack.callback(log.removeHandler, warnings)
-        server = await stack.enter_async_context(aclosing(Server(engine._core)))
+        server = await stack.enter_async_context(aclosing(Server(core_of(engine))))
         terminal, loop = Terminal(engine, server, screen, use_tools), asyncio.get_running_loop()
         for number in _SIGNALS:
             before = signal.signal(number, lambda n, _: loop.call_soon_threadsafe(terminal.stop, n))
@@ -51,7 +51,7 @@ async def chat(engine: Engine, resume: str | None, use_tools: bool, allow_all: b
 class Terminal:
     def __init__(self, engine: Engine, server: Server, screen: Screen, use_tools: bool) -> None:
         self._engine, self._server, self._screen = engine, server, screen
-        self._store, self._folder, self._use_tools = engine._core.store, Path.cwd(), use_tools
+        self._store, self._folder, self._use_tools = core_of(engine).store, Path.cwd(), use_tools
         self._agent = Agent(engine, server, screen, chats.Chat(self._folder), use_tools)
         self._keyboard = screen if isinstance(screen, Keyboard) else None
         # Not `sys.stdin.buffer`: Python aborts at exit if a thread is waiting inside that.

@@ -2,7 +2,7 @@
 
 from foldline._base.errors import Unavailable
 from foldline._engine import Core
-from foldline._engine.types import Called, Worked
+from foldline._engine.types import HelperCall, ModelCall
 from foldline._serve.inspector import report
 from foldline._serve.inspector.totals import totals
 
@@ -23,6 +23,6 @@ class Ledger:
             return "Foldline: no model call was answered through the proxy."
         return "Foldline: " + "\n  ".join(report.in_short(sums))
 
-    def _note(self, call: Called | Worked) -> None:
-        if isinstance(call, Called):
+    def _note(self, call: ModelCall | HelperCall) -> None:
+        if isinstance(call, ModelCall):
             self._conversations.add(call.prepared.conversation)

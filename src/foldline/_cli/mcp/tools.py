@@ -7,7 +7,7 @@ from pydantic import Field
 from foldline._base.jsonutil import Json, as_text
 from foldline._base.markup import fence, one_line, when
 from foldline._cli.mcp.project import Project
-from foldline._engine.api import Engine
+from foldline._engine.api import Engine, core_of
 from foldline._store.projects import Sent
 from foldline._wire import WIRES
 from foldline._wire.base import Tool
@@ -32,7 +32,7 @@ class Tools:
         self, kit: Toolkit, engine: Engine, memory: Memory | None, conversation: str | None
     ) -> None:
         self._kit, self._engine, self._memory, self._only = kit, engine, memory, conversation
-        self._store = engine._core.store
+        self._store = core_of(engine).store
         self._project = Project(self._store, kit.root)
         recall = self._recall_own if conversation else self._recall
         described = _RECALL.rpartition(" With neither")[0] if conversation else _RECALL

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from foldline._base.settings import Settings
 from foldline._cli.replay.run import Replay, Warnings, offline
 from foldline._engine import Core
-from foldline._engine.types import Called
+from foldline._engine.types import ModelCall
 
 
 class Recording:
@@ -22,6 +22,6 @@ class Recording:
                 self._now, request = call.time, script.request(call)
                 prepared = self.core.prepare(request)
                 if prepared.conversation:
-                    self.core.tell(Called(request, prepared, call.time, agent=script.log.agent))
+                    self.core.emit(ModelCall(request, prepared, call.time, agent=script.log.agent))
                 progress(done, replay.calls)
         return replay.notes(warnings)

@@ -51,7 +51,7 @@ class Embeddings:
     def _forked(self) -> None:
         self._waiting, self._working = {}, False
 
-    def notice(self, history: History) -> None:
+    def schedule(self, history: History) -> None:
         """Queue a stored history's dialogue. Whatever a failure drops, the next request queues."""
         if not self._settings.embeddings_url or self._resting:
             return

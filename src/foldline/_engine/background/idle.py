@@ -16,9 +16,9 @@ from foldline._base.settings import Settings
 from foldline._engine import report as _report
 from foldline._engine.background import schedule
 from foldline._engine.background.jobs import Jobs, Live
-from foldline._engine.background.schedule import Seen
+from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.background.work import NO_CREDENTIAL, Remembering, Work, summaries_of
-from foldline._engine.types import Origin, Worked
+from foldline._engine.types import HelperCall, Origin
 from foldline._fold.summaries import Summary
 from foldline._store import Store
 from foldline._store.jobs import Queue
@@ -35,16 +35,16 @@ class Idle:
         settings: Settings,
         store: Store,
         remembering: Remembering | None,
-        tell: Callable[[Worked], None],
+        emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:
         self._settings, self._clock = settings, clock
         self._queue = Queue(store, settings)
-        self._work = Work(settings, store, self._queue, remembering, tell, clock)
+        self._work = Work(settings, store, self._queue, remembering, emit, clock)
         self.jobs = Jobs(self._queue, self._work.perform, clock, self._work.claimable)
         self._lock = forking.lock()
         # The latest request of each conversation whose work is not queued yet.
-        self._noticed: dict[str, Seen] = {}
+        self._noticed: dict[str, StoredRequest] = {}
         self._scheduler: threading.Thread | None = None
         # The points up to which a flush is known to be queued.
         self._flushed: LRUCache[str, bool] = LRUCache(4096)
@@ -79,7 +79,7 @@ class Idle:
         points = request.history.points[: request.history.anchor + 1]
         return summaries_of(self._queue.on_chain(points), request.person)
 
-    def notice(self, seen: Seen) -> None:
+    def schedule(self, seen: StoredRequest) -> None:
         """Only a flush is queued at once: it must be there before the view hides its span."""
         settings, history, line = self._settings, seen.request.history, seen.prepared.plan.line
         if not settings.summarizer and not settings.memory:
@@ -111,11 +111,11 @@ class Idle:
             return None
         return self.jobs.make_way() if url == "upstream" or _same(url, origin.url) else None
 
-    def failed_lately(self, seen: Seen) -> bool:
+    def failed_lately(self, seen: StoredRequest) -> bool:
         with self._lock:
             return _stretch(seen) in self._failed
 
-    def summary_now(self, seen: Seen, line: int) -> Summary:
+    def summary_now(self, seen: StoredRequest, line: int) -> Summary:
         """Wait for the summary of all before `line`. Raises with the reason if there is none."""
         if self._settings.summarizer == "upstream" and not seen.origin:
             raise FoldlineError(NO_CREDENTIAL)
@@ -170,7 +170,7 @@ class Idle:
                     _report.failure(error, "The next request queues its work", logging.WARNING)
 
 
-def _stretch(seen: Seen) -> str:
+def _stretch(seen: StoredRequest) -> str:
     """A name that holds until the next fold, even for a history that is not stored yet."""
     points = seen.request.history.points
     return points[min(seen.prepared.plan.line + 2, len(points) - 1)]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from foldline._base.history import History, rounds
 from foldline._engine.types import Origin, Prepared
+from foldline._fold.budget import PlanInputs
 from foldline._fold.summaries.wanted import wanted
-from foldline._fold.terms import Terms
 from foldline._store.jobs import Job, Queue
 from foldline._wire.request import Request
 
@@ -16,12 +16,12 @@ _SILENT_SECONDS = 300
 _MOST_FLUSH_TRIES = 12
 
 
-class Seen(NamedTuple):
+class StoredRequest(NamedTuple):
     """A request whose history is stored."""
 
     request: Request
     prepared: Prepared
-    terms: Terms
+    inputs: PlanInputs
     origin: Origin | None
 
 
@@ -39,8 +39,8 @@ def flush(queue: Queue, request: Request, line: int, conversation: str, now: flo
         queue.add(again, now, anew=True)
 
 
-def new_jobs(queue: Queue, seen: Seen) -> list[Job]:
-    history, terms, settings = seen.request.history, seen.terms, seen.terms.settings
+def new_jobs(queue: Queue, seen: StoredRequest) -> list[Job]:
+    history, inputs, settings = seen.request.history, seen.inputs, seen.inputs.settings
     if not settings.summarizer:
         return []
     known = queue.on_chain(history.points)
@@ -48,23 +48,23 @@ def new_jobs(queue: Queue, seen: Seen) -> list[Job]:
     if settings.summarizer == "upstream":
         spans = _of_whole(seen, known)
     else:
-        spans = list(wanted(history, terms.block_starts(history), terms.scope // 4))
+        spans = list(wanted(history, inputs.block_starts(history), inputs.scope // 4))
     if settings.memory:
         spans += _reflection(seen, known)
     conversation, names = seen.prepared.conversation, {job.name for job in known}
     jobs = (
-        queue.job(kind, span, seen.request, conversation, tokens=terms.summary_tokens * 2 // 3)
+        queue.job(kind, span, seen.request, conversation, tokens=inputs.summary_tokens * 2 // 3)
         for kind, span in spans
     )
     return [job for job in jobs if job.name not in names]
 
 
-def thread(queue: Queue, seen: Seen, now: float) -> None:
+def thread(queue: Queue, seen: StoredRequest, now: float) -> None:
     """The last block never closes, so each request puts off one job that summarises it."""
     history, conversation = seen.request.history, seen.prepared.conversation
-    span = range(max(seen.terms.block_starts(history), default=0), history.anchor + 1)
+    span = range(max(seen.inputs.block_starts(history), default=0), history.anchor + 1)
     if span:
-        tokens = seen.terms.settings.thread_tokens
+        tokens = seen.inputs.settings.thread_tokens
         job = queue.job("thread", span, seen.request, conversation, tokens=tokens)
         name = f"thread:{conversation}:{job.name.rpartition(':')[2]}"
         queue.add([job._replace(name=name)], now, delay=_SILENT_SECONDS, anew=True)
@@ -76,18 +76,18 @@ def last_asked(history: History) -> int:
     return spans[0].start if spans else 0
 
 
-def _of_whole(seen: Seen, known: Sequence[Job]) -> list[tuple[str, range]]:
+def _of_whole(seen: StoredRequest, known: Sequence[Job]) -> list[tuple[str, range]]:
     """The conversation's own model reads its cached view, so it always summarises the whole."""
     history = seen.request.history
     start = max((job.stop for job in known if job.kind == "summary"), default=0)
     stop = last_asked(history)
     grown = sum(size.tokens for size in history.sizes[start:stop])
-    due = grown >= seen.terms.scope // 3 and stop > seen.prepared.plan.line
+    due = grown >= seen.inputs.scope // 3 and stop > seen.prepared.plan.line
     return [("summary", range(stop))] if due and not seen.prepared.folded else []
 
 
-def _reflection(seen: Seen, known: Sequence[Job]) -> list[tuple[str, range]]:
-    history, every = seen.request.history, seen.terms.settings.reflect_every
+def _reflection(seen: StoredRequest, known: Sequence[Job]) -> list[tuple[str, range]]:
+    history, every = seen.request.history, seen.inputs.settings.reflect_every
     start = max((job.stop for job in known if job.kind == "reflection"), default=0)
     # What follows the last reply may be temporary.
     span = range(start, history.anchor + 1)

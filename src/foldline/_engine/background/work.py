@@ -13,10 +13,10 @@ from foldline._base.jsonutil import Json, as_dict
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
 from foldline._engine.background.model import USUAL_WINDOW, Model, Server, TooLong, find_server
-from foldline._engine.background.schedule import Seen, last_asked
+from foldline._engine.background.schedule import StoredRequest, last_asked
 from foldline._engine.background.span import Span
 from foldline._engine.background.summariser import Summariser
-from foldline._engine.types import Worked
+from foldline._engine.types import HelperCall
 from foldline._fold.edits import revise
 from foldline._fold.summaries import Summary, prompts
 from foldline._store import Store
@@ -49,18 +49,18 @@ class Work:
         store: Store,
         queue: Queue,
         remembering: Remembering | None,
-        tell: Callable[[Worked], None],
+        emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:
         self._settings, self._store, self._queue = settings, store, queue
-        self._remembering, self._tell, self._clock = remembering, tell, clock
+        self._remembering, self._emit, self._clock = remembering, emit, clock
         self._lock = forking.lock()
         self._summariser: Server | None = None
         self._answers: dict[str, dict[str, str]] = {}
         # With `upstream`: each conversation's latest request, credential and all.
-        self._held: LRUCache[str, Seen] = LRUCache(64)
+        self._held: LRUCache[str, StoredRequest] = LRUCache(64)
 
-    def hold(self, seen: Seen) -> None:
+    def hold(self, seen: StoredRequest) -> None:
         with self._lock:
             self._held[seen.prepared.conversation] = seen
 
@@ -108,24 +108,24 @@ class Work:
             self._remembering.link(span, text)
         return {"text": text, "start": start}
 
-    def summary_now(self, seen: Seen, line: int, watch: Callable[[], None]) -> Summary:
+    def summary_now(self, seen: StoredRequest, line: int, watch: Callable[[], None]) -> Summary:
         """Of all before `line`. `seen` holds the view as it would be without the fold."""
-        history, terms = seen.request.history, seen.terms
+        history, inputs = seen.request.history, seen.inputs
         model = self._model(seen.prepared.conversation, "summary", seen, watch)
         summariser = Summariser(model, history.messages, self._settings.summary_prompt, {})
-        tokens, stop = terms.summary_tokens * 3 // 4, last_asked(history)
+        tokens, stop = inputs.summary_tokens * 3 // 4, last_asked(history)
         if self._settings.summarizer == "upstream" and stop > seen.prepared.plan.line:
             try:
                 return Summary("summary", range(stop), self._cached(summariser, seen, stop, tokens))
             except TooLong:
                 pass
         # An earlier summary may have left out just what the focus asks for.
-        known = [] if terms.focus else terms.summaries()
-        text = summariser.summary(range(line), known, tokens, terms.focus)
+        known = [] if inputs.focus else inputs.sources.summaries()
+        text = summariser.summary(range(line), known, tokens, inputs.focus)
         return Summary("summary", range(line), text)
 
     def _summary(
-        self, job: Job, history: History, summariser: Summariser, seen: Seen | None
+        self, job: Job, history: History, summariser: Summariser, seen: StoredRequest | None
     ) -> tuple[int, str]:
         """Where the summary starts, and its text."""
         tokens = job.result["tokens"]
@@ -144,9 +144,9 @@ class Work:
             range(start, job.stop), summaries_of(jobs, job.person), tokens
         )
 
-    def _cached(self, summariser: Summariser, seen: Seen, stop: int, tokens: int) -> str:
+    def _cached(self, summariser: Summariser, seen: StoredRequest, stop: int, tokens: int) -> str:
         """Ask the conversation's own model behind the view of its first `stop` messages."""
-        asked = prompts.summary(self._settings.summary_prompt, seen.terms.focus, tokens)
+        asked = prompts.summary(self._settings.summary_prompt, seen.inputs.focus, tokens)
         body, read = _view_with(seen.request, seen.prepared.plan, stop, asked)
         body, budget = _for_prose(body), seen.prepared.budget
         # A limit that suits the client's short replies would cut off every summary.
@@ -162,7 +162,7 @@ class Work:
         self,
         conversation: str,
         kind: str,
-        seen: Seen | None,
+        seen: StoredRequest | None,
         watch: Callable[[], None],
         point: str = "",
     ) -> Model:
@@ -178,7 +178,7 @@ class Work:
 
         def answered(seconds: float, usage: Usage, estimated: bool) -> None:
             now = self._clock()
-            self._tell(Worked(conversation, kind, server.model, now, seconds, usage, estimated))
+            self._emit(HelperCall(conversation, kind, server.model, now, seconds, usage, estimated))
             if point:
                 self._store.resolve(point)
 

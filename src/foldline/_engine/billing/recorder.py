@@ -14,7 +14,7 @@ from foldline._engine.billing.bill import Bill, Prompt
 from foldline._engine.billing.rows import Earlier
 from foldline._engine.billing.subagents import Subagents
 from foldline._engine.models.limits import Models
-from foldline._engine.types import Called, Prepared, Worked
+from foldline._engine.types import HelperCall, ModelCall, Prepared
 from foldline._store import Store, projects
 from foldline._store.codec import to_name, to_text
 
@@ -35,17 +35,19 @@ class Recorder:
         self._briefs: LRUCache[str, list[int]] = LRUCache(1000)
         self._subagents = Subagents()
 
-    def __call__(self, call: Called | Worked) -> None:
+    def __call__(self, call: ModelCall | HelperCall) -> None:
         # A view that was sent while the store was failing belongs to no conversation.
-        if isinstance(call, Called) and not call.prepared.conversation:
+        if isinstance(call, ModelCall) and not call.prepared.conversation:
             return
-        prices = self._models.prices(call.model if isinstance(call, Worked) else call.request.model)
-        if isinstance(call, Worked):
+        prices = self._models.prices(
+            call.model if isinstance(call, HelperCall) else call.request.model
+        )
+        if isinstance(call, HelperCall):
             self._worked(call, prices)
         else:
             self._called(call, prices)
 
-    def _worked(self, work: Worked, prices: Prices) -> None:
+    def _worked(self, work: HelperCall, prices: Prices) -> None:
         sent = bill.measured(work.usage, prices)
         sent = sent._replace(cost=sent.cost + work.usage.output * prices.output)
         with self._db.writing() as db:
@@ -62,7 +64,7 @@ class Recorder:
                     **_columns(sent, Bill(), prices),
                 )
 
-    def _called(self, call: Called, prices: Prices) -> None:
+    def _called(self, call: ModelCall, prices: Prices) -> None:
         request, prepared, history = call.request, call.prepared, call.request.history
         conversation = prepared.conversation
         model, setup = to_name(request.model[:_NAME_LENGTH]), request.frame[:_SETUP_LENGTH]
@@ -113,13 +115,13 @@ class Recorder:
             for parent, child in links:
                 rows.link(db, parent, child)
 
-    def _frame(self, call: Called) -> frames.Frame:
+    def _frame(self, call: ModelCall) -> frames.Frame:
         setup = call.request.frame[:_SETUP_LENGTH]
         if setup not in self._frames:
             self._frames[setup] = frames.read(call.request)
         return self._frames[setup]
 
-    def _broken(self, call: Called, earlier: Earlier | None, model: str, shared: int) -> Json:
+    def _broken(self, call: ModelCall, earlier: Earlier | None, model: str, shared: int) -> Json:
         """What the client changed in the prefix that it had sent before."""
         if earlier is None:
             return {}
@@ -139,7 +141,7 @@ class Recorder:
         return {}
 
     def _prompts(
-        self, call: Called, earlier: Earlier | None, shared: int, broke: Json
+        self, call: ModelCall, earlier: Earlier | None, shared: int, broke: Json
     ) -> tuple[Prompt, Prompt]:
         """The history and the view, each with how much of it no cache can hold."""
         history, fixed, prepared = call.request.history, call.request.fixed.tokens, call.prepared
@@ -156,7 +158,7 @@ class Recorder:
             fresh = size_of(history, plan.edits, range(shared, len(history))).tokens
         return Prompt(whole, sum(map(_tokens_of, history.sizes[shared:]))), Prompt(size, fresh)
 
-    def _lasting_brief(self, call: Called) -> int:
+    def _lasting_brief(self, call: ModelCall) -> int:
         """The tokens with which a new brief opens as the last one did."""
         prepared = call.prepared
         if not prepared.folded or not prepared.plan.fold:
@@ -168,7 +170,7 @@ class Recorder:
 
 
 def _bills(
-    call: Called, earlier: Earlier | None, plain: Prompt, view: Prompt, prices: Prices
+    call: ModelCall, earlier: Earlier | None, plain: Prompt, view: Prompt, prices: Prices
 ) -> tuple[Bill, Bill, Json]:
     """With Foldline, without it, and why the cache was lost if that was not the client's doing."""
     usage, folded, scale = call.usage, call.prepared.folded, call.prepared.budget.scale

@@ -9,7 +9,7 @@ from foldline._engine.background.jobs import Live
 from foldline._engine.exchange import routing
 from foldline._engine.exchange.recalls import Recalls
 from foldline._engine.exchange.views import Views
-from foldline._engine.types import Called, Origin, Prepared
+from foldline._engine.types import ModelCall, Origin, Prepared
 from foldline._wire import sse
 from foldline._wire.base import Round, Wire
 
@@ -143,7 +143,7 @@ class Exchange:
             self._end()
             return self._reply.close() if self.streaming else self._pass_on(200, body)
         self._views.calibrate(round.prompt_tokens)
-        self._tell(round)
+        self._emit(round)
         if self.prepared and self._recalls.serve(round, self.prepared):
             self._sent = b""
             return sse.COMMENT if self.streaming else b""
@@ -163,10 +163,10 @@ class Exchange:
         if self._live:
             self._core.jobs.resume(self._live)
 
-    def _tell(self, round: Round) -> None:
+    def _emit(self, round: Round) -> None:
         self._rounds += 1
         if self.prepared and self._request.history.points:
-            call = Called(
+            call = ModelCall(
                 self._request,
                 self.prepared,
                 self._core.clock(),
@@ -174,7 +174,7 @@ class Exchange:
                 round.usage,
                 self._origin.agent if self._origin else "",
             )
-            self._core.tell(call)
+            self._core.emit(call)
 
     def _retry(self, status: int, body: bytes) -> bool:
         again = self._views.retry(self._sent, status, body)

@@ -26,8 +26,8 @@ from foldline._engine.images.captions import Captioner
 from foldline._engine.images.copies import Copier, Copies
 from foldline._engine.images.limits import CROWD, Limits, allowing_for_wide_images
 from foldline._engine.images.refusals import Refusals
-from foldline._engine.types import Prepared, Worked
-from foldline._fold.terms import Terms
+from foldline._engine.types import HelperCall, Prepared
+from foldline._fold.budget import PlanInputs
 from foldline._store import Store
 from foldline._wire.base import Wire
 from foldline._wire.request import Request
@@ -35,7 +35,7 @@ from foldline.images import Downloads, Images
 
 log = logging.getLogger("foldline")
 
-Planner = Callable[[History, Plan, int, Terms], Plan]
+Planner = Callable[[History, Plan, int, PlanInputs], Plan]
 
 _CACHE_BYTES = 64 * 2**20
 # The newest images of a history, which are all that a brief could list.
@@ -49,13 +49,13 @@ class Pictures:
         self,
         settings: Settings,
         store: Store,
-        tell: Callable[[Worked], None],
+        emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:
         self.settings, self._store = settings, store
         self._images = _loader(settings)
         self._refusals = Refusals()
-        self.captioner = Captioner(settings, store, tell, clock)
+        self.captioner = Captioner(settings, store, emit, clock)
 
     def reload(self, settings: Settings) -> None:
         """New rules for downloads start an empty cache: it may hold what they forbid."""
@@ -67,27 +67,29 @@ class Pictures:
         self.captioner.close()
 
     def plan(
-        self, planner: Planner, request: Request, before: Plan, seen: int, terms: Terms
+        self, planner: Planner, request: Request, before: Plan, seen: int, inputs: PlanInputs
     ) -> Plan:
         """The planner's next plan, made for the images as they are sent."""
         history = request.history
         if not any(map(_images, history.sizes)):
-            return planner(history, before, seen, terms)
+            return planner(history, before, seen, inputs)
         limits, held = self._limits(request), _held(before)
-        terms = replace(terms, room=limits.narrowed(terms.room))
-        made, sent = self._copies(request, limits, before, seen, terms)
+        inputs = replace(inputs, room=limits.narrowed(inputs.room))
+        made, sent = self._copies(request, limits, before, seen, inputs)
         if limits.strict:
-            terms = replace(terms, room=allowing_for_wide_images(limits, sent, before, terms.room))
+            inputs = replace(
+                inputs, room=allowing_for_wide_images(limits, sent, before, inputs.room)
+            )
 
         remade = {i: images for i, images in made.items() if i < seen and held.get(i) != images}
         if any(i < history.anchor for i in remade):
-            terms = replace(terms, stale_thinking=True)
-        plan = planner(sent, copies.without_copies(before, remade), seen, terms)
+            inputs = replace(inputs, stale_thinking=True)
+        plan = planner(sent, copies.without_copies(before, remade), seen, inputs)
         if plan.fold and plan.fold is not before.fold:
-            plan = self._with_gallery(request, sent, plan, terms)
+            plan = self._with_gallery(request, sent, plan, inputs)
         return copies.recorded(plan, before, sent, made)
 
-    def notice(self, request: Request, prepared: Prepared) -> None:
+    def schedule(self, request: Request, prepared: Prepared) -> None:
         """Have the images of a stored history captioned, now or once a fold is near."""
         history, plan, room = request.history, prepared.plan, prepared.budget.room
         for i, edit in plan.edits.items():
@@ -130,10 +132,10 @@ class Pictures:
         # The images that the model is being asked about come first.
         asked = total(size for size in history.sizes[history.anchor + 1 :] if size.images)
         spare = Size(room.tokens // 3, room.bytes // 4, room.images - asked.images)
-        shower = recalled.Shower(wire, history, Copier(self._images, limits), limits, spare)
+        budget = recalled.ImageBudget(wire, history, Copier(self._images, limits), limits, spare)
         texts, shown = [], {}
         for (call, text), places in zip(results, named, strict=True):
-            shown[call.id], note = shower.show(places if room.tokens else ())
+            shown[call.id], note = budget.show(places if room.tokens else ())
             texts.append((call.id, text + note))
         return wire.answers(texts, shown)
 
@@ -156,32 +158,36 @@ class Pictures:
         return Limits.of(self.settings, request, self._refusals.of(request.model))
 
     def _copies(
-        self, request: Request, limits: Limits, before: Plan, seen: int, terms: Terms
+        self, request: Request, limits: Limits, before: Plan, seen: int, inputs: PlanInputs
     ) -> tuple[Copies, History]:
         """All the copies that the view may hold, and the history with those in place."""
-        history, room, copier = request.history, terms.room, Copier(self._images, limits)
+        history, room, copier = request.history, inputs.room, Copier(self._images, limits)
         unseen = range(max(seen, before.line), len(history))
         made = _held(before) | copier.first_sending(history, unseen, room)
         if limits.lesson.too_large_at == history.points[-1]:
-            made = copies.merged(made, copier.second_thoughts(history, before, made, room))
+            made = copies.merged(made, copier.shrink_after_refusal(history, before, made, room))
         sent = copies.with_copies(request.wire, history, made)
         if limits.lesson.faulty_at == history.points[-1]:
             made = copies.merged(made, copier.mend_all(sent, before))
             sent = copies.with_copies(request.wire, history, made)
-        fits = before.size(sent).within(room if terms.repeat else room._replace(tokens=terms.high))
+        fits = before.size(sent).within(
+            room if inputs.repeat else room._replace(tokens=inputs.high)
+        )
         if smaller := copier.to_fit(history, sent, room, fits=fits):
             made = copies.merged(made, smaller)
             sent = copies.with_copies(request.wire, history, made)
         return made, sent
 
-    def _with_gallery(self, request: Request, sent: History, plan: Plan, terms: Terms) -> Plan:
+    def _with_gallery(
+        self, request: Request, sent: History, plan: Plan, inputs: PlanInputs
+    ) -> Plan:
         assert plan.fold
-        places = gallery.listable(gallery.folded(sent, plan.fold), terms)
+        places = gallery.listable(gallery.folded(sent, plan.fold), inputs)
         if self.settings.wait_for_summary and self.settings.captions_url:
             self.captioner.ask(sent, places, "")
             self.captioner.wait(self.settings.summarizer_timeout)
         captions = self.captioner.known(sent, places)
-        return gallery.added(sent, plan, captions, terms, request.recall)
+        return gallery.added(sent, plan, captions, inputs, request.recall)
 
 
 def _downloads(settings: Settings) -> Downloads | None:

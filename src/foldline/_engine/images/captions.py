@@ -20,7 +20,7 @@ from foldline._base.markup import tagged
 from foldline._base.settings import Settings
 from foldline._engine.background.fetch import fetch, json_headers
 from foldline._engine.images.gallery import Place
-from foldline._engine.types import Worked
+from foldline._engine.types import HelperCall
 from foldline._store import Store, media
 from foldline._wire import content
 from foldline._wire.base import Usage
@@ -59,10 +59,10 @@ class Captioner:
         self,
         settings: Settings,
         store: Store,
-        tell: Callable[[Worked], None],
+        emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:
-        self._settings, self._store, self._tell, self._clock = settings, store, tell, clock
+        self._settings, self._store, self._emit, self._clock = settings, store, emit, clock
         self._images = Images(compression=_SMALL, cache_bytes=0)
         # By content: a client may send one image in many messages.
         self._known = Captions()
@@ -181,8 +181,10 @@ class Captioner:
         )
         if wanted.conversation:
             took = time.monotonic() - started
-            self._tell(
-                Worked(wanted.conversation, "caption", model, self._clock(), took, used, not usage)
+            self._emit(
+                HelperCall(
+                    wanted.conversation, "caption", model, self._clock(), took, used, not usage
+                )
             )
         return self._known.put(_name(wanted.data), caption)
 

@@ -58,7 +58,9 @@ class Copier:
                 used = total([used, Size(images=len(batch))])
         return _by_message(made)
 
-    def second_thoughts(self, history: History, plan: Plan, held: Copies, room: Size) -> Copies:
+    def shrink_after_refusal(
+        self, history: History, plan: Plan, held: Copies, room: Size
+    ) -> Copies:
         """After a refusal of an image: copies of those in the view that went as they came."""
         made = {}
         for i, at in _sendable(history, in_view(history, plan)):

@@ -7,7 +7,7 @@ from foldline._base import jsonutil, tokenizer
 from foldline._base.history import FRAMING_TOKENS, History, Size, image_handle, images_in, total
 from foldline._base.markup import label, one_line, section
 from foldline._base.plan import Fold, Plan
-from foldline._fold.terms import Terms
+from foldline._fold.budget import PlanInputs
 
 Place = tuple[int, int]
 
@@ -23,25 +23,29 @@ def folded(history: History, fold: Fold) -> list[Place]:
     return images_in(history.messages, (i for i in range(fold.line) if i not in sent))
 
 
-def budget(terms: Terms) -> int:
-    return min(terms.scope // 12, _LARGEST)
+def budget(inputs: PlanInputs) -> int:
+    return min(inputs.scope // 12, _LARGEST)
 
 
-def listable(places: Sequence[Place], terms: Terms) -> Sequence[Place]:
+def listable(places: Sequence[Place], inputs: PlanInputs) -> Sequence[Place]:
     """The newest, as many as could get a line."""
-    return places[max(len(places) - budget(terms) // _LEAST_A_LINE, 0) :]
+    return places[max(len(places) - budget(inputs) // _LEAST_A_LINE, 0) :]
 
 
 def added(
-    history: History, plan: Plan, captions: Mapping[Place, str], terms: Terms, recall: str | None
+    history: History,
+    plan: Plan,
+    captions: Mapping[Place, str],
+    inputs: PlanInputs,
+    recall: str | None,
 ) -> Plan:
     """A new fold's plan with the list in its brief, in room that the fold has left free."""
     assert plan.fold
     fold, size = plan.fold, plan.size(history)
-    tokens = min(budget(terms), (terms.high - size.tokens) // 3)
+    tokens = min(budget(inputs), (inputs.high - size.tokens) // 3)
     text = _written(history, folded(history, fold), captions, tokens, recall)
     extra = Size(tokenizer.count(text) + FRAMING_TOKENS, len(jsonutil.dumps(text)) + _PART_BYTES)
-    if not text or not total([size, extra]).within(terms.room):
+    if not text or not total([size, extra]).within(inputs.room):
         return plan
     # The last part ends the brief.
     brief = (*fold.brief[:-1], text, *fold.brief[-1:])

@@ -29,7 +29,7 @@ def downloaded(store: Store, history: History, places: Sequence[Place]) -> Copie
 
 
 @dataclass
-class Shower:
+class ImageBudget:
     """Gives out the room for images among the calls of one round."""
 
     wire: Wire

@@ -52,7 +52,7 @@ class _Sample(NamedTuple):
         return self.reported / self.counted
 
 
-class _Lesson(Generic[T]):
+class ExpiringValue(Generic[T]):
     """A value that lapses, and that lasts longer each time it has to be learnt again."""
 
     def __init__(self) -> None:
@@ -72,11 +72,11 @@ class _Lesson(Generic[T]):
 class _Model:
     self_hosted: bool = False
     found: Window | None = None
-    learnt: _Lesson[Window] = field(default_factory=_Lesson)
+    learnt: ExpiringValue[Window] = field(default_factory=ExpiringValue)
     announced: Window | None = None
     # The stored scale, None until it is read, and a higher one that holds until the next figure.
     scale: float | None = None
-    trial: _Lesson[float] = field(default_factory=_Lesson)
+    trial: ExpiringValue[float] = field(default_factory=ExpiringValue)
     # A usage figure was low enough to doubt even a configured window.
     doubted: bool = False
     last: _Sample | None = None
@@ -95,7 +95,7 @@ class Models:
         # By hash, since the client chooses a model's name, and its length.
         self._models: LRUCache[int, _Model] = LRUCache(1000)
         self._warned: LRUCache[int, bool] = LRUCache(1000)
-        self._bytes: _Lesson[int] = _Lesson()
+        self._bytes: ExpiringValue[int] = ExpiringValue()
 
     def reload(self, settings: Settings) -> None:
         self._settings = settings
@@ -128,7 +128,7 @@ class Models:
         """The server's own word. When it changes, what its old refusals taught is void."""
         known = self._of(model)
         if known.found != window:
-            known.found, known.learnt = window, _Lesson()
+            known.found, known.learnt = window, ExpiringValue()
 
     def announce(self, model: str) -> None:
         """Log the window if it has changed."""

@@ -21,8 +21,8 @@ from foldline._fold.brief.heat import Heat
 from foldline._fold.brief.notes import Notes
 from foldline._fold.brief.offers import Offers
 from foldline._fold.brief.quotes import Quote
+from foldline._fold.budget import PlanInputs
 from foldline._fold.search import related
-from foldline._fold.terms import Terms
 
 SMALLEST_BRIEF = 48
 
@@ -55,7 +55,7 @@ def write_brief(
     asked: Sequence[int],
     tokens: int,
     spare: int,
-    terms: Terms,
+    inputs: PlanInputs,
 ) -> Brief:
     """The brief of all before the end of `told`, whose rounds it tells in full.
 
@@ -64,10 +64,10 @@ def write_brief(
     """
     line = told.start
     ends = list(accumulate(size.tokens for size in history.sizes))
-    horizon = bisect_left(ends, ends[-1] - _HORIZON * terms.scope)
-    taken = notes.take(history, terms.settings, horizon)
+    horizon = bisect_left(ends, ends[-1] - _HORIZON * inputs.scope)
+    taken = notes.take(history, inputs.settings, horizon)
     hidden = [i for i in range(line) if i not in asked and not history.messages[i].carried]
-    blocks = [range(a, b) for a, b in pairwise([0, *terms.block_starts(history), len(history)])]
+    blocks = [range(a, b) for a, b in pairwise([0, *inputs.block_starts(history), len(history)])]
 
     # Each section takes what the ones before it leave: first the frame and the newest rounds.
     ending = _ending(told.stop, bool(asked))
@@ -76,15 +76,15 @@ def write_brief(
     latest, _ = quotes.write(_LATEST, list(_told(history, before, told)), (tokens - frame) * 4 // 5)
     room, spare = (each - frame - tokenizer.count(latest) for each in (tokens, spare))
 
-    pin_text, cut_pins = _pinned(pins.find(history, taken, hidden, terms.settings), spare, terms)
+    pin_text, cut_pins = _pinned(pins.find(history, taken, hidden, inputs.settings), spare, inputs)
     pin_text += remembered.pinned(
-        min((spare - tokenizer.count(pin_text)) // 3, terms.high // 4), terms
+        min((spare - tokenizer.count(pin_text)) // 3, inputs.high // 4), inputs
     )
     pin_tokens = tokenizer.count(pin_text)
-    room = min(terms.beside_pins(room, pin_tokens), spare - pin_tokens)
+    room = min(inputs.beside_pins(room, pin_tokens), spare - pin_tokens)
 
     whole = {i for i in hidden if pins.is_whole(history.messages[i])}
-    teller = story.Teller(history, _changed(taken), telling(terms.times()), asked, whole)
+    teller = story.Teller(history, _changed(taken), telling(inputs.sources.times()), asked, whole)
     alone = not taken.steps
     so_far = teller.tell(blocks, line, room * (9 if alone else 8) // 10, alone=alone)
     room -= story.size(so_far.parts)
@@ -93,7 +93,7 @@ def write_brief(
     room -= tokenizer.count(still_open)
 
     live = range(turns(history.messages)[-1].start, len(history))
-    graded = grades.grade(history, taken, blocks, live, terms.nearness)
+    graded = grades.grade(history, taken, blocks, live, inputs.sources.nearness)
     heat = Heat(history, taken, line, blocks, graded)
     offers = Offers(history, taken, heat, line, live.start)
     shown = [pin_text, *so_far.parts, still_open, latest]
@@ -105,31 +105,31 @@ def write_brief(
     # What is added takes only what the rest has left, so it displaces nothing.
     spare -= story.size([pin_text, *so_far.parts, working, still_open])
     summaries, spans = summarised.write(
-        terms.summaries(),
+        inputs.sources.summaries(),
         told.stop,
-        min(terms.summary_tokens, spare // 2),
+        min(inputs.summary_tokens, spare // 2),
         lambda at: heat.grade(at) is Grade.FAR,
     )
-    focused = _focused(history, line, working, min(terms.scope // 16, spare // 4), terms)
+    focused = _focused(history, line, working, min(inputs.scope // 16, spare // 4), inputs)
 
     head = [opening + pin_text] if opening or pin_text else []
     parts = (*head, *so_far.parts, summaries + working + focused + still_open + latest + ending)
     return Brief(parts, len(head) + so_far.closed, pin_tokens, tuple(cut_pins), spans)
 
 
-def _focused(history: History, line: int, shown: str, room: int, terms: Terms) -> str:
-    if not terms.focus:
+def _focused(history: History, line: int, shown: str, room: int, inputs: PlanInputs) -> str:
+    if not inputs.focus:
         return ""
-    passages = related(history.messages[:line], terms.focus, room, shown=shown)
+    passages = related(history.messages[:line], inputs.focus, room, shown=shown)
     return f"## What the user asked to keep in view\n{passages}\n" if passages else ""
 
 
-def _pinned(found: list[pins.Pin], spare: int, terms: Terms) -> tuple[str, list[str]]:
+def _pinned(found: list[pins.Pin], spare: int, inputs: PlanInputs) -> tuple[str, list[str]]:
     """Pins that cannot all stay whole are cut far enough to leave room for work."""
     quoted = [pin.quote for pin in found]
     most = quotes.size(_PINNED, quoted)
-    if most > min(spare, terms.high * 3 // 4):
-        most = min(spare * 2 // 3, terms.high // 3)
+    if most > min(spare, inputs.high * 3 // 4):
+        most = min(spare * 2 // 3, inputs.high // 3)
     return quotes.write(_PINNED, quoted, most)
 
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from foldline._engine import Core
-from foldline._engine.types import Called, Worked
+from foldline._engine.types import HelperCall, ModelCall
 
 # Whose request or job is at hand. It follows a request into its threads.
 tenant: ContextVar[str] = ContextVar("tenant", default="")
@@ -41,8 +41,8 @@ def event(name: str, **fields: Any) -> None:
 def follow(name: str, core: Core) -> None:
     """Log each of a core's model calls."""
 
-    def note(call: Called | Worked) -> None:
-        if isinstance(call, Worked):
+    def note(call: ModelCall | HelperCall) -> None:
+        if isinstance(call, HelperCall):
             fields = {"conversation": call.conversation, "model": call.model[:100]}
         else:
             fields = {"conversation": call.prepared.conversation, "model": call.request.model[:100]}

@@ -9,7 +9,7 @@ from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import as_text
 from foldline._base.people import USER_HEADER, Sender
-from foldline._engine.api import Engine
+from foldline._engine.api import Engine, core_of
 from foldline._engine.exchange import Exchange, is_relayed, route
 from foldline._engine.models.finder import TIMEOUT_SECONDS, Finder, Question, headers_for
 from foldline._engine.types import Origin
@@ -25,7 +25,7 @@ class Shared:
 
     def __init__(self, http: Any, inner: Any, engine: Engine, owned: bool, base_url: str) -> None:
         self.http, self.inner = http, inner
-        self._engine, self._owned, self._core = engine, owned, engine._core
+        self._engine, self._owned, self._core = engine, owned, core_of(engine)
         self._origin = urlsplit(base_url)[:2]
         self._finder = Finder(self._core.models, base_url)
 
