@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from foldline._engine.types import HelperCall
 from foldline._serve.inspector.report import in_short
-from foldline._serve.inspector.totals import totals
+from foldline._store.totals import totals
 from foldline._wire.base import Usage
 from tests.cli.replay.command import task, write
 from tests.engine.background.rig import summarised, talk

@@ -3,8 +3,8 @@
 from contextlib import closing
 
 from foldline._engine.types import HelperCall
-from foldline._serve.inspector.totals import by_model
 from foldline._store import erase
+from foldline._store.totals import by_model
 from foldline._wire.base import Usage
 from tests.fake import Say
 from tests.serve.inspector.agent import Agent, new_core, read

@@ -26,8 +26,8 @@ def stats(
 
     The bill is given with and without Foldline.
     """
-    from foldline._serve.inspector import report, totals
-    from foldline._store import Store
+    from foldline._serve.inspector import report
+    from foldline._store import Store, totals
 
     address = options.tenant_settings(config, tenant, store=store).store
     since = time.time() - days * 86_400 if days else 0

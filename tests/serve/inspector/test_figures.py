@@ -6,7 +6,7 @@ import foldline
 from foldline._engine.api import core_of
 from foldline._engine.types import HelperCall
 from foldline._serve.inspector import report
-from foldline._serve.inspector.totals import totals
+from foldline._store.totals import totals
 from foldline._wire import WIRES as FORMATS
 from foldline._wire.base import Usage
 from foldline._wire.request import read_request

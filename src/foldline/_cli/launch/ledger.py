@@ -4,7 +4,7 @@ from foldline._base.errors import Unavailable
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
 from foldline._serve.inspector import report
-from foldline._serve.inspector.totals import totals
+from foldline._store.totals import totals
 
 
 class Ledger:

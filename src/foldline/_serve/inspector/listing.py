@@ -11,8 +11,8 @@ from foldline._base.jsonutil import Json
 from foldline._base.markup import REMINDER, one_line, tagged
 from foldline._engine import Core
 from foldline._serve.inspector.query import Query
-from foldline._serve.inspector.totals import Totals, by_conversation, totals
 from foldline._store import Store
+from foldline._store.totals import Totals, by_conversation, totals
 from foldline._wire import WIRES
 
 _PAGE, _MOST = 50, 2000

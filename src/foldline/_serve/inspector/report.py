@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from foldline._serve.inspector.terminal import counted, dollars, plain_line, table
-from foldline._serve.inspector.totals import Totals
+from foldline._store.totals import Totals
 
 _NAME_WIDTH = 28
 

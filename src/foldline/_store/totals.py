@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from foldline._base.jsonutil import Json
-from foldline._store import Store
+from foldline._store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
