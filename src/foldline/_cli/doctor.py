@@ -59,8 +59,8 @@ def _check(config: Path | None, model: str, **flags: str | None) -> Iterator[Fin
 
 
 def _tenants(settings: "Settings") -> Iterator[Finding]:
+    from foldline._serve.access import Keys
     from foldline._serve.server import check_address
-    from foldline._serve.tenants.keys import Keys
     from foldline._serve.tenants.places import SOLE, settings_of
 
     try:

@@ -1,23 +1,45 @@
-"""Find the Foldline key in a request, and take it out.
+"""Who may use the server: keys, the inspector's token, and checks on a request's origin.
 
-Some clients can add a header. The others have only the field for the provider's key, which then
-holds `FOLDLINE_KEY:PROVIDER_KEY`, or the Foldline key alone for an upstream that wants none.
+Some clients can add a header for their Foldline key. The others have only the field for the
+provider's key, which then holds `FOLDLINE_KEY:PROVIDER_KEY`, or the Foldline key alone if the
+upstream needs none.
 """
 
+import asyncio
+import hashlib
 import hmac
-from collections.abc import Iterator
+import ipaddress
+import os
+import re
+from collections.abc import Mapping
+from functools import lru_cache
 from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakSet
 
-from aiohttp import web
 from multidict import CIMultiDict
+from pydantic import SecretStr
 
-from foldline._base.errors import FoldlineError
-from foldline._serve.tenants.places import SOLE
-from foldline._serve.tenants.tenants import Tenants
+from foldline._base.errors import FoldlineError, Forbidden
+from foldline._base.settings import Settings
+
+if TYPE_CHECKING:  # Commands that only read a store start faster without aiohttp.
+    from aiohttp.web import Request
 
 HEADER = "X-Foldline-Key"
-# Where OpenAI's, Anthropic's, Azure's and Google's clients put a key.
-_CARRIERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+# The only tenant of a server without keys.
+SOLE = ""
+# Where OpenAI's, Anthropic's, Azure's and Google's clients put an API key.
+_API_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+# Printable ASCII, except the colon that separates it from the provider's key.
+_VALID_KEY = re.compile(r"[!-9;-~]+")
+_HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
+# On these paths llama.cpp and vLLM show every user's prompts and figures, without a key.
+_SHARED_PATHS = {"slots", "metrics"}
+_SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
+_ESTABLISHED = "01"
+_owners_connections: "WeakSet[asyncio.Transport]" = WeakSet()
 
 
 class Unauthorized(FoldlineError):
@@ -30,8 +52,58 @@ class NoToken(FoldlineError):
     code = "invalid_inspector_token"
 
 
-def check_token(request: web.Request, token: str | None) -> None:
-    """Without keys, this is all that keeps the machine's other accounts from the inspector."""
+class Keys:
+    """Foldline's own keys. They are looked up by hash, which prevents timing attacks."""
+
+    def __init__(self, settings: Settings, *, required: bool = False) -> None:
+        self.required = required or bool(settings.keys)
+        self._tenants = {
+            _hash(_checked(key, f"A key of {tenant}")): tenant
+            for tenant, keys in settings.keys.items()
+            for key in keys
+        }
+        key = settings.metrics_key
+        self._metrics = key and _hash(_checked(key, "metrics_key"))
+        if self._metrics in self._tenants:
+            raise FoldlineError("metrics_key must differ from every tenant's key.")
+
+    def admit(self, request: "Request") -> tuple[str, "Request"]:
+        """The request's tenant, and a copy of the request without its Foldline key."""
+        if not self.required and HEADER not in request.headers:
+            return SOLE, request
+        headers = CIMultiDict[str]()
+        given: dict[str, str | None] = {}
+        for name, value in request.headers.items():
+            if name.lower() == HEADER.lower():
+                given[value] = self._tenants.get(_hash(value))
+                continue
+            if name.lower() in _API_KEY_HEADERS:
+                scheme, key, rest = _split(value)
+                if tenant := self._tenants.get(_hash(key)):
+                    given[key] = tenant
+                    if not rest:
+                        continue
+                    value = scheme + rest
+            headers.add(name, value)
+        if not self.required:
+            return SOLE, request.clone(headers=headers)
+        tenant = _only_tenant(set(given.values()))
+        places = (request.path, *chain(*request.query.items(), *headers.items()))
+        if any(key in place for key in given for place in places):
+            raise FoldlineError(
+                "The Foldline key is also in the URL or another header, "
+                "and would reach the upstream."
+            )
+        return tenant, request.clone(headers=headers)
+
+    def is_operator(self, request: "Request") -> bool:
+        """Whether the request may read every tenant's metrics."""
+        offered = (_split(request.headers.get(name, ""))[1] for name in (HEADER, *_API_KEY_HEADERS))
+        return not self.required or self._metrics in map(_hash, offered)
+
+
+def check_token(request: "Request", token: str | None) -> None:
+    """Without keys, only the token keeps the machine's other accounts out of the inspector."""
     given = request.headers.get(HEADER, "").encode(errors="replace")
     if not token or not hmac.compare_digest(given, token.encode()):
         raise NoToken(
@@ -40,45 +112,66 @@ def check_token(request: web.Request, token: str | None) -> None:
         )
 
 
-def admit(request: web.Request, tenants: Tenants) -> tuple[str, web.Request]:
-    """The request's tenant, and the request as the upstream may see it."""
-    if not tenants.keyed and HEADER not in request.headers:
-        return SOLE, request
-    headers, keys = CIMultiDict[str](), tenants.keys
-    given: dict[str, str | None] = {}
-    for name, value in request.headers.items():
-        if name.lower() == HEADER.lower():
-            given[value] = keys.tenant(value)
-            continue
-        if name.lower() in _CARRIERS:
-            scheme, key, rest = _parts(value)
-            if tenant := keys.tenant(key):
-                given[key] = tenant
-                if not rest:
-                    continue
-                value = scheme + rest
-        headers.add(name, value)
-    if not tenants.keyed:
-        return SOLE, request.clone(headers=headers)
-    tenant = _agreed(set(given.values()))
-    places = (request.path, *chain(*request.query.items(), *headers.items()))
-    if any(key in place for key in given for place in places):
-        raise FoldlineError(
-            "The Foldline key is also in the URL or another header, and would reach the upstream."
-        )
-    return tenant, request.clone(headers=headers)
+@lru_cache(16)
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
-def is_operator(request: web.Request, tenants: Tenants) -> bool:
-    """Whether it may read everyone's figures."""
-    return not tenants.keyed or any(map(tenants.keys.reads_metrics, _offered(request)))
+def check_host(headers: Mapping[str, str]) -> None:
+    """Refuse DNS rebinding: such a page reaches 127.0.0.1, but sends its own name as the Host."""
+    match = _HOST.fullmatch(headers.get("Host", ""))
+    if not match or not is_loopback(match[1] or match[2]):
+        raise Forbidden("The Host header must name 127.0.0.1 or localhost.")
 
 
-def _agreed(tenants: set[str | None]) -> str:
-    if len(tenants) > 1 and None not in tenants:
-        raise Unauthorized("The request holds the keys of two tenants.")
+def check_origin(headers: Mapping[str, str]) -> None:
+    """Refuse cross-site requests. A browser's plain GET has no Origin, but has Sec-Fetch-Site."""
+    if "Origin" in headers or headers.get("Sec-Fetch-Site", "none") != "none":
+        raise Forbidden("Requests from web pages are refused (Origin or Sec-Fetch-Site is set).")
+
+
+def check_private(path: str) -> None:
+    """Refuse to relay a tenant's request to a path that shows other tenants' data."""
+    if shared := _SHARED_PATHS.intersection(re.split(r"[/\\;]", path.lower())):
+        raise Forbidden(f"The upstream's /{min(shared)} tells of other tenants, so is not relayed.")
+
+
+async def check_owner(request: "Request") -> None:
+    """Without keys, every call gets the owner's memory, so admit only that OS account and root.
+
+    Only Linux says which account opened a connection.
+    """
+    transport = request.transport
+    if not _SOCKET_TABLES[0].exists() or transport in _owners_connections:
+        return
+    if transport:
+        ports = transport.get_extra_info("peername")[1], transport.get_extra_info("sockname")[1]
+        accounts = await asyncio.to_thread(_accounts, *ports)
+        if accounts and accounts <= {0, os.geteuid()}:
+            _owners_connections.add(transport)
+            return
+    raise Forbidden(
+        "This Foldline has a memory, so it serves only the OS account that runs it. "
+        "To share it, give each account a key with the setting `keys`."
+    )
+
+
+def _accounts(client_port: int, server_port: int) -> set[int]:
+    """The user ids that own a connection. Closed sockets are listed as root's, so skip them."""
+    tables = (table.read_text() for table in _SOCKET_TABLES if table.exists())
+    rows = (line.split() for table in tables for line in table.split("\n"))
+    wanted = f":{client_port:04X}", f":{server_port:04X}", _ESTABLISHED
+    return {int(row[7]) for row in rows if row and (row[1][-5:], row[2][-5:], row[3]) == wanted}
+
+
+def _only_tenant(tenants: set[str | None]) -> str:
     if None in tenants:
         raise Unauthorized(f"The key in {HEADER} is not one of this Foldline's.")
+    if len(tenants) > 1:
+        raise Unauthorized("The request holds the keys of two tenants.")
     if not (tenant := next(iter(tenants), None)):
         raise Unauthorized(
             f"A Foldline key is needed, and no known one was sent. Put it in the header {HEADER}, "
@@ -87,11 +180,18 @@ def _agreed(tenants: set[str | None]) -> str:
     return tenant
 
 
-def _offered(request: web.Request) -> Iterator[str]:
-    return (_parts(request.headers.get(name, ""))[1] for name in (HEADER, *_CARRIERS))
-
-
-def _parts(value: str) -> tuple[str, str, str]:
+def _split(value: str) -> tuple[str, str, str]:
+    """An API key header's scheme, its Foldline key and its provider key."""
     scheme = value[:7] if value.lower().startswith("bearer ") else ""
     key, _, rest = value.removeprefix(scheme).partition(":")
     return scheme, key.strip(), rest.strip()
+
+
+def _checked(key: SecretStr, name: str) -> str:
+    if not _VALID_KEY.fullmatch(key.get_secret_value()):
+        raise FoldlineError(f"{name} holds a space, a colon or a character outside ASCII.")
+    return key.get_secret_value()
+
+
+def _hash(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="replace")).digest()

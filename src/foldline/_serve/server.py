@@ -12,7 +12,7 @@ from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._engine import Core
 from foldline._engine.exchange import route
-from foldline._serve import access, guard, metrics, peer
+from foldline._serve import access, metrics
 from foldline._serve import inspector as _inspector
 from foldline._serve.call import refusal
 from foldline._serve.forward import Forwarder, is_anthropic
@@ -67,7 +67,7 @@ async def serving(
 
 
 def check_address(host: str, port: int, upstream_url: str | None, *, keyed: bool) -> None:
-    if not keyed and not guard.is_loopback(host):
+    if not keyed and not access.is_loopback(host):
         raise FoldlineError(
             f"Anyone who can reach {host} could read every conversation, so listening there needs "
             "Foldline keys. In the settings file, under [keys], give each tenant one: "
@@ -96,11 +96,11 @@ class Proxy:
         try:
             # With keys, skip the Host check: a DNS-rebinding page has no key.
             if not self._tenants.keyed:
-                guard.check_host(request.headers)
+                access.check_host(request.headers)
             if (own := await self._own_page(request, path)) is not None:
                 status = 0
                 return own
-            tenant, request = access.admit(request, self._tenants)
+            tenant, request = self._tenants.keys.admit(request)
             logs.tenant.set(tenant)
             with self._metrics.running.labels(tenant).track_inprogress():
                 response = await self._forward(request, self._tenants.cores[tenant])
@@ -121,13 +121,13 @@ class Proxy:
         async def core_for() -> Core:
             if not self._tenants.keyed:
                 access.check_token(request, self._token)
-            return self._tenants.cores[access.admit(request, self._tenants)[0]]
+            return self._tenants.cores[self._tenants.keys.admit(request)[0]]
 
         if _inspector.serves(request.path):
             return await _inspector.handle(request, core_for)
         if not path and not self._forwarder:
             return web.Response(status=302, headers={"Location": f"{_inspector.PREFIX}/"})
-        guard.check_origin(request.headers)
+        access.check_origin(request.headers)
         if path == "/healthz":
             if self.listener.stopping:
                 return web.json_response({"status": "stopping"}, status=503)
@@ -136,8 +136,8 @@ class Proxy:
 
     async def _figures(self, request: web.Request) -> web.Response:
         cores = self._tenants.current
-        if not (everything := access.is_operator(request, self._tenants)):
-            tenant, _ = access.admit(request, self._tenants)
+        if not (everything := self._tenants.keys.is_operator(request)):
+            tenant, _ = self._tenants.keys.admit(request)
             cores = {tenant: self._tenants.cores[tenant]}
         page = await asyncio.to_thread(self._metrics.page, cores, everything=everything)
         return web.Response(body=page, headers={"Content-Type": metrics.CONTENT_TYPE})
@@ -148,7 +148,7 @@ class Proxy:
         if "websocket" in request.headers.get("Upgrade", "").lower():
             raise NoWebSocket("WebSocket is not supported; use HTTP.")
         if self._tenants.keyed:
-            guard.check_private(request.path)
+            access.check_private(request.path)
         elif core.settings.memory:
-            await peer.check_owner(request)
+            await access.check_owner(request)
         return await self._forwarder.send(request, core)

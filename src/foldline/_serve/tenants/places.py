@@ -5,10 +5,8 @@ from pathlib import Path
 
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._base.settings import Settings
+from foldline._serve.access import SOLE
 from foldline._store import Store, address
-
-# The tenant of a Foldline without keys.
-SOLE = ""
 
 
 def settings_of(settings: Settings, tenant: str) -> Settings:

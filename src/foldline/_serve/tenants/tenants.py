@@ -7,8 +7,8 @@ from typing import Self
 
 from foldline._base.settings import Mark, Settings, marked
 from foldline._engine import Core
+from foldline._serve.access import Keys
 from foldline._serve.tenants import logs
-from foldline._serve.tenants.keys import Keys
 from foldline._serve.tenants.places import SOLE, settings_of
 
 
@@ -19,8 +19,7 @@ class Tenants:
         self._open_core = open_core
         # A tenant that is taken out of the settings stays here, for the sake of its running calls.
         self.cores: Mapping[str, Core] = {}
-        # Never goes back to False: a file that lost its keys must not open the door.
-        self.keyed = False
+        self.keys = Keys(settings)
         self._watchers: list[Callable[[str, Core], None]] = []
         self._take(settings)
 
@@ -28,6 +27,10 @@ class Tenants:
     def sole(cls, core: Core) -> Self:
         """One core, which needs no key and which its owner closes."""
         return cls(core.settings.model_copy(update={"keys": {}}), lambda _: core)
+
+    @property
+    def keyed(self) -> bool:
+        return self.keys.required
 
     @property
     def current(self) -> dict[str, Core]:
@@ -63,7 +66,8 @@ class Tenants:
 
     def _take(self, settings: Settings) -> None:
         """All or nothing. A core is there before the key that leads to it."""
-        keys, new = Keys(settings), {}
+        # Once required, keys stay required: a file that lost its keys must not admit everyone.
+        keys, new = Keys(settings, required=self.keyed), {}
         with ExitStack() as opened:
             for name in self._names(settings):
                 if name not in self.cores:
@@ -75,4 +79,3 @@ class Tenants:
                 watcher(name, core)
         self.cores = {**self.cores, **new}
         self.settings, self.keys = settings, keys
-        self.keyed |= bool(settings.keys)
