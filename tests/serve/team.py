@@ -4,7 +4,7 @@ import contextlib
 
 from foldline._base.settings import validate
 from foldline._serve.server import serving
-from foldline._serve.tenants.tenants import Tenants
+from foldline._serve.tenants import Tenants
 from tests.background import in_background
 from tests.serve.rig import Client
 

@@ -14,9 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from foldline._base import jsonutil
 from foldline._base import settings as _settings
-from foldline._serve.tenants import logs
-from foldline._serve.tenants.reload import Reloader
-from foldline._serve.tenants.tenants import Tenants
+from foldline._serve import logs
+from foldline._serve.reload import Reloader
+from foldline._serve.tenants import Tenants
 from tests.cli import conftest as cli
 from tests.fake import Say
 from tests.serve.rig import Client, request

@@ -11,7 +11,7 @@ import pytest
 
 from foldline._base.settings import Mark, Settings, marked, validate
 from foldline._serve.server import serving
-from foldline._serve.tenants.tenants import Tenants
+from foldline._serve.tenants import Tenants
 from tests import fake
 from tests.background import in_background
 from tests.chats import loop, reply, user, words, work

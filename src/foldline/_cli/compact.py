@@ -23,7 +23,7 @@ def compact(
 ) -> None:
     """Fold a conversation now. Its next request gets the shorter view."""
     from foldline._engine import Core
-    from foldline._serve.tenants.places import require_store
+    from foldline._serve.tenants import require_store
 
     settings = options.tenant_settings(
         config,

@@ -66,7 +66,7 @@ def forget(
     A conversation's folds, summaries and threads go with it, and every message that no other one
     holds. The memory commits that cite it stay, and are listed.
     """
-    from foldline._serve.tenants.places import require_store
+    from foldline._serve.tenants import require_store
     from foldline._store import Store
 
     if (conversation is None) == (user is None):

@@ -59,9 +59,9 @@ def _check(config: Path | None, model: str, **flags: str | None) -> Iterator[Fin
 
 
 def _tenants(settings: "Settings") -> Iterator[Finding]:
-    from foldline._serve.access import Keys
+    from foldline._serve.access import SOLE, Keys
     from foldline._serve.server import check_address
-    from foldline._serve.tenants.places import SOLE, settings_of
+    from foldline._serve.tenants import settings_of
 
     try:
         Keys(settings)

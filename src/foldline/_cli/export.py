@@ -44,7 +44,7 @@ def export(
 
     A proxy may be using it meanwhile.
     """
-    from foldline._serve.tenants.places import chosen, require_store, stored
+    from foldline._serve.tenants import chosen, require_store, stored
     from foldline._store import Store
 
     settings = options.load_settings(config, store=store)
@@ -94,7 +94,7 @@ def _write(line: bytes, folder: Path | None, name: str) -> None:
 
 def _copy(tenants: "dict[str, Settings]", to: str) -> None:
     from foldline._base import settings as _settings
-    from foldline._serve.tenants.places import settings_of
+    from foldline._serve.tenants import settings_of
     from foldline._store import Store
     from foldline._store.copy import copy
 

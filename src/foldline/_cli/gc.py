@@ -30,7 +30,7 @@ def gc(
 
     It covers every tenant, unless --tenant names one.
     """
-    from foldline._serve.tenants.places import stored
+    from foldline._serve.tenants import stored
     from foldline._store import Store, erase
 
     options.require_certain_store(config, store)

@@ -10,7 +10,7 @@ from foldline._cli import options
 
 if TYPE_CHECKING:
     from foldline._engine import Core
-    from foldline._serve.tenants.tenants import Tenants
+    from foldline._serve.tenants import Tenants
 
 Port = Annotated[
     int,
@@ -34,7 +34,7 @@ def inspect(
     asks for a key.
     """
     from foldline._cli.service import Service
-    from foldline._serve.tenants.places import stored
+    from foldline._serve.tenants import stored
 
     service = Service(config, {"store": store, "memory": memory, "run_jobs": False})
     stored(service.settings, None)  # Refuses a mistyped path, which opening would create.
@@ -61,7 +61,7 @@ async def _serve(cores: "Tenants | Core", port: int, browser: bool) -> None:
 
     from foldline._serve.inspector.link import new_token, published
     from foldline._serve.server import serving
-    from foldline._serve.tenants.tenants import Tenants
+    from foldline._serve.tenants import Tenants
 
     token = None if isinstance(cores, Tenants) and cores.keyed else new_token()
     async with serving(cores, None, port, token=token, shutdown_seconds=1) as address:

@@ -100,7 +100,7 @@ def require_certain_store(config: Path | None, store: str | None) -> None:
 
 def tenant_settings(config: Path | None, tenant: str | None, **flags: Any) -> "Settings":
     """The settings, with `store` and `memory` leading to the tenant's own."""
-    from foldline._serve.tenants.places import chosen
+    from foldline._serve.tenants import chosen
 
     return chosen(load_settings(config, **flags), tenant)
 

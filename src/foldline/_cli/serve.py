@@ -11,7 +11,7 @@ from foldline._cli import options
 
 if TYPE_CHECKING:
     from foldline._cli.service import Service
-    from foldline._serve.tenants.tenants import Tenants
+    from foldline._serve.tenants import Tenants
 
 Host = Annotated[
     str | None,

@@ -9,9 +9,9 @@ from typing import Any
 
 from foldline._base import settings as _settings
 from foldline._base.errors import FoldlineError
-from foldline._serve.tenants import logs
-from foldline._serve.tenants.reload import Reloader
-from foldline._serve.tenants.tenants import Tenants
+from foldline._serve import logs
+from foldline._serve.reload import Reloader
+from foldline._serve.tenants import Tenants
 
 log = logging.getLogger("foldline")
 

@@ -10,7 +10,7 @@ from foldline._base.errors import FoldlineError
 from foldline._cli import options
 
 if TYPE_CHECKING:
-    from foldline._serve.tenants.tenants import Tenants
+    from foldline._serve.tenants import Tenants
 
 Once = Annotated[bool, typer.Option("--once", help="Stop when no job is due.")]
 
@@ -55,7 +55,7 @@ def worker(
 
 def _take_turns(tenants: "Tenants", stop: threading.Event, once: bool) -> bool:
     """One job for each tenant, so that none waits behind another's queue."""
-    from foldline._serve.tenants import logs
+    from foldline._serve import logs
 
     worked = False
     for name, core in tenants.current.items():

@@ -12,13 +12,12 @@ from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._engine import Core
 from foldline._engine.exchange import route
-from foldline._serve import access, metrics
+from foldline._serve import access, logs, metrics
 from foldline._serve import inspector as _inspector
 from foldline._serve.call import refusal
 from foldline._serve.forward import Forwarder, is_anthropic
 from foldline._serve.listener import Listener
-from foldline._serve.tenants import logs
-from foldline._serve.tenants.tenants import Tenants
+from foldline._serve.tenants import Tenants
 from foldline._serve.upstream import Upstream
 from foldline._wire import WIRES
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from foldline._base.errors import FoldlineError
 from foldline._base.settings import Settings
-from foldline._serve.tenants.tenants import Tenants
+from foldline._serve.tenants import Tenants
 
 log = logging.getLogger("foldline")
 

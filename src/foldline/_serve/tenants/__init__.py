@@ -1,1 +1,0 @@
-"""Tenants share nothing: each has a core, a store and a memory folder of its own."""
