@@ -16,9 +16,9 @@ import foldline
 from foldline import FoldlineError
 from foldline._base import tokenizer
 from foldline._engine.api import core_of
+from foldline._fold.excerpt import fair_shares
 from foldline._store import erase
 from foldline.toolkit import Caller, Toolkit
-from foldline.toolkit._limits import fair_shares
 from tests.fake import Provider, Say, serving
 
 from .conftest import WIRES, Loop

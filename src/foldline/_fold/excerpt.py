@@ -1,6 +1,7 @@
 """Cut a text to its head, its tail and the error lines between, with a handle to the whole."""
 
 import re
+from collections.abc import Sequence
 
 from foldline._base import tokenizer
 
@@ -60,3 +61,12 @@ def _errors(text: str, room: int) -> str:
         if line not in found and (room := room - tokenizer.count(line) - 1) >= 0:
             found[line] = None
     return "\n".join(["[error lines from the cut:]", *found, "[end of the cut]"]) if found else ""
+
+
+def fair_shares(wants: Sequence[int], total: int) -> list[int]:
+    """Max-min fair shares of a budget: what a small text does not need goes to the others."""
+    shares = [0] * len(wants)
+    for done, i in enumerate(sorted(range(len(wants)), key=wants.__getitem__)):
+        shares[i] = min(wants[i], total // (len(wants) - done))
+        total -= shares[i]
+    return shares

@@ -1,6 +1,5 @@
-"""Every limit of the toolkit, and how one budget is shared between several texts."""
+"""Every limit of the toolkit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from foldline._base.errors import FoldlineError
@@ -41,12 +40,3 @@ class Limits:
         if type(value) is not int or value < least:
             raise FoldlineError(f"The limit '{name}' must be a whole number, at least {least}.")
         object.__setattr__(self, name, value)
-
-
-def fair_shares(wants: Sequence[int], total: int) -> list[int]:
-    """Equal shares, but what a small one does not need goes to the others."""
-    shares = [0] * len(wants)
-    for done, i in enumerate(sorted(range(len(wants)), key=wants.__getitem__)):
-        shares[i] = min(wants[i], total // (len(wants) - done))
-        total -= shares[i]
-    return shares

@@ -10,11 +10,12 @@ from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.history import Call, Result
 from foldline._base.jsonutil import Json
 from foldline._fold.edits import reply_at
+from foldline._fold.excerpt import fair_shares
 from foldline._wire.recall_tool import NAMES as RECALL
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _repeats
 from foldline.toolkit._caller import Caller, Stop
-from foldline.toolkit._limits import FEWEST_TOKENS, fair_shares
+from foldline.toolkit._limits import FEWEST_TOKENS
 from foldline.toolkit._outputs import Output, Paged, Whole
 from foldline.toolkit._reading import UNCHANGED, Page
 from foldline.toolkit._repeats import NOT_RUN

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from foldline._base import tokenizer
 from foldline._base.markup import fence
-from foldline._fold.excerpt import SMALLEST, excerpt
+from foldline._fold.excerpt import SMALLEST, excerpt, fair_shares
 
 
 class Quote(NamedTuple):
@@ -29,7 +29,8 @@ def write(title: str, quotes: Sequence[Quote], room: int) -> tuple[str, list[str
     sizes = tokenizer.count_each([quote.text for quote in shown])
     spare = room - size(title, [quote._replace(text="…") for quote in shown])
     while shown:
-        most = _share(sizes, spare)
+        shares = zip(fair_shares(sizes, spare), sizes, strict=True)
+        most = min((share for share, own in shares if share < own), default=max(sizes))
         text = _section(title, [q.write(excerpt(q.text, most, q.handle)) for q in shown])
         if (over := tokenizer.count(text) - room) <= 0:
             whole = {quote for quote, own in zip(shown, sizes, strict=True) if own <= most}
@@ -43,12 +44,3 @@ def write(title: str, quotes: Sequence[Quote], room: int) -> tuple[str, list[str
 
 def _section(title: str, fenced: list[str]) -> str:
     return f"## {title}\n" + "".join(fenced) if fenced else ""
-
-
-def _share(sizes: list[int], room: int) -> int:
-    """The most tokens that each text may keep, so that all fit and the short ones stay whole."""
-    for done, own in enumerate(sorted(sizes)):
-        if own * (len(sizes) - done) > room:
-            return room // (len(sizes) - done)
-        room -= own
-    return max(sizes, default=0)
