@@ -17,8 +17,8 @@ from foldline._base.errors import FoldlineError
 from foldline._base.markup import one_line
 from foldline._store import outputs
 from foldline.toolkit import _tables
-from foldline.toolkit._files import NOT_UTF8, decode
 from foldline.toolkit._preview import preview
+from foldline.toolkit._reading import NOT_UTF8, decode
 
 DESCRIPTION = (
     "Select from a JSON, JSONL, CSV or TSV file, or from a result by its handle, with JMESPath. "

@@ -21,9 +21,9 @@ from foldline._store import outputs
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _gauge, _reading, _repeats, _startup
 from foldline.toolkit._caller import Caller
-from foldline.toolkit._files import read_text
 from foldline.toolkit._limits import FEWEST_TOKENS, Limits
 from foldline.toolkit._outputs import Output, Paged, Whole
+from foldline.toolkit._reading import read_text
 from foldline.toolkit._round import Round
 from foldline.toolkit._sight import Shown, Sight, frame_of
 from foldline.toolkit._tools import Function, as_function

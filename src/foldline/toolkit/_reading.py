@@ -1,13 +1,17 @@
-"""`read_file`: a range of numbered lines, in constant memory, and a note on how to go on."""
+"""Read text files: whole, or for `read_file` as a page of numbered lines in constant memory."""
 
+import codecs
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import TextIOWrapper
 from itertools import accumulate, takewhile
+from pathlib import Path
 
 from foldline._base import tokenizer
-from foldline._base.errors import FoldlineError
+from foldline._base.errors import FoldlineError, NotFound, TooLarge
 from foldline.toolkit._caller import Caller
-from foldline.toolkit._files import NOT_UTF8, opened
 from foldline.toolkit._limits import Limits
 
 # It names no limit: those change at run time, and a new description would break the cache.
@@ -18,7 +22,9 @@ DESCRIPTION = (
 )
 # The engine knows these opening words, and restores the text if a fold hides the first read.
 UNCHANGED = "File unchanged since you last read these lines; that result is above."
+NOT_UTF8 = "[Lines with \ufffd may hold bytes that are not UTF-8.]"
 
+_SNIFFED = 8192
 _CHUNK = 2**20
 _NOTE_TOKENS = 64
 _CUT_TOKENS = 16
@@ -63,7 +69,7 @@ def read(caller: Caller, limits: Limits, path: str, offset: int | None, limit: i
     gate = limits.read_bytes if offset is None and limit is None else None
     first, wanted = offset or 1, min(limit or limits.read_lines, limits.read_lines)
     advice = " for a whole file. Give a range, such as offset=1 and limit=200"
-    with opened(caller.resolve(path), path or ".", gate, advice) as file:
+    with _opened(caller.resolve(path), path or ".", gate, advice) as file:
         reader = _Lines(file)
         total = reader.skip(first - 1)
         lines: list[tuple[str, int]] = []
@@ -75,6 +81,55 @@ def read(caller: Caller, limits: Limits, path: str, offset: int | None, limit: i
     if first > max(total, 1):
         raise FoldlineError(f"{path} has {total} lines, so offset={first} is past its end.")
     return Page(first, total, lines)
+
+
+@contextmanager
+def _opened(
+    path: Path, name: str, most: int | None = None, advice: str = ""
+) -> Iterator[TextIOWrapper]:
+    """Every kind of line end reads as "\\n". A file over `most` bytes is never opened."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise FoldlineError(f"{name} is a folder, not a file.")
+        if not stat.S_ISREG(status.st_mode):
+            raise FoldlineError(f"{name} is a device, a pipe or a socket, not a file.")
+        if most is not None and status.st_size > most:
+            size = f"{name} has {status.st_size:,} bytes, over the limit of {most:,}"
+            raise TooLarge(f"{size}{advice}.")
+        with path.open("rb") as file:
+            _check_text(file.read(_SNIFFED), name)
+            file.seek(0)
+            with TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+                yield text
+    except (FileNotFoundError, NotADirectoryError):
+        raise NotFound(f"There is no file {name}.") from None
+    except OSError as error:
+        raise FoldlineError(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def read_text(path: Path, name: str, most: int) -> str:
+    """A whole file, for uses where a replaced character would change the meaning unseen."""
+    with _opened(path, name, most) as file:
+        file.reconfigure(errors="strict")
+        try:
+            return file.read()
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise FoldlineError(f"{name} is not UTF-8 at line {line}; save it as UTF-8.") from None
+
+
+def decode(data: bytes | bytearray) -> str:
+    """A program's output, with a note if any of it had to be replaced."""
+    text = data.decode(errors="replace")
+    return f"{text}\n{NOT_UTF8}" if "\ufffd" in text else text
+
+
+def _check_text(start: bytes, name: str) -> None:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise FoldlineError(f"{name} is UTF-16 text; save it as UTF-8.")
+    if b"\0" in start:
+        raise FoldlineError(f"{name} is a binary file, not text.")
 
 
 def _numbered(number: int, start: str, length: int) -> str:

@@ -10,7 +10,7 @@ from foldline._base.errors import FoldlineError, NotFound
 from foldline._base.markup import fence, one_line
 from foldline._fold.excerpt import fair_shares
 from foldline.toolkit._caller import Caller
-from foldline.toolkit._files import read_text
+from foldline.toolkit._reading import read_text
 
 _LARGEST_BYTES = 4 * 2**20
 # Of a smaller share, the heading and the marker would leave nothing.

@@ -12,7 +12,7 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from foldline.toolkit._files import decode
+from foldline.toolkit._reading import decode
 
 MAX_OUTPUT_BYTES = 2 * 2**20
 # Output that is already on its way when the program ends.
