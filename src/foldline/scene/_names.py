@@ -1,12 +1,12 @@
 """Find the people whose names are typed in a text: whole, in part, cut short or misspelt."""
 
+import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
-from ._cues import is_spoken_of, runs_on
 from ._text import Text, fold, is_unspaced, letters, units, unspaced_runs
 
 _LONGEST_NAME = 64
@@ -17,6 +17,25 @@ _ALIKE = 0.75
 _NAMESAKES = 24
 _PHRASE = 12
 OPENS = 3
+
+# The scene's only word lists follow. They reject a match, and never make one.
+# Chinese has no spaces, so 小红 also begins 小红书. These characters begin a remark to a person.
+_SAID_TO_SOMEONE = frozenset(
+    "你妳您我咱他她它这這那哪谁誰啥什怎为為多几幾如"  # pronouns and questions
+    "请請帮幫麻别別不没沒能可会會要想该該得把给給让讓替跟和"  # requests and modals
+    "在是有来來去到回过過走等吃喝睡起玩打做干幹搞弄用试試买買找拿发發"  # everyday verbs
+    "说說讲講告问問看听聽查搜写寫画畫唱算教知觉覺记記解翻推介总總"
+    "也都还還又再就才先快赶趕真太好很最已刚剛现現今明昨早晚周"  # adverbs and times
+    "啊呀吗嗎呢吧哦啦哈谢謝辛加恭欢歡生"  # particles and good wishes
+    "哥姐弟妹叔姨兄老同酱醬"  # titles
+)
+_HAN = re.compile("[\u3400-\u9fff]")
+# The name is the subject or the owner of what follows: "bot is slow", "bot's reply".
+_SPOKEN_OF = re.compile(
+    r"['’]s\b|-\w|\s*的"
+    r"| +(?:is|was|has|had|does|did)(?:n['’]?t)?\b(?! +(?:it|this|that|there|my|the|any\w*)\b)"
+    r"| +(?:says|said|seems|keeps|thinks|told|gave|got|went|needs)\b"
+)
 
 # A name's first two units, or the first letters of a name of one word.
 _Key = tuple[str, ...] | str
@@ -126,14 +145,14 @@ def _match(form: _Form, text: Text, at: int) -> Typed | None:
     if is_unspaced(unit) and end - at == 1 and not set_off and len(text.units) > 1:
         return None  # One character is part of too many words.
     rest = text.after(end - 1)
-    if not set_off and runs_on(form.units, rest):
+    if not set_off and _runs_on(form.units, rest):
         return Typed(letters=size)
     if is_unspaced(unit) and is_unspaced(text.before(at)[-1:]) and is_unspaced(rest):
         grade = Grade.ALIKE  # With no spaces to go by, it may be the middle of other words.
     # A greeting is one word, which in Chinese is two characters.
     second = at == 1 or (at == 2 and is_unspaced(text.units[0]))
     place = OPENS if at == 0 else 2 if closes else int(second)
-    spoken_of = not set_off and is_spoken_of(rest)
+    spoken_of = not set_off and _SPOKEN_OF.match(rest) is not None
     hails = grade >= Grade.WHOLE and (at == 0 or (closes and (second or set_off)))
     typed = "".join(text.units[at:end])
     return Typed(
@@ -147,3 +166,10 @@ def _alike(typed: str, name: str) -> bool:
     if name.startswith(typed):
         return True
     return abs(len(typed) - len(name)) < 4 and SequenceMatcher(None, typed, name).ratio() >= _ALIKE
+
+
+def _runs_on(name: tuple[str, ...], rest: str) -> bool:
+    """Whether a short Chinese name may be only the start of a longer word."""
+    if len(name) != 2 or not (_HAN.match(name[-1]) and _HAN.match(rest)):
+        return False
+    return rest[0] not in _SAID_TO_SOMEONE and rest[0] != "的"
