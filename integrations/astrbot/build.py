@@ -19,9 +19,7 @@ def build(folder: Path) -> Path:
     for path in [
         *_files(SOURCE / "scene"),
         *_files(SOURCE / "images"),
-        SOURCE / "_base/errors.py",
-        SOURCE / "_base/__init__.py",
-        SOURCE / "_base/forking.py",
+        *(SOURCE / f"_base/{name}.py" for name in ("__init__", "checks", "errors", "forking")),
     ]:
         files[f"foldline/{path.relative_to(SOURCE).as_posix()}"] = path
     contents = {name: path.read_bytes() for name, path in files.items()}

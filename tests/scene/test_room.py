@@ -1,7 +1,7 @@
 import pytest
 
 from foldline import FoldlineError
-from foldline.scene import Bot, Member, Message, Quote, Room, Rooms, Style
+from foldline.scene import Bot, Member, Message, Picture, Quote, Room, Rooms, Style, Trigger
 
 from .chat import Chat
 
@@ -87,19 +87,22 @@ def test_a_crowd_larger_than_memory_still_knows_the_bot():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: Message(id=7, sender="ann"), "`id` must be a string"),
-        (lambda: Message(id="7", sender="ann", text=None), "`text` must be a string"),
+        (lambda: Message(id=7, sender="ann"), r"'id' \(7\).*string"),
+        (lambda: Message(id="7", sender="ann", text=None), "'text'.*string"),
         (lambda: Message(id="7", sender="ann", time=float("nan")), "time"),
-        (lambda: Message(id="7", sender="ann", mentions=["cy"]), "Member"),
-        (lambda: Message(id="7", sender="ann", mentions=iter([Member("cy")])), "a list of Member"),
-        (lambda: Message(id="7", sender="ann", pictures=["a.png"]), "a list of Picture"),
-        (lambda: Message(id="7", sender="ann", quote="6"), "`quote` must be a Quote"),
-        (lambda: Message(id="7", sender="ann", pokes="cy"), "`pokes` must be a Member"),
-        (lambda: Message(id="", sender="ann"), "needs an `id`"),
-        (lambda: Quote("6", "cy"), "`sender` must be a Member"),
-        (lambda: Room("900"), "`bot` must be a Bot"),
-        (lambda: Room().remove(7), "`id` must be a string"),
-        (lambda: Bot("bot", names="fold"), "`names` must be a list"),
+        (lambda: Message(id="7", sender="ann", mentions=["cy"]), r"'mentions\[0\]'.*Member"),
+        (
+            lambda: Message(id="7", sender="ann", mentions=iter([Member("cy")])),
+            "'mentions'.*a list",
+        ),
+        (lambda: Message(id="7", sender="ann", pictures=["a.png"]), "pictures.*Picture"),
+        (lambda: Message(id="7", sender="ann", quote="6"), "'quote'.*Quote"),
+        (lambda: Message(id="7", sender="ann", pokes="cy"), "'pokes'.*Member"),
+        (lambda: Message(id="", sender="ann"), "'id'.*at least 1 character"),
+        (lambda: Quote("6", "cy"), "'sender'.*Member"),
+        (lambda: Room("900"), "'bot'.*Bot"),
+        (lambda: Room().remove(7), r"'id' \(7\).*string"),
+        (lambda: Bot("bot", names="fold"), "'names'.*a list"),
         (lambda: Room(max_messages=0), "max_messages"),
         (lambda: Rooms(max_rooms=-1), "max_rooms"),
         (lambda: Style(flow_messages=-1), "flow_messages"),
@@ -108,3 +111,11 @@ def test_a_crowd_larger_than_memory_still_knows_the_bot():
 def test_bad_input_names_its_cause(make, cause):
     with pytest.raises(FoldlineError, match=cause):
         make()
+
+
+def test_checked_arguments_are_kept_as_they_were_given():
+    pictures = [Picture()]
+    message = Message(id=Trigger.NAME, sender="\ud800", time=5, pictures=pictures, private=None)
+    assert message.pictures is pictures and message.id is Trigger.NAME
+    room = Room(Bot("9", names={"fold"}))
+    assert room.add(Message(id="1", sender="ann", text="fold, hello")).for_bot

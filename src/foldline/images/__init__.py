@@ -1,12 +1,11 @@
 """Recognise, fetch, compress and caption images. A bad image never raises: it is left as it was.
 
-Imports are relative, so that a plugin can carry a copy of this folder and `_errors.py`.
+Imports are relative, because the AstrBot plugin carries a copy of this folder.
 """
 
 from ._captions import Captions
-from ._compress import Compression
-from ._download import Downloads
 from ._images import Images
+from ._options import Compression, Downloads
 from ._picture import Picture, identify
 
 __all__ = ["Captions", "Compression", "Downloads", "Images", "Picture", "identify"]

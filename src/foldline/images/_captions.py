@@ -3,11 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Annotated
 
 from cachetools import LRUCache, TTLCache
+from pydantic import Field
 
 from .._base import forking
-from ._checks import whole
+from .._base.checks import PositiveInt, checked
 
 log = logging.getLogger("foldline")
 
@@ -18,9 +20,10 @@ _FAILURE_SECONDS = 60
 class Captions:
     """The `size` captions last used, by key. `Picture.id` is a good one."""
 
-    def __init__(self, size: int = 512, max_length: int = 300) -> None:
-        whole("size", size, 1)
-        whole("max_length", max_length, 2)
+    @checked
+    def __init__(
+        self, size: PositiveInt = 512, max_length: Annotated[int, Field(ge=2)] = 300
+    ) -> None:
         self._max_length = max_length
         self._lock = forking.lock()
         self._known: LRUCache[str, str] = LRUCache(size)

@@ -2,10 +2,9 @@
 
 import io
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ._checks import MB, amount, whole
+from ._options import SMALLEST_EDGE, Compression
 from ._picture import COMMON, Picture, decoding, opened
 
 if TYPE_CHECKING:
@@ -16,31 +15,6 @@ _MARK = b"foldline"
 _QUALITY_STEP = 5
 # In place of a JPEG quality.
 _PNG = 0
-_SMALLEST_EDGE = 16
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Compression:
-    """An image of `min_bytes` or more, or with an edge over `max_edge`, is compressed."""
-
-    min_bytes: float = 4 * MB
-    max_edge: int = 2048
-    quality: int = 90
-    min_quality: int = 75
-    max_output_bytes: float = 2 * MB
-    max_input_bytes: float = 50 * MB
-    max_pixels: int = 64_000_000
-
-    def __post_init__(self) -> None:
-        amount("min_bytes", self.min_bytes, zero=True)
-        whole("max_edge", self.max_edge, _SMALLEST_EDGE)
-        whole("quality", self.quality, 1, 100)
-        whole("min_quality", self.min_quality, 1, 100)
-        amount("max_output_bytes", self.max_output_bytes)
-        amount("max_input_bytes", self.max_input_bytes)
-        whole("max_pixels", self.max_pixels, 1)
-
-
 DEFAULT = Compression()
 
 
@@ -95,7 +69,7 @@ def _copy(picture: Picture, limits: Compression) -> Picture | None:
             return Picture(data, "image/png" if best == _PNG else "image/jpeg", *image.size)
         # Bytes go roughly with the area.
         edge = int(max(image.size) * 0.95 * math.sqrt(limits.max_output_bytes / len(data)))
-        if edge < _SMALLEST_EDGE:
+        if edge < SMALLEST_EDGE:
             return None
         image, qualities = _within(whole_image, edge), [best]
 

@@ -1,36 +1,12 @@
 """Fetch a URL that a stranger gave: bounded in time and size, and kept off private networks."""
 
 import ipaddress
-from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
-from ._checks import MB, amount, whole
+from ._options import Downloads
 
 # IPv6 networks whose last 32 bits name the IPv4 host that is really reached.
 _CARRIERS = tuple(map(ipaddress.ip_network, ("::ffff:0:0/96", "64:ff9b::/96", "::/96")))
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Downloads:
-    tries: int = 3
-    timeout: float = 15
-    """Seconds for one try, from the look-up of the name to the last byte."""
-    backoff: float = 0.5
-    """Seconds before the second try. Each later wait is twice as long."""
-    max_bytes: float = 50 * MB
-    failure_seconds: float = 60
-    """How long a URL that failed is not asked for again."""
-    private_hosts: bool = False
-    resolver: Callable[[str], Sequence[str]] | None = None
-    """Gives a host name's addresses, in place of the system."""
-
-    def __post_init__(self) -> None:
-        whole("tries", self.tries, 1, 10)
-        amount("timeout", self.timeout)
-        amount("backoff", self.backoff, zero=True)
-        amount("max_bytes", self.max_bytes)
-        amount("failure_seconds", self.failure_seconds, zero=True)
 
 
 def is_public(host: str) -> bool:

@@ -12,7 +12,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from ._download import Downloads
+from ._options import Downloads
 
 log = logging.getLogger("foldline")
 

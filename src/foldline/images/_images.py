@@ -12,11 +12,12 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache, TTLCache
 
 from .._base import forking
+from .._base.checks import NonNegativeFloat, PathName, checked
 from . import _references
 from ._cache import InFolder, InMemory
-from ._checks import MB, amount
-from ._compress import DEFAULT, Compression, compress, is_due, may_decode
-from ._download import Downloads, download
+from ._compress import DEFAULT, compress, is_due, may_decode
+from ._download import download
+from ._options import MB, Compression, Downloads
 from ._picture import Picture, identify, is_damaged
 
 _LOCAL = ("", "file")
@@ -29,18 +30,17 @@ class Images:
     Its methods block, and any number of threads may call them.
     """
 
+    @checked
     def __init__(
         self,
         *,
         compression: Compression | None = None,
         downloads: Downloads | None = None,
         local_files: bool = False,
-        cache_dir: str | os.PathLike[str] | None = None,
-        cache_seconds: float = 3600,
-        cache_bytes: float = 256 * MB,
+        cache_dir: PathName | None = None,
+        cache_seconds: NonNegativeFloat = 3600,
+        cache_bytes: NonNegativeFloat = 256 * MB,
     ) -> None:
-        amount("cache_seconds", cache_seconds, zero=True)
-        amount("cache_bytes", cache_bytes, zero=True)
         self._compression, self._downloads, self._local_files = compression, downloads, local_files
         self._limits = compression or DEFAULT
         self._cache = (
@@ -50,11 +50,14 @@ class Images:
         )
         self._lock = forking.lock()
         self._busy: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        forking.in_child(self, lambda images: images._busy.clear())
+        forking.in_child(self, Images._after_fork)
         self._damaged: LRUCache[str, bool] = LRUCache(4096)
         self._failed: TTLCache[str, bool] = TTLCache(
             4096, downloads.failure_seconds if downloads else 0
         )
+
+    def _after_fork(self) -> None:
+        self._busy.clear()
 
     def load(self, reference: str | os.PathLike[str]) -> Picture | None:
         """The original, or None if it cannot be had, is no image, or is damaged."""

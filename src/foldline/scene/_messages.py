@@ -1,12 +1,16 @@
-"""What a room is told, and what it makes of it."""
+"""A room's input, the `Message`, and its output, the `Reading`.
 
-import math
-from collections.abc import Collection, Sequence
+Ids must be strings: platforms give numbers too, and 7 would silently differ from "7".
+"""
+
 from dataclasses import dataclass, field
 from enum import StrEnum
 from time import time as now
+from typing import Annotated
 
-from .._base.errors import FoldlineError
+from pydantic import Field, FiniteFloat
+
+from .._base.checks import Many, checked
 
 # From this confidence on, a reading is stated as a fact.
 SURE = 0.8
@@ -26,19 +30,17 @@ class Trigger(StrEnum):
     UNKNOWN = "unknown"
 
 
+@checked
 @dataclass(frozen=True)
 class Bot:
     """`names` may stand anywhere in a text, and `wake_words` only at its start."""
 
     id: str
-    names: Sequence[str] = ()
-    wake_words: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        require_text(id=self.id)
-        _require_list(str, names=self.names, wake_words=self.wake_words)
+    names: Many[str] = ()
+    wake_words: Many[str] = ()
 
 
+@checked
 @dataclass(frozen=True)
 class Member:
     """Someone whom a message points at. A name is needed only if they have not spoken."""
@@ -46,10 +48,8 @@ class Member:
     id: str
     name: str = ""
 
-    def __post_init__(self) -> None:
-        require_text(id=self.id, name=self.name)
 
-
+@checked
 @dataclass(frozen=True)
 class Quote:
     """The message replied to. Its id is enough while the room still holds it."""
@@ -58,11 +58,8 @@ class Quote:
     sender: Member | None = None
     text: str = ""
 
-    def __post_init__(self) -> None:
-        require_text(id=self.id, text=self.text)
-        _require_optional(Member, sender=self.sender)
 
-
+@checked
 @dataclass(eq=False)
 class Picture:
     """An image in a message. The room never opens `source`; the rest may be filled in later."""
@@ -71,38 +68,25 @@ class Picture:
     caption: str = ""
     gif: bool = False
 
-    def __post_init__(self) -> None:
-        require_text(source=self.source, caption=self.caption)
 
-
+@checked
 @dataclass(frozen=True, kw_only=True)
 class Message:
     """`sender` is a stable id, `name` what the others see, and `time` is in seconds."""
 
-    id: str
+    id: Annotated[str, Field(min_length=1)]
     sender: str
     text: str = ""
-    time: float = field(default_factory=now)
+    time: FiniteFloat = field(default_factory=now)
     name: str = ""
-    mentions: Sequence[Member] = ()
+    mentions: Many[Member] = ()
     mentions_all: bool = False
     quote: Quote | None = None
     pokes: Member | None = None
-    pictures: Sequence[Picture] = ()
+    pictures: Many[Picture] = ()
     private: bool = False
     # For platforms that find the wake word themselves, and take it out of the text.
     woke: bool = False
-
-    def __post_init__(self) -> None:
-        require_text(id=self.id, sender=self.sender, text=self.text, name=self.name)
-        if not isinstance(self.time, int | float) or not math.isfinite(self.time):
-            raise FoldlineError(f"A message's time is a number of seconds, not {self.time!r}.")
-        if not self.id:
-            raise FoldlineError("A message needs an `id` of its own, or it passes for a repeat.")
-        _require_list(Member, mentions=self.mentions)
-        _require_list(Picture, pictures=self.pictures)
-        _require_optional(Quote, quote=self.quote)
-        _require_optional(Member, pokes=self.pokes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,24 +102,3 @@ class Reading:
     is_event: bool = False
     # Its place among everything that the room has been told.
     position: int = 0
-
-
-def require_text(**values: object) -> None:
-    """Platforms give numbers as ids, and 7 would silently be someone other than "7"."""
-    for name, value in values.items():
-        if not isinstance(value, str):
-            raise FoldlineError(f"`{name}` must be a string, not {type(value).__name__}.")
-
-
-def _require_list(kind: type, **values: object) -> None:
-    for name, value in values.items():
-        # A generator would be used up by this very check.
-        listed = value if isinstance(value, Collection) and not isinstance(value, str) else [None]
-        if not all(isinstance(each, kind) for each in listed):
-            raise FoldlineError(f"`{name}` must be a list of {kind.__name__}.")
-
-
-def _require_optional(kind: type, **values: object) -> None:
-    for name, value in values.items():
-        if value is not None and not isinstance(value, kind):
-            raise FoldlineError(f"`{name}` must be a {kind.__name__}, not {type(value).__name__}.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from .._base.errors import FoldlineError
+from .._base.checks import NonNegativeInt, checked
 from ._messages import SURE, Picture, Reading, Trigger
 from ._text import fold, units
 from ._wording import ENGLISH, Wording
@@ -34,22 +34,18 @@ def _count(text: str) -> int:
     return count(text)
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class Style:
     """What a scene shows. A window of 0 leaves its section out."""
 
     wording: Wording = ENGLISH
-    flow_messages: int = 8
-    flow_tokens: int = 800
-    image_messages: int = 20
+    flow_messages: NonNegativeInt = 8
+    flow_tokens: NonNegativeInt = 800
+    image_messages: NonNegativeInt = 20
     gifs: bool = False
     keep_silent: bool = False  # whether the request declares that tool
     count_tokens: Callable[[str], int] = _count
-
-    def __post_init__(self) -> None:
-        for name in ("flow_messages", "flow_tokens", "image_messages"):
-            if not isinstance(value := getattr(self, name), int) or value < 0:
-                raise FoldlineError(f"`{name}` must be a whole number from 0 up, not {value!r}.")
 
 
 def recent_pictures(readings: list[Reading], style: Style) -> list[tuple[Reading, Picture]]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from time import time as now
 from uuid import uuid4
 
-from .._base.errors import FoldlineError
+from .._base.checks import PositiveInt, checked
 from ._crowd import Crowd
 from ._features import Choice, describe
-from ._messages import SURE, Bot, Member, Message, Picture, Reading, Trigger, require_text
+from ._messages import SURE, Bot, Member, Message, Picture, Reading, Trigger
 from ._names import OPENS
 from ._ranker import shipped
 from ._render import Scene, Style, recent_pictures
@@ -29,12 +29,10 @@ _DOUBTFUL = 0.7
 class Room:
     """One group or private chat. Use it from one thread at a time."""
 
+    @checked
     def __init__(
-        self, bot: Bot | None = None, *, max_messages: int = 50, strict_mode: bool = False
+        self, bot: Bot | None = None, *, max_messages: PositiveInt = 50, strict_mode: bool = False
     ) -> None:
-        _require_positive(max_messages=max_messages)
-        if not isinstance(bot, Bot | None):
-            raise FoldlineError(f"`bot` must be a Bot(id, names), not {type(bot).__name__}.")
         self._bot, self._max_messages, self._strict = bot, max_messages, strict_mode
         self._position = 0
         self.reset()
@@ -81,9 +79,9 @@ class Room:
         self._record(reading)
         return self._readings.get(message.id, reading)
 
+    @checked
     def remove(self, id: str) -> bool:
         """Take out a recalled message, and its text from quotes. False if it was not held."""
-        require_text(id=id)
         self._crowd.forget(id)
         self._remember(id)
         for key, reading in self._readings.items():
@@ -234,8 +232,8 @@ class Room:
 class Rooms(Mapping[str, Room]):
     """Rooms by key. Past `max_rooms`, the one that was opened least recently is dropped."""
 
-    def __init__(self, *, max_rooms: int = 100) -> None:
-        _require_positive(max_rooms=max_rooms)
+    @checked
+    def __init__(self, *, max_rooms: PositiveInt = 100) -> None:
         self._max_rooms = max_rooms
         self._rooms: OrderedDict[str, Room] = OrderedDict()
 
@@ -256,9 +254,3 @@ class Rooms(Mapping[str, Room]):
 
     def __len__(self) -> int:
         return len(self._rooms)
-
-
-def _require_positive(**values: int) -> None:
-    for name, value in values.items():
-        if not isinstance(value, int) or value < 1:
-            raise FoldlineError(f"`{name}` must be a whole number of at least 1, not {value!r}.")
