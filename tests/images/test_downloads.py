@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from foldline.images import Downloads, Images
-from foldline.images._download import is_public
-from foldline.images._http import fetch
+from foldline.images._download import fetch, is_public
 from tests.images.samples import flat, noise, saved, site, uri
 
 PNG = flat()

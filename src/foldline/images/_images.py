@@ -16,7 +16,6 @@ from .._base.checks import NonNegativeFloat, PathName, checked
 from . import _references
 from ._cache import InFolder, InMemory
 from ._compress import DEFAULT, compress, is_due, may_decode
-from ._download import download
 from ._options import MB, Compression, Downloads
 from ._picture import Picture, identify, is_damaged
 
@@ -122,7 +121,9 @@ class Images:
         return None
 
     def _download(self, url: str, rules: Downloads) -> bytes | None:
-        # What was fetched from a private host must not reach one who shares only the folder.
+        from ._download import download  # Imported on use: aiohttp is slow to load.
+
+        # `private_hosts` is in the key, since an instance without it may share the cache folder.
         name = hashlib.sha256(f"{rules.private_hosts} {url!a}".encode()).hexdigest()
 
         def make() -> bytes | None:
