@@ -40,7 +40,6 @@ from tests.fake import Provider, Say
 from tests.fake.errors import OVERFLOW
 from tests.fake.provider import WIRES as FAKE_WIRES
 from tests.promises.formats import FORMATS, picture
-from tests.wire.test_resent import assert_as_plain
 
 CPU_SECONDS = 1
 PUMPED_LENGTH = 40_000
@@ -199,15 +198,6 @@ def requests(wire, rounds, edits):
     assert json.dumps(engine().prepare(body, wire).request) == json.dumps(view.request), "unstable"
     if view.point:
         engine().recall(view.point, "load")
-
-
-@target(wires, wire_changes, st.booleans(), splices)
-def resent(wire, edits, edited, cuts):
-    """After a request, one with a few other bytes is read as if it had come alone."""
-    body = sample(wire, 2)
-    assert_as_plain(spelled(body).encode(), WIRES[wire])
-    data = spelled(changed(body, edits) if edited else body).encode()
-    assert_as_plain(spliced(data, cuts[edited:]), WIRES[wire])
 
 
 @target(wires, st.booleans(), st.integers(0, 2), st.booleans(), wire_changes, splices)

@@ -1,6 +1,6 @@
 import pytest
 
-from foldline._base.cache import Memo
+from foldline._base.cache import ResultCache
 
 
 def asking(memo):
@@ -14,13 +14,13 @@ def asking(memo):
 
 
 def test_what_was_asked_for_longest_ago_makes_way():
-    made, ask = asking(Memo(25_000))
+    made, ask = asking(ResultCache(25_000))
     assert [ask(text) for text in "abacab"] == list("ABACAB")
     assert made == list("abcb")
 
 
 def test_one_result_beyond_the_budget_displaces_nothing():
-    made, ask = asking(Memo(25_000))
+    made, ask = asking(ResultCache(25_000))
     assert [ask("a"), ask("b", 30_000), ask("b", 30_000), ask("a")] == list("ABBA")
     assert made == list("abb")
 
@@ -28,13 +28,13 @@ def test_one_result_beyond_the_budget_displaces_nothing():
 @pytest.mark.parametrize("wrap", [frozenset, lambda terms: (1, frozenset(terms))])
 @pytest.mark.parametrize(("start", "kept"), [("a", True), ("中", False)])
 def test_terms_of_other_scripts_count_against_the_budget(wrap, start, kept):
-    memo, terms = Memo(25_000), [f"{start}{n}" for n in range(500)]
+    memo, terms = ResultCache(25_000), [f"{start}{n}" for n in range(500)]
     first, second = (memo.get("key", 10_000, wrap, terms) for _ in range(2))
     assert (first is second) == kept
 
 
 def test_two_functions_share_the_budget_and_no_result():
-    memo = Memo(15_000)
+    memo = ResultCache(15_000)
     made, ask = asking(memo)
     assert [ask("a"), memo.get("a", 10_000, len, "a"), ask("a")] == ["A", 1, "A"]
     assert made == ["a", "a"]

@@ -21,7 +21,7 @@ def relay(wire: str, events: list[dict | bytes]):
     reply.begin()
     data = b"".join(each if isinstance(each, bytes) else sse.encode(each) for each in events)
     sent = b"".join(map(reply.relay, split(data)))
-    round = reply.round()
+    round = reply.answer()
     return sent + reply.close(), round
 
 
@@ -124,7 +124,7 @@ def test_usage_that_a_server_tool_inflated_is_no_size_of_the_prompt(wire, field,
         reply = WIRES[wire].reply([])
         reply.begin()
         reply.take({field: items, "usage": {"input_tokens": 900}})
-        assert reply.round().prompt_tokens == tokens
+        assert reply.answer().prompt_tokens == tokens
 
 
 @pytest.mark.parametrize(

@@ -1,73 +1,87 @@
-"""What was read from texts lately. A fold works from the originals, and has seen most of them.
+"""One LRU cache, with one byte budget, for all that the process derives from messages.
 
-All kinds share one budget in bytes. With a cache each, those of small results would take hours to
-fill, and a server's memory would creep for as long.
+A client resends its whole history on every call, and a fold or a search reads the originals again.
+With a cache for each kind of result, those with small entries would take hours to fill, and a
+server's memory would creep for as long.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import wraps
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
 
 from foldline._base import forking
 
 T = TypeVar("T")
 
-# Room for what a fold reads of a million tokens of English. Past that, it reads all of them anew.
-_BYTES = 96 << 20
+BUDGET_BYTES = 224 * 2**20
+# Images expire, so `Images` holds them itself, within this share of the budget.
+IMAGE_BYTES = 64 * 2**20
 _ENTRY_BYTES = 600
 _TERM_BYTES = 130
 
 
-class Memo:
-    """A fold asks thousands of times, and a hit in cachetools' LRU takes five times as long."""
+class _Entry(NamedTuple):
+    value: Any
+    size: int
 
-    def __init__(self, most_bytes: int) -> None:
-        self._free = self._most = most_bytes
+
+class ResultCache:
+    def __init__(self, max_bytes: int) -> None:
         self._lock = forking.lock()
-        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._entries: LRUCache[tuple[bool, object, Hashable], _Entry] = LRUCache(
+            max_bytes, getsizeof=lambda entry: entry.size
+        )
 
-    def get(self, key: Hashable, size: int, make: Callable[..., T], *arguments: Any) -> T:
-        """`size` is about how many bytes the result and its key take, if the text is English."""
-        key = make, key
+    def get(
+        self, key: Hashable, size: int | Callable[[T], int], make: Callable[..., T], *arguments: Any
+    ) -> T:
+        """The result of `make(*arguments)`, which `key` must identify.
+
+        `size` estimates the bytes of the key and the result, or is a function of the result that
+        does. It is 0 if they hold only hashes and counts, and no text.
+        """
+        slot = bool(size), make, key
         with self._lock:
-            if entry := self._kept.get(key):
-                self._kept.move_to_end(key)
-        if not entry:
+            entry = self._entries.get(slot)
+        if entry is None:
             made = make(*arguments)
-            entry = made, size + _ENTRY_BYTES + _wide_terms(made)
-            self._keep(key, entry)
-        value: T = entry[0]
+            estimate = size(made) if callable(size) else size + _non_ascii_term_bytes(made)
+            entry = _Entry(made, estimate + _ENTRY_BYTES)
+            if entry.size <= self._entries.maxsize:
+                with self._lock:
+                    self._entries[slot] = entry
+        value: T = entry.value
         return value
 
-    def _keep(self, key: Hashable, entry: tuple[Any, int]) -> None:
+    def drop_text(self) -> None:
+        """Evict every entry that holds text. Entries do not record whose conversation it is."""
         with self._lock:
-            if entry[1] <= self._most and self._kept.setdefault(key, entry) is entry:
-                self._free -= entry[1]
-            while self._free < 0:
-                _, (_, size) = self._kept.popitem(last=False)
-                self._free += size
+            for slot in [slot for slot in self._entries if slot[0]]:
+                del self._entries[slot]
 
 
-def _wide_terms(result: Any) -> int:
-    """Chinese has a term for each character, which takes many times the room of its text."""
+def _non_ascii_term_bytes(result: Any) -> int:
+    """Estimates assume English. Chinese has a term for each character, and takes far more room."""
     parts = result if isinstance(result, tuple) else (result,)
     terms = chain.from_iterable(part for part in parts if isinstance(part, frozenset))
     return _TERM_BYTES * sum(isinstance(term, str) and not term.isascii() for term in terms)
 
 
-get = Memo(_BYTES).get
+_shared = ResultCache(BUDGET_BYTES - IMAGE_BYTES)
+get, drop_text = _shared.get, _shared.drop_text
 
 
-def by_text(bytes_a_character: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """For a function whose first argument is the text."""
+def by_text(bytes_per_character: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Cache a function whose first argument is a text."""
 
     def decorate(make: Callable[..., T]) -> Callable[..., T]:
         @wraps(make)
-        def kept(text: str, *rest: Hashable) -> T:
-            return get((text, *rest), bytes_a_character * len(text), make, text, *rest)
+        def cached(text: str, *rest: Hashable) -> T:
+            return get((text, *rest), bytes_per_character * len(text), make, text, *rest)
 
-        return kept
+        return cached
 
     return decorate

@@ -19,7 +19,6 @@ _NOT_JSON = (
     "The request must hold plain JSON values only: dicts, lists, strings and numbers. "
     "Convert an SDK object with its `model_dump()`."
 )
-_LIST_HEADER = 5
 # Beyond any real count, yet sums of it still fit a float and a database's integer.
 _MOST = 2**40
 _SCALARS = (str, int, float, type(None))
@@ -66,7 +65,7 @@ def body(value: Any) -> bytes:
 
 
 def marks(data: bytes) -> int:
-    """Its commas and opening brackets: one comes before each value."""
+    """Count commas and opening brackets, which is an upper bound on the nested values."""
     return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
@@ -128,14 +127,9 @@ def content_hash(value: Any) -> str:
 
 def fingerprint(value: Any) -> bytes:
     """A key for caches in memory: much quicker than `content_hash`, and never stored."""
-    return hashlib.sha256(packed([value])).digest()
-
-
-def packed(values: Iterable[Any]) -> bytes:
-    """Each value's bytes in turn, for comparing in memory."""
     try:
         # Version 2 has no back-references, so equal values give equal bytes.
-        return marshal.dumps(list(values), 2)[_LIST_HEADER:]
+        return hashlib.sha256(marshal.dumps(value, 2)).digest()
     except ValueError as error:
         raise FoldlineError(_TOO_DEEP if "deep" in str(error) else _NOT_JSON) from None
 

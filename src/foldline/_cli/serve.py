@@ -42,7 +42,6 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Run the proxy. Point your client's base URL at it and change nothing else."""
-    gc.disable()  # Until it serves: start-up makes many objects, and little garbage.
     import asyncio
 
     from foldline._base.settings import PRESETS
@@ -70,15 +69,13 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     from foldline._base import tokenizer
-    from foldline._cli import collector
     from foldline._serve.inspector.link import new_token, published
     from foldline._serve.server import serving
 
     settings, stop, loop = service.settings, asyncio.Event(), asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     tokenizer.load()
-    collector.keep_pauses_short(loop)
-    collector.give_memory_back(loop)
+    gc.freeze()  # Objects from start-up live for good, so collections need not visit them.
     signals = (signal.SIGINT, signal.SIGTERM)
 
     def stop_gently() -> None:

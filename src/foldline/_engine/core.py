@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from foldline._base.cache import drop_text
 from foldline._base.errors import CannotFit, FoldlineError
 from foldline._base.history import total
 from foldline._base.jsonutil import Json
@@ -102,12 +103,14 @@ class Core:
     def forget(self, name: str) -> None:
         erase.forget(self.store, name)
         self._fallback.clear()
+        drop_text()
 
     def forget_user(self, person: str) -> tuple[int, bool]:
         """Returns how many conversations they had, and whether they had a memory."""
         conversations = self.store.conversations_of(person)
         erase.forget_all(self.store, conversations)
         self._fallback.clear()
+        drop_text()
         return len(conversations), bool(self.memories and self.memories.erase(person))
 
     def prepare(

@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cachetools import TTLCache, cached
-
-from foldline._base import forking, markup, tokenizer, words
+from foldline._base import cache, markup, tokenizer, words
 from foldline._base.history import Message, handle, original, result_handle
 
 # In bytes, a passage costs about the same tokens in every script.
@@ -15,8 +13,6 @@ _PASSAGE_BYTES = 900
 # Where to end a passage, best first. A call's arguments are JSON, so their newlines are escaped.
 _BREAKS = ("\n", "\\n", "。", ". ", " ")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt\\])")
-# Room for a search of a very long history. It expires, or ended conversations would fill it.
-_CACHE_BYTES, _CACHE_SECONDS = 128 << 20, 600
 _PIECE_BYTES, _TERM_BYTES = 500, 60
 # With less room than this, no further passage is worth trying.
 _SMALLEST_QUOTE = 12
@@ -86,8 +82,11 @@ def _cost(pieces: tuple[_Piece, ...]) -> int:
     return sum(sizes) + _PIECE_BYTES * (len(pieces) + 1)
 
 
-@cached(TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_cost), lock=forking.lock())
 def _pieces(text: str, escaped: bool) -> tuple[_Piece, ...]:
+    return cache.get((text, escaped), _cost, _cut, text, escaped)
+
+
+def _cut(text: str, escaped: bool) -> tuple[_Piece, ...]:
     pieces, start = [], 0
     while start < len(text):
         end = _end(text, start)

@@ -55,7 +55,6 @@ class Call:
         finally:
             if self._pulse:
                 self._pulse.cancel()
-                self._pulse = None  # Its traceback would keep this call in a reference cycle.
         assert self._response is not None
         return self._response
 

@@ -8,6 +8,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from foldline._base import jsonutil
 from foldline._base.jsonutil import as_text
 from foldline._base.people import Sender
 from foldline._engine import Core
@@ -17,7 +18,6 @@ from foldline._engine.types import Origin
 from foldline._serve import body as bodies
 from foldline._serve.call import Call
 from foldline._serve.upstream import BODY_HEADERS, Upstream, passed_on
-from foldline._wire import resent
 from foldline._wire.base import Wire
 
 
@@ -47,7 +47,7 @@ class Forwarder:
             self._finders[core] = Finder(core.models, str(self._upstream.base))
 
         def start() -> tuple[Exchange, Iterable[Question]] | None:
-            body = resent.loads(wire, bodies.decode(raw, encoding))
+            body = jsonutil.loads(bodies.decode(raw, encoding))
             if isinstance(body, dict) and is_relayed(core, wire, body):
                 return None
             exchange = Exchange(core, wire, body, counting, origin=origin)

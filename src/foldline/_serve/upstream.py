@@ -118,8 +118,6 @@ class Upstream:
             cause = error.os_error.strerror or type(error.os_error).__name__
             raise Unreachable(f"Cannot reach the upstream {self.base}: {cause}.") from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            # The response keeps its error, whose traceback would hold the request in a cycle.
-            error.__traceback__ = None
             # The error's own text may hold the URL, and a query may hold a key.
             cause = type(error).__name__
             raise UpstreamFailed(f"The connection to {self.base} failed ({cause}).") from None

@@ -12,14 +12,35 @@ from foldline._base.plan import Edit, Fold
 from foldline._wire import content, sse
 
 # By a call's id, the parts that show images with its result.
-Shown = Mapping[str, Sequence[Json]]
-NONE_SHOWN: Shown = {}
+ResultImages = Mapping[str, Sequence[Json]]
+NO_IMAGES: ResultImages = {}
 
 
 class Tool(NamedTuple):
     name: str
     description: str
     schema: Json
+
+
+# The second name is used when the client has a `recall` of its own.
+RECALL_NAMES = ("recall", "foldline_recall")
+# Rewording the declaration breaks the prompt cache of every running conversation.
+_RECALL_DESCRIPTION = (
+    "Bring back text from earlier in this conversation that was folded into a brief or cut short. "
+    "Give a handle such as m12 (or m12-m15) for the exact original, or a query to search."
+)
+_RECALL_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "handle": {"type": "string"},
+        "offset": {"type": "integer", "description": "With a handle: the character to start at."},
+        "query": {"type": "string"},
+    },
+}
+
+
+def recall_tool(name: str) -> Tool:
+    return Tool(name, _RECALL_DESCRIPTION, _RECALL_SCHEMA)
 
 
 class Usage(NamedTuple):
@@ -32,7 +53,7 @@ class Usage(NamedTuple):
 
 
 @dataclass
-class Round:
+class UpstreamAnswer:
     """One answer from the upstream."""
 
     # What the model said, in the form in which a request sends it back.
@@ -49,7 +70,7 @@ class Round:
     shown: bool = False
 
 
-class Reply(ABC):
+class ClientReply(ABC):
     """What the client sees of one or more rounds: one reply, without the calls of `recall`.
 
     Each round is `begin`, then `relay` for every event or `take` for a whole body, then `round`.
@@ -80,7 +101,7 @@ class Reply(ABC):
     def take(self, body: Json) -> None: ...
 
     @abstractmethod
-    def round(self) -> Round: ...
+    def answer(self) -> UpstreamAnswer: ...
 
     @abstractmethod
     def close(self) -> bytes:
@@ -199,7 +220,9 @@ class Wire(ABC):
         return items
 
     @abstractmethod
-    def answers(self, results: Sequence[tuple[str, str]], shown: Shown = NONE_SHOWN) -> list[Json]:
+    def answers(
+        self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
+    ) -> list[Json]:
         """The items that give each call, by its id, a text as its result."""
 
     def join_answers(self, reply: Json, ours: Sequence[Json], theirs: Sequence[Json]) -> list[Json]:
@@ -225,7 +248,7 @@ class Wire(ABC):
     # Replies
 
     @abstractmethod
-    def reply(self, ours: Sequence[str]) -> Reply: ...
+    def reply(self, ours: Sequence[str]) -> ClientReply: ...
 
     def counted(self, tokens: int) -> Json:
         """The answer of `counting_path`."""

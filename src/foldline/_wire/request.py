@@ -1,33 +1,19 @@
 """Read a request into a history. A client resends every message, so each is measured once."""
 
-import json
-import struct
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from operator import attrgetter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
-from cachetools import LRUCache
-
-from foldline._base import forking, jsonutil, people, tokenizer
+from foldline._base import cache, jsonutil, people, tokenizer
 from foldline._base.errors import FoldlineError, TooLarge
-from foldline._base.history import FRAMING_TOKENS, History, Message, Size, measure, total
+from foldline._base.history import FRAMING_TOKENS, History, Message, Size, chain, measure, total
 from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
-from foldline._wire import known, recall_tool
-from foldline._wire.base import Tool, Wire
-
-Keep = Callable[[], None]
+from foldline._wire import content
+from foldline._wire.base import RECALL_NAMES, Tool, Wire, recall_tool
 
 MAX_MESSAGES = 100_000
-
-_lock = forking.lock()
-# Hashes and sizes. As tuples, so many of them would take twice the memory.
-_measured: LRUCache[bytes, bytes] = LRUCache(MAX_MESSAGES + 10_000)
-_MEASURE = struct.Struct("16s4q")
-# The person that a system prompt stands for, by the hash of the prompt and tools.
-_prompt_people: LRUCache[str, str] = LRUCache(1024)
 _UNKNOWN = Sender()
 
 
@@ -40,31 +26,15 @@ class Request:
     # The items that come before the history.
     system: Sequence[Any]
     history: History
-    # The size of all but the history, and the hash of the system prompt and tools.
+    # The size of everything but the history.
     fixed: Size
+    # The hash of the system prompt and tools.
     frame: str
     # The name of our tool, if it is offered.
     recall: str | None
     # The names of all the tools that Foldline declared, `recall` among them.
     ours: tuple[str, ...] = ()
     person: str = people.OWNER
-    # Its items, if Foldline parsed them itself, so that no caller can change them later.
-    parsed: "ReadItems | None" = field(default=None, repr=False)
-
-
-class ReadItems(list[Any]):
-    """The items of a body, with the history that was read from them while they were parsed."""
-
-    def __init__(self, system: Sequence[Any], history: History, keep: Keep | None) -> None:
-        super().__init__(system)
-        self.extend(map(attrgetter("raw"), history.messages))
-        self.history, self._keep = history, keep
-
-    def keep(self) -> None:
-        """Spare later requests the reading of them. This can wait until the view is sent."""
-        if keep := self._keep:
-            self._keep = None
-            keep()
 
 
 def read_request(
@@ -76,17 +46,19 @@ def read_request(
 ) -> Request:
     """With `offer_recall` None, `recall` is offered to a client that has tools of its own.
 
-    The tools `beside` it are offered with it, but for those whose names the client uses.
+    The tools in `beside` are offered with it, unless the client uses their names.
     """
     if not isinstance(body, dict):
         raise FoldlineError("The request body must be a JSON object.")
     if len(wire.items(body)) > MAX_MESSAGES:
         raise TooLarge(f"The history has more than {MAX_MESSAGES:,} messages.")
-    fields = {key: value for key, value in body.items() if key != wire.history_field}
-    jsonutil.fingerprint(fields)  # Refuses what is not JSON before anything looks inside it.
+    # Refuse what is not JSON before anything looks inside it.
+    jsonutil.fingerprint(_other_fields(wire, body))
 
-    system, history = _read_items(wire, items := wire.items(body))
-    raw_system = [message.raw for message in system.messages]
+    items = wire.items(body)
+    # The leading system items stay out of the hash chain, since clients put the date in them.
+    raw_system = list(takewhile(lambda raw: _read(wire, raw)[0].role == "system", items))
+    history = read_items(wire, items[len(raw_system) :])
     taken = wire.tool_names(body, raw_system) if beside else []
     body, recall = _offer(wire, body, raw_system, offer_recall)
     beside = [tool for tool in beside if recall and tool.name not in taken]
@@ -95,16 +67,13 @@ def read_request(
     ours = (recall, *(tool.name for tool in beside)) if recall else ()
     # A wire may declare the tool in a leading item.
     raw_system = wire.items(body)[: len(raw_system)]
-    frame, fixed = _measure_fixed(wire, body, raw_system)
+    frame, fixed = _read_fixed(wire, body, raw_system)
     model = jsonutil.as_text(body.get("model"))
-    parsed = items if isinstance(items, ReadItems) else None
     if (person := people.identify(body, sender)) is None:
-        person = _prompt_person(wire, body, raw_system, frame)
+        person = cache.get(frame, 0, _prompt_person, wire, body, raw_system)
     elif person.startswith(people.USER):
         history = history.of_user(person)
-    return Request(
-        wire, body, model, raw_system, history, fixed, frame, recall, ours, person, parsed
-    )
+    return Request(wire, body, model, raw_system, history, fixed, frame, recall, ours, person)
 
 
 def system_prompt(wire: Wire, body: Json, system: Sequence[Any]) -> str:
@@ -120,36 +89,18 @@ def _texts(value: Any) -> Iterator[str]:
         yield value
 
 
-def _prompt_person(wire: Wire, body: Json, system: Sequence[Any], frame: str) -> str:
-    with _lock:
-        person = _prompt_people.get(frame)
-    if person is None:
-        person = people.of_prompt(system_prompt(wire, body, system))
-        with _lock:
-            _prompt_people[frame] = person
-    return person
+def _prompt_person(wire: Wire, body: Json, system: Sequence[Any]) -> str:
+    return people.of_prompt(system_prompt(wire, body, system))
 
 
 def read_items(wire: Wire, items: Sequence[Any]) -> History:
-    return known.read(wire, items, partial(_read, wire))
-
-
-def extended(history: History, wire: Wire, items: Sequence[Any]) -> History:
-    return known.extended(history, items, partial(_read, wire))
-
-
-def _read_items(wire: Wire, items: list[Any]) -> tuple[History, History]:
-    """The leading system items stay out of the chain, since clients put the date in them."""
-    if isinstance(items, ReadItems):
-        return read_items(wire, items[: -len(items.history)]), items.history
-    start = 0
-    while start < len(items) and is_system(wire, items[start]):
-        start += 1
-    return read_items(wire, items[:start]), read_items(wire, items[start:])
-
-
-def is_system(wire: Wire, raw: Any) -> bool:
-    return _read(wire, raw)[0].role == "system"
+    messages, keys, sizes = [], [], []
+    for raw in items:
+        message, key, size = _read(wire, raw)
+        messages.append(message)
+        keys.append(key)
+        sizes.append(size)
+    return History(messages, keys, sizes, chain(keys))
 
 
 def _offer(
@@ -158,8 +109,8 @@ def _offer(
     names = wire.tool_names(body, system)
     if not (bool(names) if offer is None else offer) or not wire.allows_recall(body):
         return body, None
-    for name in recall_tool.NAMES:
-        tool = recall_tool.named(name)
+    for name in RECALL_NAMES:
+        tool = recall_tool(name)
         if name not in names:
             return wire.declare(body, tool), name
         # A library user may keep the tools of an earlier view.
@@ -169,45 +120,32 @@ def _offer(
 
 
 def _read(wire: Wire, raw: Any) -> tuple[Message, str, Size]:
-    name = wire.name.encode() + jsonutil.fingerprint(raw)
-    if (found := _looked_up(name)) is None:
-        jsonutil.check_depth(raw)
-    message = wire.read(raw)
-    if found is None:
-        found = jsonutil.content_hash([wire.name, wire.normal(raw)]), measure(message)
-        _remember(name, *found)
-    return message, *found
+    key, size = cache.get((wire.name, jsonutil.fingerprint(raw)), 0, _hash_and_measure, wire, raw)
+    return wire.read(raw), key, size
 
 
-def _measure_fixed(wire: Wire, body: Json, system: list[Any]) -> tuple[str, Size]:
-    fields = {key: value for key, value in body.items() if key != wire.history_field}
-    prompt = wire.prompt(body)
-    name = f"{wire.name} fixed".encode() + jsonutil.fingerprint([fields, system, prompt])
-    if (found := _looked_up(name)) is None:
-        jsonutil.check_depth(fields)
-        frame = jsonutil.content_hash(wire.frame(body, system))
-        tokens = sum(_count_field(value) + FRAMING_TOKENS for value in prompt.values())
-        own = Size(tokens, len(jsonutil.dumps(fields)) + len(wire.history_field) + 8)
-        found = frame, total([own, *(_read(wire, raw)[2] for raw in system)])
-        _remember(name, *found)
-    return found
+def _hash_and_measure(wire: Wire, raw: Any) -> tuple[str, Size]:
+    jsonutil.check_depth(raw)
+    return jsonutil.content_hash([wire.name, wire.normal(raw)]), measure(wire.read(raw))
 
 
-def _remember(name: bytes, hash: str, size: Size) -> None:
-    with _lock:
-        _measured[name] = _MEASURE.pack(bytes.fromhex(hash), *size)
+def _measure_fixed(
+    wire: Wire, body: Json, fields: Json, system: list[Any], prompt: Json
+) -> tuple[str, Size]:
+    jsonutil.check_depth(fields)
+    texts = [each if isinstance(each, str) else content.as_json(each) for each in prompt.values()]
+    tokens = sum(tokenizer.count(text) + FRAMING_TOKENS for text in texts)
+    own = Size(tokens, len(jsonutil.dumps(fields)) + len(wire.history_field) + 8)
+    frame = jsonutil.content_hash(wire.frame(body, system))
+    return frame, total([own, *read_items(wire, system).sizes])
 
 
-def _looked_up(name: bytes) -> tuple[str, Size] | None:
-    with _lock:
-        packed = _measured.get(name)
-    if packed is None:
-        return None
-    hash, *size = _MEASURE.unpack(packed)
-    return hash.hex(), Size(*size)
+def _read_fixed(wire: Wire, body: Json, system: list[Any]) -> tuple[str, Size]:
+    """`Request.frame` and `Request.fixed`."""
+    inputs = _other_fields(wire, body), system, wire.prompt(body)
+    key = wire.name, jsonutil.fingerprint(inputs)
+    return cache.get(key, 0, _measure_fixed, wire, body, *inputs)
 
 
-def _count_field(value: Any) -> int:
-    return tokenizer.count(
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    )
+def _other_fields(wire: Wire, body: Json) -> Json:
+    return {key: value for key, value in body.items() if key != wire.history_field}

@@ -14,8 +14,8 @@ from foldline._engine.exchange.recalls import BLANK, SMALLEST_PAGE, Recalls, pag
 from foldline._engine.exchange.views import Views
 from foldline._engine.models.limits import Window
 from foldline._engine.types import ModelCall
-from foldline._wire import WIRES, recall_tool
-from foldline._wire.base import Usage
+from foldline._wire import WIRES
+from foldline._wire.base import Usage, recall_tool
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -52,7 +52,7 @@ class FoldlineMiddleware(AgentMiddleware):
             recall = StructuredTool.from_function(
                 self._recall,
                 name=tool_name,
-                description=recall_tool.named(tool_name).description,
+                description=recall_tool(tool_name).description,
                 handle_tool_error=True,
             )
             self.tools = [recall]

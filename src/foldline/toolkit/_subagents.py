@@ -309,7 +309,7 @@ def _reply(wire: Wire, body: Any) -> list[Json]:
     reader = wire.reply(())
     reader.begin()
     reader.take(body)
-    if (round := reader.round()).error:
+    if (round := reader.answer()).error:
         raise UpstreamFailed(one_line(jsonutil.dumps(round.error).decode(), 500))
     return round.items
 

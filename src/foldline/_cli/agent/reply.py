@@ -12,7 +12,8 @@ from foldline._cli.agent.server import Loading, Server
 from foldline._cli.agent.threads import in_thread
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange
-from foldline._wire import recall_tool, sse
+from foldline._wire import sse
+from foldline._wire.base import RECALL_NAMES
 
 _QUIET_SECONDS = 2
 
@@ -24,17 +25,17 @@ class Reply:
         self._core, self._server, self._front = core, server, front
         self._splitter = sse.Splitter()
         # It puts the deltas together. The exchange has already taken out the calls named here.
-        self._reader = WIRE.reply(recall_tool.NAMES)
+        self._reader = WIRE.reply(RECALL_NAMES)
         self._reader.begin()
         self._done = False
 
     @property
     def message(self) -> Json:
-        return self._reader.round().items[0]
+        return self._reader.answer().items[0]
 
     @property
     def complete(self) -> bool:
-        return self._done and self._reader.round().complete
+        return self._done and self._reader.answer().complete
 
     async def fetch(self, prepare: Callable[[], Awaitable[Json]]) -> None:
         """The request is made once the server is up, since it names the model."""
@@ -42,7 +43,7 @@ class Reply:
         try:
             await self._exchange(await prepare())
         except (Unreachable, Loading):  # It is being restarted, perhaps with another window.
-            if self._reader.round().shown:
+            if self._reader.answer().shown:
                 raise
             await self._server.wait(self._front)
             await self._exchange(await prepare())
@@ -65,7 +66,7 @@ class Reply:
             elif exchange.done:
                 await self._hear_whole(exchange.status, rest)
 
-        round, window = self._reader.round(), server.window
+        round, window = self._reader.answer(), server.window
         if round.error:
             raise server.refusal(200, round.error)
         if round.usage:

@@ -15,7 +15,7 @@ from foldline._engine.models.finder import TIMEOUT_SECONDS, Search
 from foldline._fold.summaries import Rejected, prompts
 from foldline._fold.summaries.checks import without_drafts
 from foldline._wire import WIRES, overflow, sse
-from foldline._wire.base import Round, Usage, Wire
+from foldline._wire.base import UpstreamAnswer, Usage, Wire
 
 T = TypeVar("T")
 
@@ -156,7 +156,7 @@ def shrinking(ask: Callable[[], T]) -> T:
     return ask()
 
 
-def _read(wire: Wire, answer: bytes) -> Round | None:
+def _read(wire: Wire, answer: bytes) -> UpstreamAnswer | None:
     # Named as ours, so that a reply which might hold a call is put together from its pieces.
     reply = wire.reply(["recall"])
     reply.begin()
@@ -168,4 +168,4 @@ def _read(wire: Wire, answer: bytes) -> Round | None:
         reply.take(body)
     else:
         return None
-    return reply.round()
+    return reply.answer()

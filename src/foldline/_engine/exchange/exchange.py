@@ -11,7 +11,7 @@ from foldline._engine.exchange.recalls import Recalls
 from foldline._engine.exchange.views import Views
 from foldline._engine.types import ModelCall, Origin, Prepared
 from foldline._wire import sse
-from foldline._wire.base import Round, Wire
+from foldline._wire.base import UpstreamAnswer, Wire
 
 MAX_REPLY_BYTES = 256 * 2**20
 _NO_SUCH_ROUTE = (404, 405, 501)
@@ -108,8 +108,6 @@ class Exchange:
     def conclude(self) -> bytes:
         """End the upstream's answer. Either the exchange is done, or it has another request."""
         status, body = self._status, bytes(self._body)
-        if self._request.parsed:
-            self._request.parsed.keep()
         if self._splitter is not None:
             return self._relay(self._splitter.flush()) + self._conclude_round(body)
         if self._counting and self._own_count and status in _NO_SUCH_ROUTE:
@@ -136,7 +134,7 @@ class Exchange:
         return b"".join(self._reply.relay(event) for event in events if not self._reply.ended)
 
     def _conclude_round(self, body: bytes) -> bytes:
-        round = self._reply.round()
+        round = self._reply.answer()
         if round.error:
             if not round.shown and self._retry(400, jsonutil.dumps(round.error)):
                 return b""
@@ -163,7 +161,7 @@ class Exchange:
         if self._live:
             self._core.jobs.resume(self._live)
 
-    def _emit(self, round: Round) -> None:
+    def _emit(self, round: UpstreamAnswer) -> None:
         self._rounds += 1
         if self.prepared and self._request.history.points:
             call = ModelCall(

@@ -14,7 +14,7 @@ from foldline._engine.recall import recall_from
 from foldline._engine.types import Prepared
 from foldline._fold.budget import Budget
 from foldline._fold.hidden import reply_key
-from foldline._wire.base import Round
+from foldline._wire.base import UpstreamAnswer
 from foldline._wire.request import Request, read_items
 
 log = logging.getLogger("foldline")
@@ -54,7 +54,7 @@ class Recalls:
     def start_over(self) -> None:
         self.pending, self._texts = [], []
 
-    def serve(self, round: Round, prepared: Prepared) -> bool:
+    def serve(self, round: UpstreamAnswer, prepared: Prepared) -> bool:
         """Take in a round, and say whether the model must be asked again."""
         items = self._wire.resendable(self._request.body, round.items)
         said = [self._wire.read(item) for item in items]

@@ -11,7 +11,7 @@ from foldline._base.plan import Plan
 from foldline._engine import Core
 from foldline._engine.exchange.recalls import Recalls
 from foldline._engine.types import Origin, Prepared
-from foldline._wire import overflow, written
+from foldline._wire import overflow
 from foldline._wire.request import Request
 
 log = logging.getLogger("foldline")
@@ -51,7 +51,7 @@ class Views:
         for flaw in self._flaws:
             body = wire.mended(body, flaw) or body
         body = wire.forbid_calls(body) if recalls.exhausted else body
-        return written.dumps(request, body, prepared.conversation)
+        return jsonutil.body(body)
 
     def to_count(self) -> tuple[bytes, int]:
         """The view that a real call would get, and our own count of it. Nothing is recorded."""

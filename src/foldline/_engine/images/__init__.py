@@ -7,6 +7,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from foldline._base import jsonutil
+from foldline._base.cache import IMAGE_BYTES
 from foldline._base.errors import NotFound
 from foldline._base.history import (
     Call,
@@ -37,7 +38,6 @@ log = logging.getLogger("foldline")
 
 Planner = Callable[[History, Plan, int, PlanInputs], Plan]
 
-_CACHE_BYTES = 64 * 2**20
 # The newest images of a history, which are all that a brief could list.
 _MOST_CAPTIONED = 100
 _LEFT_OUT = "%s: %d of the images or files in %s do not fit, and the model gets only their handle"
@@ -196,7 +196,7 @@ def _downloads(settings: Settings) -> Downloads | None:
 
 
 def _loader(settings: Settings) -> Images:
-    return Images(downloads=_downloads(settings), cache_bytes=_CACHE_BYTES)
+    return Images(downloads=_downloads(settings), cache_bytes=IMAGE_BYTES)
 
 
 def _held(plan: Plan) -> Copies:

@@ -7,7 +7,7 @@ from foldline._base.history import Call, Message, Result, Role
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
 from foldline._base.plan import OWN_TEXT, Edit
 from foldline._wire import content
-from foldline._wire.base import NONE_SHOWN, Reply, Shown, Tool, Wire
+from foldline._wire.base import NO_IMAGES, ClientReply, ResultImages, Tool, Wire
 from foldline._wire.chat.reply import ChatReply
 
 _ROLES: dict[str, Role] = {
@@ -67,7 +67,9 @@ class Chat(Wire):
         edited = content.with_note(content.reattacher(edit)(edited), edit.note)
         return raw | {"content": edited}
 
-    def answers(self, results: Sequence[tuple[str, str]], shown: Shown = NONE_SHOWN) -> list[Json]:
+    def answers(
+        self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
+    ) -> list[Json]:
         items: list[Json] = [
             {"role": "tool", "tool_call_id": id, "content": t} for id, t in results
         ]
@@ -85,7 +87,7 @@ class Chat(Wire):
             answers, key=lambda raw: order.get(as_text(raw.get("tool_call_id")), len(order))
         )
 
-    def reply(self, ours: Sequence[str]) -> Reply:
+    def reply(self, ours: Sequence[str]) -> ClientReply:
         return ChatReply(ours)
 
 

@@ -6,7 +6,14 @@ from typing import Any
 
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
 from foldline._wire import sse
-from foldline._wire.base import Reply, Round, Usage, cut_short, object_or_empty, openai_error
+from foldline._wire.base import (
+    ClientReply,
+    UpstreamAnswer,
+    Usage,
+    cut_short,
+    object_or_empty,
+    openai_error,
+)
 
 _DONE = b"data: [DONE]\n\n"
 # Fields that a stream sends in pieces. Any other is sent whole, perhaps more than once.
@@ -16,7 +23,7 @@ _FINISHED = ("stop", "tool_calls", "function_call")
 
 
 @dataclass
-class _Call:
+class _StreamedCall:
     """One tool call as its deltas arrive."""
 
     deltas: list[Json] = field(default_factory=list)
@@ -26,7 +33,7 @@ class _Call:
     index: int | None = None
 
 
-class ChatReply(Reply):
+class ChatReply(ClientReply):
     def __init__(self, ours: Sequence[str]) -> None:
         super().__init__(ours)
         self._earlier: list[Json] = []
@@ -39,9 +46,9 @@ class ChatReply(Reply):
     def begin(self) -> None:
         self._rounds += 1
         self.ended = False
-        self._round = Round()
+        self._answer = UpstreamAnswer()
         self._deltas: list[Json] = []
-        self._calls: dict[Any, _Call] = {}
+        self._calls: dict[Any, _StreamedCall] = {}
         self._shown_calls = 0
         self._spoke = False
         self._finish: Any = None
@@ -52,13 +59,13 @@ class ChatReply(Reply):
         chunk = event.json()
         if event.data == b"[DONE]" or chunk.get("error"):
             self.ended = True
-            self._round.error = chunk or None
+            self._answer.error = chunk or None
             self._held.append(event.raw)
             return b"" if chunk else self._undecided()
         self._note_usage(chunk)
         choice = _first(chunk)
         delta = as_dict(choice.get("delta"))
-        self._round.shown |= any(value for key, value in delta.items() if key != "role")
+        self._answer.shown |= any(value for key, value in delta.items() if key != "role")
         self._finish = choice.get("finish_reason") or self._finish
         if not self.ours or not chunk:
             return event.raw
@@ -82,10 +89,10 @@ class ChatReply(Reply):
     def take(self, body: Json) -> None:
         self._body = body
         self._note_usage(body)
-        self._round.error = body if body.get("error") else None
+        self._answer.error = body if body.get("error") else None
         self._finish = _first(body).get("finish_reason")
 
-    def round(self) -> Round:
+    def answer(self) -> UpstreamAnswer:
         if self._body is None:
             message = _merged(self._deltas)
             calls = [_merged(call.deltas) | _named(call) for call in self._calls.values()]
@@ -97,9 +104,9 @@ class ChatReply(Reply):
         message = {"content": None} | message | {"role": "assistant"}
         if calls:
             message["tool_calls"] = [self._resendable(call, i) for i, call in enumerate(calls)]
-        self._round.items = [message]
-        self._round.complete = self._finish in _FINISHED or (self.ended and not self._finish)
-        return self._round
+        self._answer.items = [message]
+        self._answer.complete = self._finish in _FINISHED or (self.ended and not self._finish)
+        return self._answer
 
     def close(self) -> bytes:
         if self.ended:
@@ -156,8 +163,8 @@ class ChatReply(Reply):
         details = as_dict(usage.get("prompt_tokens_details"))
         # DeepSeek has a name of its own for cache reads.
         cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-        self._round.prompt_tokens = tokens
-        self._round.usage = Usage(
+        self._answer.prompt_tokens = tokens
+        self._answer.usage = Usage(
             prompt=tokens,
             cached=as_count(cached or timings.get("cache_n")),
             written=as_count(details.get("cache_write_tokens")),
@@ -197,16 +204,16 @@ class ChatReply(Reply):
         function = as_dict(piece.get("function"))
         return self._decide(call, bool(call.name and function.get("arguments")))
 
-    def _call_of(self, piece: Json) -> _Call:
+    def _call_of(self, piece: Json) -> _StreamedCall:
         # Gemini sends no index, or the same one for every call; then the id tells them apart.
         index, id = piece.get("index"), as_text(piece.get("id"))
         index = index if isinstance(index, int) else None
         for key in reversed(self._calls):
             if (index is None or key[0] == index) and (not id or key[1] in ("", id)):
                 return self._calls[key]
-        return self._calls.setdefault((index, id), _Call())
+        return self._calls.setdefault((index, id), _StreamedCall())
 
-    def _decide(self, call: _Call, name_is_whole: bool) -> list[Json]:
+    def _decide(self, call: _StreamedCall, name_is_whole: bool) -> list[Json]:
         """Hold a call back only while its name may yet turn out to be ours."""
         if call.ours or call.index is not None:
             return []
@@ -241,7 +248,7 @@ def _name(call: Json) -> str:
     return as_text(as_dict(call.get("function") or call.get("custom")).get("name"))
 
 
-def _named(call: _Call) -> Json:
+def _named(call: _StreamedCall) -> Json:
     """The call's function, with a name that may have come in pieces."""
     function = _merged([as_dict(piece.get("function")) for piece in call.deltas])
     return {"function": function | {"name": call.name}} if function else {}

@@ -10,7 +10,7 @@ from foldline._base.history import Call, Message, Result, Role
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
 from foldline._base.plan import OWN_TEXT, Edit, Fold
 from foldline._wire import content
-from foldline._wire.base import NONE_SHOWN, Reply, Shown, Tool, Wire
+from foldline._wire.base import NO_IMAGES, ClientReply, ResultImages, Tool, Wire
 from foldline._wire.messages import markers
 from foldline._wire.messages.reply import MessagesReply, anthropic_error
 
@@ -138,7 +138,9 @@ class Messages(Wire):
     def resendable(self, body: Json, items: list[Json]) -> list[Json]:
         return [raw | {"content": list(map(markers.unmarked, _blocks(raw)))} for raw in items]
 
-    def answers(self, results: Sequence[tuple[str, str]], shown: Shown = NONE_SHOWN) -> list[Json]:
+    def answers(
+        self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
+    ) -> list[Json]:
         held = ((id, content.with_images(text, shown.get(id, ()))) for id, text in results)
         blocks = [{"type": "tool_result", "tool_use_id": id, "content": each} for id, each in held]
         return [{"role": "user", "content": blocks}]
@@ -157,7 +159,7 @@ class Messages(Wire):
         items = _system_before_replies(_without_orphans(items) if fold else items)
         return markers.place(body, body | {"messages": items}, fold)
 
-    def reply(self, ours: Sequence[str]) -> Reply:
+    def reply(self, ours: Sequence[str]) -> ClientReply:
         return MessagesReply(ours)
 
     def error(self, error: FoldlineError) -> Json:

@@ -19,7 +19,7 @@ _UNMARKABLE = ("thinking", "redacted_thinking")
 _FIXED = ("tools", "system")
 
 
-class _Block(NamedTuple):
+class _PromptBlock(NamedTuple):
     # The field that holds it, or the index of its message.
     holder: str | int
     position: int
@@ -65,7 +65,7 @@ def place(request: Json, view: Json, fold: Fold | None) -> Json:
 
 
 def _places(
-    request: Json, blocks: list[_Block], messages: list[Any], fold: Fold | None, auto: bool
+    request: Json, blocks: list[_PromptBlock], messages: list[Any], fold: Fold | None, auto: bool
 ) -> list[int]:
     """Where a marker would serve, the most useful first."""
     free = [at for at, block in enumerate(blocks) if _in_history(block)]
@@ -101,7 +101,7 @@ def _last_marker(body: Json) -> Json:
     return as_dict(body.get(_KEY)) or next((b.marker for b in _backwards(body) if b.marker), {})
 
 
-def _backwards(body: Json) -> Iterator[_Block]:
+def _backwards(body: Json) -> Iterator[_PromptBlock]:
     """The last that the model reads comes first, so that a search seldom walks a whole history."""
     messages = body["messages"] if isinstance(body.get("messages"), list) else []
     holders: Iterable[str | int] = chain(reversed(range(len(messages))), reversed(_FIXED))
@@ -109,7 +109,7 @@ def _backwards(body: Json) -> Iterator[_Block]:
         held = body.get(holder) if isinstance(holder, str) else _content(messages[holder])
         parts = content.parts(held)
         for position in reversed(range(len(parts))):
-            yield _Block(holder, position, parts[position], _marker(parts[position]))
+            yield _PromptBlock(holder, position, parts[position], _marker(parts[position]))
 
 
 def _content(holder: Any) -> Any:
@@ -128,7 +128,7 @@ def _marker(block: Any) -> Json:
     return next(filter(None, map(_marker, reversed(inside))), {})
 
 
-def _in_history(block: _Block) -> bool:
+def _in_history(block: _PromptBlock) -> bool:
     """Whether it is a message's block, of a kind that may be marked."""
     if block.holder in _FIXED or not isinstance(block.value, dict):
         return False
@@ -141,7 +141,7 @@ def _is_long(marker: Json) -> bool:
     return marker.get("ttl") == "1h"
 
 
-def _put(view: Json, block: _Block, value: Json) -> None:
+def _put(view: Json, block: _PromptBlock, value: Json) -> None:
     if value == block.value:
         return
     if isinstance(block.holder, str):

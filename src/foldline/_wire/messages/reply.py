@@ -8,7 +8,7 @@ from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
 from foldline._wire import sse
-from foldline._wire.base import Reply, Round, Usage, cut_short
+from foldline._wire.base import ClientReply, UpstreamAnswer, Usage, cut_short
 
 _FINISHED = ("end_turn", "tool_use", "stop_sequence")
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -23,14 +23,14 @@ def anthropic_error(error: FoldlineError) -> Json:
 
 
 @dataclass
-class _Block:
+class _StreamedBlock:
     start: Json
     # Its index for the client, or None for a call of `recall`.
     index: int | None
     deltas: list[Json] = field(default_factory=list)
 
 
-class MessagesReply(Reply):
+class MessagesReply(ClientReply):
     def __init__(self, ours: Sequence[str]) -> None:
         super().__init__(ours)
         self._started = False
@@ -46,8 +46,8 @@ class MessagesReply(Reply):
     def begin(self) -> None:
         self._rounds += 1
         self.ended = False
-        self._round = Round()
-        self._blocks: dict[int, _Block] = {}
+        self._answer = UpstreamAnswer()
+        self._blocks: dict[int, _StreamedBlock] = {}
         self._usage: Json = {}
         self._stop: Any = None
         self._held: list[bytes] = []
@@ -67,7 +67,7 @@ class MessagesReply(Reply):
         elif kind in ("message_stop", "error") or data.get("error"):
             self.ended = True
             if kind != "message_stop":
-                self._round.error, self._held = data or {"error": {}}, []
+                self._answer.error, self._held = data or {"error": {}}, []
             self._held.append(event.raw)
         else:
             return event.raw
@@ -76,9 +76,9 @@ class MessagesReply(Reply):
     def take(self, body: Json) -> None:
         self._body, self._usage = body, as_dict(body.get("usage"))
         self._stop = body.get("stop_reason")
-        self._round.error = body if body.get("error") else None
+        self._answer.error = body if body.get("error") else None
 
-    def round(self) -> Round:
+    def answer(self) -> UpstreamAnswer:
         if self._body is None:
             blocks = [_assembled(block) for block in self._blocks.values()]
         else:
@@ -87,11 +87,11 @@ class MessagesReply(Reply):
             self._hid |= any(map(self._is_ours, blocks))
         # The API writes blank text blocks, and refuses them when they come back.
         blocks = [_resendable(block) for block in blocks if not _is_blank(block)]
-        self._round.items = [{"role": "assistant", "content": blocks}] if blocks else []
-        self._round.complete = self._stop in _FINISHED
-        self._round.prompt_tokens = _prompt_tokens(self._usage, blocks)
-        self._round.usage = _billed(self._usage)
-        return self._round
+        self._answer.items = [{"role": "assistant", "content": blocks}] if blocks else []
+        self._answer.complete = self._stop in _FINISHED
+        self._answer.prompt_tokens = _prompt_tokens(self._usage, blocks)
+        self._answer.usage = _billed(self._usage)
+        return self._answer
 
     def close(self) -> bytes:
         if self.ended:
@@ -118,7 +118,7 @@ class MessagesReply(Reply):
         if kind == "content_block_start":
             start = as_dict(data.get("content_block"))
             ours = self._is_ours(start)
-            self._blocks[index] = _Block(start, None if ours else self._streamed)
+            self._blocks[index] = _StreamedBlock(start, None if ours else self._streamed)
             self._streamed += not ours
             self._hid |= ours
         block = self._blocks.get(index)
@@ -128,7 +128,7 @@ class MessagesReply(Reply):
             block.deltas.append(as_dict(data.get("delta")))
         if block.index is None:
             return b""
-        self._round.shown = True
+        self._answer.shown = True
         if not self._hid or block.index == index:
             return event.raw
         return sse.encode(data | {"index": block.index}, kind)
@@ -150,7 +150,7 @@ class MessagesReply(Reply):
         return "end_turn" if self._stop == "tool_use" and not calls else self._stop
 
 
-def _assembled(block: _Block) -> Json:
+def _assembled(block: _StreamedBlock) -> Json:
     whole = dict(block.start)
     pieces: dict[str, list[str]] = {}
     for delta in block.deltas:

@@ -8,7 +8,7 @@ from foldline._base.history import Message
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.plan import Edit, Fold
 from foldline._wire import content
-from foldline._wire.base import NONE_SHOWN, Reply, Shown, Tool, Wire
+from foldline._wire.base import NO_IMAGES, ClientReply, ResultImages, Tool, Wire
 from foldline._wire.responses import items as responses_items
 from foldline._wire.responses.items import kind_of
 from foldline._wire.responses.reply import ResponsesReply
@@ -96,7 +96,9 @@ class Responses(Wire):
         # The server kept nothing under these ids, and would look for the reasoning by them.
         return [_anonymous(raw) for raw in items if not _is_bare_reasoning(raw)]
 
-    def answers(self, results: Sequence[tuple[str, str]], shown: Shown = NONE_SHOWN) -> list[Json]:
+    def answers(
+        self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
+    ) -> list[Json]:
         held = (
             (id, content.with_images(text, shown.get(id, ()), self.text_type))
             for id, text in results
@@ -126,7 +128,7 @@ class Responses(Wire):
     def continued(self, body: Json, id: str, answers: Sequence[Json]) -> Json:
         return body | {"previous_response_id": id, "input": [*answers, *_listed(body)]}
 
-    def reply(self, ours: Sequence[str]) -> Reply:
+    def reply(self, ours: Sequence[str]) -> ClientReply:
         return ResponsesReply(ours)
 
     def counted(self, tokens: int) -> Json:

@@ -9,7 +9,14 @@ from typing import Any
 
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
 from foldline._wire import sse
-from foldline._wire.base import Reply, Round, Usage, cut_short, object_or_empty, openai_error
+from foldline._wire.base import (
+    ClientReply,
+    UpstreamAnswer,
+    Usage,
+    cut_short,
+    object_or_empty,
+    openai_error,
+)
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 _FINAL = ("response.completed", "response.incomplete", "response.failed")
@@ -26,7 +33,7 @@ _PLAIN = (
 )
 
 
-class ResponsesReply(Reply):
+class ResponsesReply(ClientReply):
     def __init__(self, ours: Sequence[str]) -> None:
         super().__init__(ours)
         self._rounds = 0
@@ -61,7 +68,7 @@ class ResponsesReply(Reply):
     def begin(self) -> None:
         self._rounds += 1
         self.ended = False
-        self._round = Round()
+        self._answer = UpstreamAnswer()
         # By the upstream's index: the client's, or None for a call of `recall`.
         self._indexes: dict[int, int | None] = {}
         self._done: dict[int, Json] = {}
@@ -78,10 +85,10 @@ class ResponsesReply(Reply):
         if kind in _FINAL:
             self.ended = True
             self.take(response)
-            self._round.complete = kind == "response.completed" and not self._round.error
+            self._answer.complete = kind == "response.completed" and not self._answer.error
         elif kind == "error" or (not kind and data.get("error")):
             # `response.failed` may follow, and Codex reads only that.
-            self._round.error = {"error": as_dict(data.get("error")) or data}
+            self._answer.error = {"error": as_dict(data.get("error")) or data}
         elif kind in _OPENING:
             if self._first and self._rounds > 1:
                 return b""
@@ -94,17 +101,17 @@ class ResponsesReply(Reply):
 
     def take(self, body: Json) -> None:
         self._last = body
-        self._round.complete = body.get("status") in ("completed", None)
+        self._answer.complete = body.get("status") in ("completed", None)
         if body.get("error"):
-            self._round.error = self._round.error or {"error": body["error"]}
+            self._answer.error = self._answer.error or {"error": body["error"]}
 
-    def round(self) -> Round:
+    def answer(self) -> UpstreamAnswer:
         # The final `output` may be empty, and only a finished item has its encrypted content.
         items = [item for _, item in sorted(self._done.items())]
         items = items or as_dicts(self._last.get("output"))
         self._hid |= any(map(self._is_ours, items))
         self._output += [item for item in items if not self._is_ours(item)]
-        self._round.items = [self._resendable(item) for item in items]
+        self._answer.items = [self._resendable(item) for item in items]
         usage = as_dict(self._last.get("usage"))
         if tokens := as_count(usage.get("input_tokens")):
             details = as_dict(usage.get("input_tokens_details"))
@@ -112,11 +119,11 @@ class ResponsesReply(Reply):
                 details.get(name) for name in ("cached_tokens", "cache_write_tokens")
             )
             counts = map(as_count, (cached, written, usage.get("output_tokens")))
-            self._round.usage = Usage(tokens, *counts)
+            self._answer.usage = Usage(tokens, *counts)
         # With tools that the server runs itself, the usage adds up several passes.
         if all(item.get("type") in _PLAIN for item in items):
-            self._round.prompt_tokens = tokens
-        return self._round
+            self._answer.prompt_tokens = tokens
+        return self._answer
 
     def close(self) -> bytes:
         if not self._held:
@@ -125,7 +132,7 @@ class ResponsesReply(Reply):
         for data, event in self._held:
             final = {"response": self._as_one()} if data.get("type") in _FINAL else {}
             sent += self._send(data | final, data, event)
-        return sent if self.ended else sent + self._failed(as_dict(self._round.error))
+        return sent if self.ended else sent + self._failed(as_dict(self._answer.error))
 
     def whole(self) -> Json | None:
         # Junk in a later round must not be dressed up as an empty reply.
@@ -159,7 +166,7 @@ class ResponsesReply(Reply):
                 self._ended[shown] = item
         if shown is None:
             return b""
-        self._round.shown = True
+        self._answer.shown = True
         moved = {"output_index": shown} if self._hid and "output_index" in data else {}
         return self._send(data | moved, data, event)
 
