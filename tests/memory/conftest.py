@@ -6,7 +6,7 @@ import pytest
 
 from foldline._base import tokenizer
 from foldline._engine.background.model import TooLong
-from foldline._engine.background.span import Span
+from foldline._engine.background.work import Span
 from foldline._wire import WIRES
 from foldline.memory import Memory
 

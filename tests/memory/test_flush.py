@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from foldline._base.errors import UpstreamFailed
-from foldline._engine.background.flush import flush
+from foldline._engine.background.memory.flush import flush
 from foldline._fold.summaries import Rejected
 from tests.chats import reply, user, words, work
 from tests.memory.conftest import Scripted, save, span_of

@@ -1,7 +1,7 @@
 import pytest
 
 from foldline._base import tokenizer
-from foldline._engine.background.reflection import reflect
+from foldline._engine.background.memory.reflection import reflect
 from foldline._fold.summaries import Rejected
 from foldline._fold.summaries.prompts import SYSTEM
 from tests.chats import loop, reply, user, words, work

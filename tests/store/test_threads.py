@@ -7,8 +7,8 @@ import pytest
 from foldline._base import tokenizer
 from foldline._base.settings import validate
 from foldline._engine import Core
-from foldline._engine.background.span import Span
-from foldline._engine.background.threads import Threads
+from foldline._engine.background.memory.related_work import Threads
+from foldline._engine.background.work import Span
 from foldline._store import erase
 from foldline._wire import WIRES
 from tests.chats import body, reply, user, words

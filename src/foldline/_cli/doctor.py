@@ -12,7 +12,7 @@ from foldline._cli import options
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
-    from foldline._engine.models.finder import Search
+    from foldline._engine.models.probes import Search
 
 Model = Annotated[str, typer.Option(metavar="NAME", help="The model whose window to look for.")]
 # "ok", "note" or "FAULT"; what was checked; what was seen, and what to do about it.
@@ -91,7 +91,7 @@ async def _upstream(settings: "Settings", url: str, model: str) -> list[Finding]
 
     from yarl import URL
 
-    from foldline._engine.models.finder import Search
+    from foldline._engine.models.probes import Search
     from foldline._serve.upstream import Upstream
 
     upstream, search = Upstream(url), Search(url, model)

@@ -139,10 +139,10 @@ def revert(
 def _open(
     folder: str | None, user: str | None, tenant: str | None, config: Path | None
 ) -> "Memory":
-    from foldline.memory import Memory
+    from foldline.memory._memory import configured
 
     settings = options.tenant_settings(config, tenant, memory=folder)
     if not settings.memory:
         raise FoldlineError("Memory is off. Name a folder with --memory or the setting `memory`.")
-    memory = Memory._configured(settings.memory, settings)
+    memory = configured(settings.memory, settings)
     return memory if user is None else memory.for_user(user)

@@ -104,7 +104,7 @@ async def _serve(service: "Service", tenants: "Tenants", upstream: str) -> None:
 
 
 async def _window(upstream_url: str, configured: int | None) -> str:
-    from foldline._engine.models.finder import Search
+    from foldline._engine.models.probes import Search
     from foldline._serve.upstream import Upstream
 
     if configured:

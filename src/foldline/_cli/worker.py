@@ -65,5 +65,5 @@ def _take_turns(tenants: "Tenants", stop: threading.Event, once: bool) -> bool:
         except FoldlineError as error:
             if once:
                 raise
-            core.models.warn_once(f"{error} The worker keeps trying")
+            core.warn_once(f"{error} The worker keeps trying")
     return worked

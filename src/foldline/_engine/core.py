@@ -14,6 +14,7 @@ from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
+from foldline._base.warn import WarnOnce
 from foldline._engine import report as _report
 from foldline._engine import waiting
 from foldline._engine.background.embeddings import Embeddings
@@ -46,6 +47,7 @@ class Core:
         self.settings = settings
         self.clock = clock
         self.store = store = Store(settings.store)
+        self.warn_once = WarnOnce()
         self.models = Models(settings, store)
         self.embeddings = Embeddings(settings, store)
         self.pictures = Pictures(settings, store, self.emit, clock)
@@ -56,12 +58,12 @@ class Core:
             self._note_ahead,
         ]
         self._fallback = Fallback(store)
-        self._remembrance = self.memories = self.memory = work = None
+        self._memory_service = self.memories = self.memory = work = None
         if settings.memory:
-            from foldline._engine.remembering import Remembrance
+            from foldline._engine.background.memory.service import MemoryService
 
-            self._remembrance = Remembrance(settings.memory, settings, store, self.embeddings)
-            self.memories, work = self._remembrance.memories, self._remembrance.work
+            self._memory_service = MemoryService(settings.memory, settings, store, self.embeddings)
+            self.memories, work = self._memory_service.memories, self._memory_service.work
             self.memory = self.memories.main
         self.idle = Idle(settings, store, work, self.emit, clock)
         self.jobs = self.idle.jobs
@@ -95,7 +97,7 @@ class Core:
         memory_tools: bool = True,
     ) -> Request:
         """`memory_tools` says that whoever answers `recall` answers the memory's tools too."""
-        tools = self._remembrance.tools if self._remembrance and memory_tools else ()
+        tools = self._memory_service.tools if self._memory_service and memory_tools else ()
         if self.settings.single_user:
             sender = sender._replace(single_user=True)
         return read_request(wire, body, offer_recall, tools, sender)
@@ -181,7 +183,7 @@ class Core:
             self.store,
             self.embeddings,
             self.idle,
-            self._remembrance,
+            self._memory_service,
         )
         inputs, summary = self._inputs(task, last, stamp, sources), None
         replan = partial(self.pictures.plan, next_plan, request, before, seen)
@@ -210,7 +212,7 @@ class Core:
             self.idle.keep(summary, request, grown.conversation)
 
         if grown.shifted:
-            self.models.warn_once(_report.CLIENT_TRIMS)
+            self.warn_once(_report.CLIENT_TRIMS)
         report, seconds = "", time.perf_counter() - started
         if folded := plan.folds(before, seen):
             report = _report.fold(grown.conversation, history, before, plan, task.budget, seconds)
@@ -252,9 +254,9 @@ class Core:
             settings=self.settings,
         )
         if not window:
-            self.models.warn_once(_report.UNKNOWN_WINDOW.format(request.model))
+            self.warn_once(_report.UNKNOWN_WINDOW.format(request.model))
         elif not budget.threshold_is_reachable and budget.room.tokens > 0 and not pending:
-            self.models.warn_once(_report.UNREACHABLE_THRESHOLD.format(request.model))
+            self.warn_once(_report.UNREACHABLE_THRESHOLD.format(request.model))
         return budget
 
     def _inputs(

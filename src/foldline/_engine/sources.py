@@ -12,7 +12,7 @@ from foldline._store import Store, names
 from foldline._wire.request import Request
 
 if TYPE_CHECKING:
-    from foldline._engine.remembering import Remembrance
+    from foldline._engine.background.memory.service import MemoryService
 
 
 @dataclass
@@ -25,7 +25,7 @@ class RequestSources:
     store: Store
     embeddings: Embeddings
     idle: Idle
-    memory_service: "Remembrance | None"
+    memory_service: "MemoryService | None"
     _times: Sequence[float] | None = None
     _summaries: Sequence[Summary] | None = None
     _memory: str | None = None

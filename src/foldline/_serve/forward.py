@@ -13,7 +13,7 @@ from foldline._base.jsonutil import as_text
 from foldline._base.people import Sender
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange, is_relayed, route
-from foldline._engine.models.finder import Finder, Question
+from foldline._engine.models.probes import Finder, Question
 from foldline._engine.types import Origin
 from foldline._serve import body as bodies
 from foldline._serve.call import Call

@@ -15,9 +15,9 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from foldline._base.errors import FoldlineError, Unreachable, UpstreamFailed
+from foldline._base.http import proxy_for, read_past
 from foldline._base.people import USER_HEADER
-from foldline._engine.background.fetch import proxy_for, read_past
-from foldline._engine.models.finder import MAX_ANSWER_BYTES, TIMEOUT_SECONDS, Question, headers_for
+from foldline._engine.models.probes import MAX_ANSWER_BYTES, TIMEOUT_SECONDS, Question, headers_for
 
 Headers = Collection[tuple[str, str]]
 

@@ -75,11 +75,6 @@ class Memory:
         own._operator = self
         return own
 
-    @classmethod
-    def _configured(cls, folder: str, settings: "Settings") -> "Memory":
-        each, total = settings.memory_file_tokens, settings.memory_total_tokens
-        return cls(folder, file_tokens=each, total_tokens=total)
-
     def files(self) -> list[File]:
         return [each.file for each in self._current().values()]
 
@@ -311,6 +306,11 @@ class Memory:
 
     def _no_commits(self) -> NotFound:
         return NotFound(f"The memory in {self.folder} has no commits yet.")
+
+
+def configured(folder: str, settings: "Settings") -> Memory:
+    each, total = settings.memory_file_tokens, settings.memory_total_tokens
+    return Memory(folder, file_tokens=each, total_tokens=total)
 
 
 def _decoded(changes: Sequence[tuple[str, bytes | None, bytes | None]]) -> list[Change]:

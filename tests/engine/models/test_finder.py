@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from foldline._base.settings import PRESETS, validate
-from foldline._engine.models.finder import Finder, headers_for
 from foldline._engine.models.limits import Models, Window
+from foldline._engine.models.probes import Finder, headers_for
 from foldline._store import Store
 
 LOCAL, REMOTE = "http://box.local:1/v1", "https://models.example/v1"

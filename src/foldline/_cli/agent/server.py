@@ -10,15 +10,15 @@ from yarl import URL
 
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, Unreachable, UpstreamFailed
+from foldline._base.http import json_headers, read_past
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.markup import one_line
 from foldline._base.settings import PRESETS
 from foldline._cli.agent.front import Front
 from foldline._engine import Core
-from foldline._engine.background.fetch import json_headers, read_past
 from foldline._engine.models import probes as _windows
-from foldline._engine.models.finder import MAX_ANSWER_BYTES, Finder
 from foldline._engine.models.limits import Window
+from foldline._engine.models.probes import MAX_ANSWER_BYTES, Finder
 from foldline._engine.types import Origin
 from foldline._serve.upstream import Upstream
 

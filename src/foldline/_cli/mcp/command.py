@@ -37,7 +37,7 @@ def mcp(
     from foldline._cli.mcp.server import serve, server_of
     from foldline._cli.mcp.tools import Tools
     from foldline._engine.api import Engine
-    from foldline.memory import Memory
+    from foldline.memory._memory import configured
     from foldline.toolkit import Toolkit
 
     settings = options.tenant_settings(config, tenant, store=store, memory=memory)
@@ -51,7 +51,7 @@ def mcp(
             kit.limits.read_tokens = kit.limits.result_tokens = max_tokens
         if conversation:
             engine.recall(conversation, handle="m1")  # A mistyped id is refused now.
-        kept = Memory._configured(settings.memory, settings) if settings.memory else None
+        kept = configured(settings.memory, settings) if settings.memory else None
         instructions = [f"read_file and query take paths under {kit.root}."]
         instructions += [kept.pinned_text()] if kept else []
         tools = Tools(kit, engine, kept, conversation)

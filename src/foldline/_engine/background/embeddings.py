@@ -14,8 +14,9 @@ from statistics import fmean
 from foldline._base import forking, jsonutil
 from foldline._base.errors import FoldlineError, Unavailable, UpstreamFailed
 from foldline._base.history import History, Message
+from foldline._base.http import json_headers
 from foldline._base.settings import Settings
-from foldline._engine.background.fetch import fetch, json_headers
+from foldline._engine.background.fetch import fetch
 from foldline._store import Store
 
 log = logging.getLogger("foldline")

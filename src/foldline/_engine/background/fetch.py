@@ -1,44 +1,13 @@
 """One HTTP request that can be broken off at any moment, which frees the server too."""
 
 import asyncio
-import urllib.request
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
-
-from pydantic import SecretStr
 
 from foldline._base.errors import Unreachable, UpstreamFailed
-
-if TYPE_CHECKING:
-    import aiohttp
+from foldline._base.http import proxy_for, read_past
 
 _MOST_BYTES = 16 * 2**20
 _WATCH_SECONDS = 0.02
-
-
-def bearer(key: SecretStr | None) -> dict[str, str]:
-    return {"Authorization": f"Bearer {key.get_secret_value().strip()}"} if key else {}
-
-
-def json_headers(key: SecretStr | None) -> dict[str, str]:
-    return {"Content-Type": "application/json"} | bearer(key)
-
-
-async def read_past(response: "aiohttp.ClientResponse", most: int) -> bytes:
-    """The body. Of one that is longer than `most` bytes, just enough to show that."""
-    body = bytearray()
-    while len(body) <= most and (chunk := await response.content.readany()):
-        body += chunk
-    return bytes(body)
-
-
-def proxy_for(url: str) -> str | None:
-    """Not aiohttp's `trust_env`, which would add passwords from ~/.netrc."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    direct = host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host)
-    return None if direct else urllib.request.getproxies().get(parts.scheme)
 
 
 def fetch(

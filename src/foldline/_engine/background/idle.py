@@ -17,7 +17,7 @@ from foldline._engine import report as _report
 from foldline._engine.background import schedule
 from foldline._engine.background.jobs import Jobs, Live
 from foldline._engine.background.schedule import StoredRequest
-from foldline._engine.background.work import NO_CREDENTIAL, Remembering, Work, summaries_of
+from foldline._engine.background.work import NO_CREDENTIAL, MemoryJobs, Work, summaries_of
 from foldline._engine.types import HelperCall, Origin
 from foldline._fold.summaries import Summary
 from foldline._store import Store
@@ -34,7 +34,7 @@ class Idle:
         self,
         settings: Settings,
         store: Store,
-        remembering: Remembering | None,
+        remembering: MemoryJobs | None,
         emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:

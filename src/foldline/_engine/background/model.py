@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from foldline._base import jsonutil, tokenizer
 from foldline._base.errors import TooLarge, Unreachable, UpstreamFailed
+from foldline._base.http import bearer
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.settings import Settings
-from foldline._engine.background.fetch import bearer, fetch
-from foldline._engine.models.finder import TIMEOUT_SECONDS, Search
+from foldline._engine.background.fetch import fetch
+from foldline._engine.models.probes import TIMEOUT_SECONDS, Search
 from foldline._fold.summaries import Rejected, prompts
 from foldline._fold.summaries.checks import without_drafts
 from foldline._wire import WIRES, overflow, sse

@@ -8,13 +8,13 @@ from cachetools import LRUCache
 
 from foldline._base import forking, tokenizer
 from foldline._base.errors import NotFound
-from foldline._base.history import History, total, turns
+from foldline._base.history import History, Message, total, turns
 from foldline._base.jsonutil import Json, as_dict
+from foldline._base.people import OWNER
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
 from foldline._engine.background.model import USUAL_WINDOW, Model, Server, TooLong, find_server
 from foldline._engine.background.schedule import StoredRequest, last_asked
-from foldline._engine.background.span import Span
 from foldline._engine.background.summariser import Summariser
 from foldline._engine.types import HelperCall
 from foldline._fold.edits import revise
@@ -34,7 +34,21 @@ NO_CREDENTIAL = (
 _TINY = 300
 
 
-class Remembering(NamedTuple):
+class Span(NamedTuple):
+    """The messages from `start` up to `stop`. `messages` begins at the history's own start."""
+
+    conversation: str
+    # The point of its last message.
+    point: str
+    messages: Sequence[Message]
+    start: int
+    stop: int
+    # When its last message was first seen.
+    time: float
+    person: str = OWNER
+
+
+class MemoryJobs(NamedTuple):
     """The memory's side of idle work."""
 
     flush: Callable[[Model | None, Span], str]
@@ -48,7 +62,7 @@ class Work:
         settings: Settings,
         store: Store,
         queue: Queue,
-        remembering: Remembering | None,
+        remembering: MemoryJobs | None,
         emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:

@@ -15,10 +15,11 @@ from cachetools import TTLCache
 from foldline._base import forking, jsonutil
 from foldline._base.errors import Unavailable, UpstreamFailed
 from foldline._base.history import History
+from foldline._base.http import json_headers
 from foldline._base.jsonutil import as_count, as_dict, as_text
 from foldline._base.markup import tagged
 from foldline._base.settings import Settings
-from foldline._engine.background.fetch import fetch, json_headers
+from foldline._engine.background.fetch import fetch
 from foldline._engine.images.gallery import Place
 from foldline._engine.types import HelperCall
 from foldline._store import Store, media

@@ -17,6 +17,7 @@ from foldline._base import prices as _prices
 from foldline._base.errors import Unavailable
 from foldline._base.prices import Prices
 from foldline._base.settings import Settings
+from foldline._base.warn import WarnOnce
 from foldline._store import Store
 from foldline._wire.overflow import Overflow
 
@@ -94,7 +95,7 @@ class Models:
         self._lock = forking.lock()
         # By hash, since the client chooses a model's name, and its length.
         self._models: LRUCache[int, _Model] = LRUCache(1000)
-        self._warned: LRUCache[int, bool] = LRUCache(1000)
+        self._warn_once = WarnOnce()
         self._bytes: ExpiringValue[int] = ExpiringValue()
 
     def reload(self, settings: Settings) -> None:
@@ -191,20 +192,12 @@ class Models:
                 known.learnt.set(Window(tokens, "overflow error"), now)
         self.announce(model)
 
-    def warn_once(self, text: str, about: str = "") -> None:
-        key = hash(about or text)
-        with self._lock:
-            fresh = key not in self._warned
-            self._warned[key] = True
-        if fresh:
-            log.warning("%.1000s", text)
-
     def _suspect_cut(self, model: str, sample: _Sample) -> None:
         """Ollama drops the front of a long prompt, answers 200, and counts what was left."""
         self._of(model).doubted = True
         expected = round(sample.counted * self._settled(model))
         if sample.reported < _TRUNCATED * expected:
-            self.warn_once(
+            self._warn_once(
                 f"the upstream counted {sample.reported:,} tokens where about {expected:,} were "
                 f"sent to {model!r}: it may be cutting prompts silently. If this goes on, set "
                 "`window` to the size that it really runs with",

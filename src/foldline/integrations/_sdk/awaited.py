@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 
 from foldline._base.errors import FoldlineError
 from foldline._engine.exchange import Exchange
-from foldline._engine.models.finder import Question
+from foldline._engine.models.probes import Question
 from foldline.integrations._sdk.shared import Shared
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from foldline._base.errors import FoldlineError
 from foldline._engine.exchange import Exchange
-from foldline._engine.models.finder import Question
+from foldline._engine.models.probes import Question
 from foldline.integrations._sdk.shared import Shared
 
 

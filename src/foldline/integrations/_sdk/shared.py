@@ -11,7 +11,7 @@ from foldline._base.jsonutil import as_text
 from foldline._base.people import USER_HEADER, Sender
 from foldline._engine.api import Engine, core_of
 from foldline._engine.exchange import Exchange, is_relayed, route
-from foldline._engine.models.finder import TIMEOUT_SECONDS, Finder, Question, headers_for
+from foldline._engine.models.probes import TIMEOUT_SECONDS, Finder, Question, headers_for
 from foldline._engine.types import Origin
 
 log = logging.getLogger("foldline")
@@ -40,7 +40,7 @@ class Shared:
         if not route(request.url.path.rstrip("/")):
             return False
         if request.headers.get("authorization", "").startswith("AWS4-"):
-            self._core.models.warn_once("requests signed for AWS cannot be changed, so none is")
+            self._core.warn_once("requests signed for AWS cannot be changed, so none is")
             return False
         return True
 

@@ -7,29 +7,29 @@ from foldline._base import tokenizer, words
 from foldline._base.errors import FoldlineError
 from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
-from foldline._engine.background.flush import flush
-from foldline._engine.background.reflection import reflect
-from foldline._engine.background.span import Span
-from foldline._engine.background.threads import Threads
-from foldline._engine.background.work import Remembering
+from foldline._engine.background.memory.flush import flush
+from foldline._engine.background.memory.reflection import reflect
+from foldline._engine.background.memory.related_work import Threads
+from foldline._engine.background.work import MemoryJobs, Span
 from foldline._store import Store
 from foldline._wire.base import Tool
 from foldline._wire.request import Request
 from foldline.memory import Memory
+from foldline.memory._memory import configured
 from foldline.memory._people import Memories
 
 log = logging.getLogger("foldline")
 
 
-class Remembrance:
+class MemoryService:
     def __init__(
         self, folder: str, settings: Settings, store: Store, embeddings: Embeddings
     ) -> None:
-        self.memories = Memories(Memory._configured(folder, settings))
+        self.memories = Memories(configured(folder, settings))
         self.tools = [Tool(*tool) for tool in Memory.TOOLS]
         self._store, self._settings, self._embeddings = store, settings, embeddings
         self._failure = ""
-        self.work = Remembering(
+        self.work = MemoryJobs(
             flush=lambda model, span: flush(self._written(span), model, span),
             reflect=lambda model, span: reflect(
                 self._written(span), model, span, settings.reflection_tokens

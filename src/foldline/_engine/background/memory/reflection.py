@@ -10,9 +10,9 @@ from foldline._base.errors import FoldlineError
 from foldline._base.history import Message, handle
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text, strings
 from foldline._base.markup import fence
-from foldline._engine.background.evidence import cited, users_own_words
+from foldline._engine.background.memory.evidence import cited, users_own_words
 from foldline._engine.background.model import Model, answer_tokens, room_for, shrinking
-from foldline._engine.background.span import Span
+from foldline._engine.background.work import Span
 from foldline._fold.summaries import Rejected, prompts, record
 from foldline._fold.summaries.source import Source as Originals
 from foldline._fold.summaries.source import letters

@@ -15,8 +15,8 @@ from foldline._base.errors import Unavailable
 from foldline._base.markup import fence, one_line, when
 from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
-from foldline._engine.background.evidence import is_from_client
-from foldline._engine.background.span import Span
+from foldline._engine.background.memory.evidence import is_from_client
+from foldline._engine.background.work import Span
 from foldline._fold.cues import without_switch
 from foldline._fold.remembered import THREAD
 from foldline._store import Store, threads

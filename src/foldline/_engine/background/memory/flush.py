@@ -9,9 +9,9 @@ from foldline._base import words
 from foldline._base.errors import FoldlineError
 from foldline._base.history import Message, handle, original, span_handle
 from foldline._base.markup import one_line
-from foldline._engine.background.evidence import cited, users_own_words
+from foldline._engine.background.memory.evidence import cited, users_own_words
 from foldline._engine.background.model import SHRINKS, Model, TooLong, answer_tokens, room_for
-from foldline._engine.background.span import Span
+from foldline._engine.background.work import Span
 from foldline._fold.brief import story
 from foldline._fold.summaries import Rejected, prompts, record
 from foldline._fold.summaries.source import Source as Originals
