@@ -198,7 +198,7 @@ def test_a_child_finds_nested_locks_free_and_their_data_whole():
 
 def test_a_thread_that_a_fork_waits_for_can_log_and_use_a_pool():
     program = """if True:
-        from foldline import _fork
+        from foldline._base import forking
         import logging, os, threading, time
         from concurrent.futures import ThreadPoolExecutor
         def work():

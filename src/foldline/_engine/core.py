@@ -21,6 +21,7 @@ from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.idle import Idle
 from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.billing import Recorder
+from foldline._engine.client import HelperClient
 from foldline._engine.fallback import Fallback
 from foldline._engine.images import Pictures
 from foldline._engine.models.limits import Models
@@ -49,8 +50,9 @@ class Core:
         self.store = store = Store(settings.store)
         self.warn_once = WarnOnce()
         self.models = Models(settings, store)
-        self.embeddings = Embeddings(settings, store)
-        self.pictures = Pictures(settings, store, self.emit, clock)
+        self._client = client = HelperClient()
+        self.embeddings = Embeddings(settings, store, client)
+        self.pictures = Pictures(settings, store, client, self.emit, clock)
         self.recorder = Recorder(store, self.models)
         # Each is told of every model call, in the caller's thread.
         self.listeners: list[Callable[[ModelCall | HelperCall], None]] = [
@@ -58,14 +60,14 @@ class Core:
             self._note_ahead,
         ]
         self._fallback = Fallback(store)
-        self._memory_service = self.memories = self.memory = work = None
+        self._memory_service = self.memories = self.memory = None
         if settings.memory:
             from foldline._engine.background.memory.service import MemoryService
 
             self._memory_service = MemoryService(settings.memory, settings, store, self.embeddings)
-            self.memories, work = self._memory_service.memories, self._memory_service.work
+            self.memories = self._memory_service.memories
             self.memory = self.memories.main
-        self.idle = Idle(settings, store, work, self.emit, clock)
+        self.idle = Idle(settings, store, client, self._memory_service, self.emit, clock)
         self.jobs = self.idle.jobs
 
     def emit(self, call: ModelCall | HelperCall) -> None:
@@ -85,6 +87,8 @@ class Core:
     def close(self) -> None:
         self.idle.close()
         self.pictures.close()
+        self.embeddings.close()
+        self._client.close()
         self.store.close()
 
     def read(

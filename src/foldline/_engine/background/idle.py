@@ -1,10 +1,7 @@
-"""What the engine sees of idle work. With no summariser and no memory, it starts no thread."""
+"""The engine's interface to background jobs. Without a summariser or memory, no thread starts."""
 
-import logging
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -13,18 +10,19 @@ from cachetools import LRUCache, TTLCache
 from foldline._base import forking
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.settings import Settings
-from foldline._engine import report as _report
 from foldline._engine.background import schedule
 from foldline._engine.background.jobs import Jobs, Live
 from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.background.work import NO_CREDENTIAL, MemoryJobs, Work, summaries_of
+from foldline._engine.background.worker import Worker
+from foldline._engine.client import HelperClient
 from foldline._engine.types import HelperCall, Origin
 from foldline._fold.summaries import Summary
 from foldline._store import Store
 from foldline._store.jobs import Queue
 from foldline._wire.request import Request
 
-# The request is on its way by then, so queueing does not compete with it for the interpreter.
+# Scheduling waits this long, so that it does not compete with the request for the GIL.
 _AFTER_SECONDS = 0.02
 _NO_WAIT_SECONDS = 300
 
@@ -34,18 +32,18 @@ class Idle:
         self,
         settings: Settings,
         store: Store,
-        remembering: MemoryJobs | None,
+        client: HelperClient,
+        memory: MemoryJobs | None,
         emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:
         self._settings, self._clock = settings, clock
         self._queue = Queue(store, settings)
-        self._work = Work(settings, store, self._queue, remembering, emit, clock)
+        self._work = Work(settings, store, self._queue, client, memory, emit, clock)
         self.jobs = Jobs(self._queue, self._work.perform, clock, self._work.claimable)
         self._lock = forking.lock()
         # The latest request of each conversation whose work is not queued yet.
-        self._noticed: dict[str, StoredRequest] = {}
-        self._scheduler: threading.Thread | None = None
+        self._scheduler = Worker[str, StoredRequest]("scheduler", self._schedule)
         # The points up to which a flush is known to be queued.
         self._flushed: LRUCache[str, bool] = LRUCache(4096)
         # The stretches between folds whose awaited summary failed.
@@ -53,10 +51,6 @@ class Idle:
         self._interrupted = 0.0
         if (settings.summarizer or settings.memory) and settings.run_jobs:
             self.jobs.start()
-        forking.in_child(self, Idle._forked)
-
-    def _forked(self) -> None:
-        self._scheduler, self._noticed = None, {}
 
     def close(self) -> None:
         self.interrupt()
@@ -65,8 +59,7 @@ class Idle:
 
     def settle(self) -> None:
         """Wait until the work of every request so far is queued."""
-        if scheduler := self._scheduler:
-            scheduler.join()
+        self._scheduler.wait()
 
     def interrupt(self) -> None:
         """Make each fold that is waiting for its summary give up."""
@@ -80,7 +73,7 @@ class Idle:
         return summaries_of(self._queue.on_chain(points), request.person)
 
     def schedule(self, seen: StoredRequest) -> None:
-        """Only a flush is queued at once: it must be there before the view hides its span."""
+        """Schedule a request's jobs. A flush is queued at once, before the view hides its span."""
         settings, history, line = self._settings, seen.request.history, seen.prepared.plan.line
         if not settings.summarizer and not settings.memory:
             return
@@ -96,16 +89,12 @@ class Idle:
             flushed = not (settings.memory and line) or history.points[line - 1] in self._flushed
         if not flushed:
             schedule.flush(self._queue, seen.request, line, conversation, self._clock())
-        with self._lock:
-            if not flushed:
+            with self._lock:
                 self._flushed[history.points[line - 1]] = True
-            self._noticed[conversation] = seen
-            if not self._scheduler:
-                self._scheduler = threading.Thread(target=self._schedule, daemon=True)
-                self._scheduler.start()
+        self._scheduler.add({conversation: seen}, _AFTER_SECONDS)
 
     def make_way(self, origin: Origin | None) -> Live | None:
-        """Hold back jobs for a request to their own server. A hosted API serves both at once."""
+        """Pause jobs during a request to the summariser's own server, unless it is a hosted API."""
         url = self._settings.summarizer
         if not url or not origin or not origin.url.startswith("http:"):
             return None
@@ -119,29 +108,20 @@ class Idle:
         """Wait for the summary of all before `line`. Raises with the reason if there is none."""
         if self._settings.summarizer == "upstream" and not seen.origin:
             raise FoldlineError(NO_CREDENTIAL)
-        started, future, ended = time.monotonic(), Future[Summary](), threading.Event()
+        started = time.monotonic()
 
         def watch() -> None:
-            if ended.is_set() or self._interrupted >= started:
+            if self._interrupted >= started:
                 raise FoldlineError("the wait for the summary was interrupted")
 
-        def work() -> None:
-            try:
-                future.set_result(self._work.summary_now(seen, line, watch))
-            except BaseException as error:
-                future.set_exception(error)
-
         live = self.jobs.make_way()
-        # In a thread, because the caller's own may be running an event loop.
-        threading.Thread(target=work, name="foldline-summary", daemon=True).start()
         try:
-            return future.result()
+            return self._work.summary_now(seen, line, watch)
         except FoldlineError:
             with self._lock:
                 self._failed[_stretch(seen)] = True
             raise
         finally:
-            ended.set()
             self.jobs.resume(live)
 
     def keep(self, summary: Summary, request: Request, conversation: str) -> None:
@@ -151,27 +131,17 @@ class Idle:
             done = job._replace(state="done", result={"text": summary.text})
             self._queue.add([done], self._clock(), anew=True)
 
-    def _schedule(self) -> None:
-        while True:
-            time.sleep(_AFTER_SECONDS)
-            with self._lock:
-                noticed, self._noticed = self._noticed, {}
-                if not noticed:
-                    self._scheduler = None
-                    return
-            for seen in noticed.values():
-                try:
-                    if jobs := schedule.new_jobs(self._queue, seen):
-                        self._queue.add(jobs, self._clock())
-                        self.jobs.wake()
-                    if self._settings.memory and self._settings.thread_tokens:
-                        schedule.thread(self._queue, seen, self._clock())
-                except Exception as error:
-                    _report.failure(error, "The next request queues its work", logging.WARNING)
+    def _schedule(self, requests: dict[str, StoredRequest]) -> None:
+        for seen in requests.values():
+            if jobs := schedule.new_jobs(self._queue, seen):
+                self._queue.add(jobs, self._clock())
+                self.jobs.wake()
+            if self._settings.memory and self._settings.thread_tokens:
+                schedule.thread(self._queue, seen, self._clock())
 
 
 def _stretch(seen: StoredRequest) -> str:
-    """A name that holds until the next fold, even for a history that is not stored yet."""
+    """A key that is stable until the next fold, even for a history that is not stored yet."""
     points = seen.request.history.points
     return points[min(seen.prepared.plan.line + 2, len(points) - 1)]
 

@@ -1,8 +1,6 @@
-"""Run queued jobs one at a time, with bounded tries, and never in a live request's way."""
+"""Run queued jobs one at a time, with bounded tries, and yield to live requests."""
 
-import contextvars
 import logging
-import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,6 +10,8 @@ from foldline._base.errors import Busy, FoldlineError, NotFound, Unavailable, Un
 from foldline._base.history import span_handle
 from foldline._base.jsonutil import Json
 from foldline._engine import report as _report
+from foldline._engine.background.worker import Worker
+from foldline._engine.client import Backoff, Watch
 from foldline._fold.summaries import Rejected
 from foldline._store.jobs import LEASE_SECONDS, Job, Queue
 
@@ -19,22 +19,22 @@ log = logging.getLogger("foldline")
 
 MAX_TRIES = 3
 _POLL_SECONDS = 1
-_FIRST_PAUSE, _LONGEST_PAUSE = 2, 60
-# An agent is back within this time when its tool was quick.
+_FIRST_PAUSE, _BUSY_PAUSE = 2, 60
+# Jobs wait this long after a request, since an agent with a quick tool sends the next one soon.
 _QUIET_SECONDS = 0.5
-# A request that its driver dropped without a word is not waited for beyond this.
+# A request that never reports its end stops blocking jobs after this long.
 _LONGEST_REQUEST = 900
 
-# Given a job and a function to call while it waits, it returns the job's result.
-Perform = Callable[[Job, Callable[[], None]], Json]
+# Does a job, and returns its result.
+Perform = Callable[[Job, Watch], Json]
 
 
-class GaveWay(BaseException):
-    """Not an `Exception`, so that no handler of a model's failures takes it for one."""
+class Preempted(BaseException):
+    """A job must stop. Not an `Exception`, so that no handler takes it for a model's failure."""
 
 
 class Live:
-    """A request on the summariser's server. It counts until it is ended or dropped."""
+    """A request on the summariser's server. It blocks jobs until it ends or is collected."""
 
     def __init__(self) -> None:
         self.until = time.monotonic() + _LONGEST_REQUEST
@@ -52,34 +52,28 @@ class Jobs:
         self._queue, self._perform, self._clock, self._claimable = queue, perform, clock, claimable
         self._lock = forking.lock()
         self._live: weakref.WeakSet[Live] = weakref.WeakSet()
-        self._quiet_at = self._resting_until = self._pause = 0.0
-        self._wake, self._closed = threading.Event(), False
-        self._context = contextvars.copy_context()  # So that its log lines name their tenant.
-        self._thread: threading.Thread | None = None
+        self._quiet_at = 0.0
+        self._backoff = Backoff(_FIRST_PAUSE, clock)
+        # The jobs are in the store. This worker's one item is the next poll for them.
+        self._worker = Worker[str, None]("jobs", self._poll)
         forking.in_child(self, Jobs._forked)
 
     def _forked(self) -> None:
-        self._thread, self._wake, self._live = None, threading.Event(), weakref.WeakSet()
+        self._live = weakref.WeakSet()
 
     def start(self) -> None:
-        """Does nothing if this process runs them already."""
-        with self._lock:
-            if not self._thread:
-                run = self._context.copy().run
-                thread = threading.Thread(
-                    target=run, args=(self._run,), name="foldline-jobs", daemon=True
-                )
-                thread.start()
-                self._thread = thread
+        """Start polling, unless this process polls already."""
+        if not self._worker.pending():
+            self._worker.add({"poll": None})
 
     def wake(self) -> None:
-        self._wake.set()
+        """Poll now, if this process polls at all."""
+        if self._worker.pending():
+            self._worker.add({"poll": None})
 
     def close(self) -> None:
-        self._closed = True
-        self.wake()
-        if self._thread:
-            self._thread.join(timeout=2)
+        self._worker.close()
+        self._worker.wait(2)
 
     def make_way(self) -> Live:
         with self._lock:
@@ -93,7 +87,7 @@ class Jobs:
 
     def run_one(self) -> bool:
         """Claim a job and work on it. False if there is none to do now."""
-        if self._in_the_way() or self._clock() < self._resting_until:
+        if self._must_yield() or self._backoff.paused:
             return False
         if (job := self._queue.claim(self._clock(), self._claimable())) is None:
             return False
@@ -101,22 +95,20 @@ class Jobs:
         self._queue.update(job, outcome, self._clock() + pause)
         return True
 
-    def _run(self) -> None:
-        while not self._closed:
-            try:
-                worked = self.run_one()
-            except Unavailable:
-                worked = False  # Requests report a store that fails.
-            except Exception as error:
-                # The job's claim lapses, so it is tried again.
-                _report.failure(error, "Idle jobs pause", logging.ERROR)
-                worked = False
-                self._rest()
-            if not worked:
-                self._wake.wait(_QUIET_SECONDS / 2 if self._in_the_way() else _POLL_SECONDS)
-                self._wake.clear()
+    def _poll(self, poll: dict[str, None]) -> None:
+        worked = False
+        try:
+            worked = self.run_one()
+        except Unavailable:
+            pass  # Requests report a failing store.
+        except Exception as error:
+            # The job's lease expires, so it is tried again.
+            _report.failure(error, "Idle jobs pause", logging.ERROR)
+            self._backoff.fail()
+        delay = _QUIET_SECONDS / 2 if self._must_yield() else _POLL_SECONDS
+        self._worker.add(poll, 0 if worked else delay)
 
-    def _in_the_way(self) -> bool:
+    def _must_yield(self) -> bool:
         now = time.monotonic()
         with self._lock:
             return self._clock() < self._quiet_at or any(now < live.until for live in self._live)
@@ -128,48 +120,42 @@ class Jobs:
             if job.tries > job.result.get("tries", MAX_TRIES):
                 raise NotFound("each try was cut short by the end of its process")
             result = self._perform(job, self._watcher(job))
-        except GaveWay:
+        except Preempted:
             return untried, 0
         except Unreachable as error:
-            if not self._pause:
+            if not self._backoff.failing:
                 log.warning("%s, so digests stand and its jobs wait", error)
-            return untried._replace(result=job.result | {"error": str(error)}), self._rest()
+            return untried._replace(result=job.result | {"error": str(error)}), self._backoff.fail()
         except Busy as error:
             if job.result.get("error") != str(error):
                 log.warning("%s: the %s waits. %s", job.conversation, job.kind, error)
-            return untried._replace(result=job.result | {"error": str(error)}), _LONGEST_PAUSE
+            return untried._replace(result=job.result | {"error": str(error)}), _BUSY_PAUSE
         except Rejected as error:
-            self._pause = 0
+            self._backoff.succeed()
             return _ended(job, "rejected", str(error), error.in_full), 0
         except FoldlineError as error:
             if job.tries >= MAX_TRIES or isinstance(error, NotFound):
                 return _ended(job, "failed", str(error), str(error)), 0
             return job._replace(
                 state="queued", result=job.result | {"error": str(error)}
-            ), self._rest()
+            ), self._backoff.fail()
         except Exception as error:
             cause = _report.failure(error, "An idle job is given up", logging.ERROR)
             return job._replace(state="failed", result={"error": cause}), 0
-        self._pause = 0
+        self._backoff.succeed()
         return job._replace(state="done", result=result), 0
 
-    def _rest(self) -> float:
-        """A failing server is left alone for ever longer, whatever the job."""
-        self._pause = min(max(self._pause * 2, _FIRST_PAUSE), _LONGEST_PAUSE)
-        self._resting_until = self._clock() + self._pause
-        return self._pause
-
-    def _watcher(self, job: Job) -> Callable[[], None]:
+    def _watcher(self, job: Job) -> Watch:
         renewed = self._clock()
 
         def watch() -> None:
             nonlocal renewed
-            if self._closed or self._in_the_way():
-                raise GaveWay
+            if self._worker.closed or self._must_yield():
+                raise Preempted
             if (now := self._clock()) - renewed > LEASE_SECONDS / 3:
                 renewed = now
                 if not self._queue.update(job, job, now + LEASE_SECONDS):
-                    raise GaveWay
+                    raise Preempted
 
         return watch
 

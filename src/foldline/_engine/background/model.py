@@ -1,17 +1,17 @@
-"""The model that idle work asks: a summariser, or the conversation's own."""
+"""The model behind background jobs: the summariser, or the conversation's own model."""
 
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 from foldline._base import jsonutil, tokenizer
 from foldline._base.errors import TooLarge, Unreachable, UpstreamFailed
-from foldline._base.http import bearer
+from foldline._base.http import bearer, json_headers
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.settings import Settings
-from foldline._engine.background.fetch import fetch
+from foldline._engine.client import Endpoint, HelperClient, Watch
 from foldline._engine.models.probes import TIMEOUT_SECONDS, Search
 from foldline._fold.summaries import Rejected, prompts
 from foldline._fold.summaries.checks import without_drafts
@@ -20,14 +20,15 @@ from foldline._wire.base import UpstreamAnswer, Usage, Wire
 
 T = TypeVar("T")
 
-# What the smallest servers give a model unless told otherwise.
+# The default context size of the smallest servers.
 USUAL_WINDOW = 4096
 _SMALLEST_WINDOW = 512
 SHRINKS = 4
-# A longer prompt would keep a local model past its watchdog.
+# With a longer prompt, a local model would exceed `summarizer_timeout`.
 _MOST_READ = 12_000
-# It leaves a model room to think first.
+# This includes room for reasoning before the answer.
 _MOST_WRITTEN = 4096
+_NAME = "the summariser"
 # Under the client's idempotency key, a gateway would answer with the client's own reply.
 _NOT_REUSED = ("content-type", "idempotency-key", "x-idempotency-key")
 
@@ -38,25 +39,30 @@ class TooLong(TooLarge):
 
 @dataclass
 class Server:
-    """Where a model is asked, and what has been learnt of it."""
+    """A model's endpoint, and its window as far as it is known."""
 
     wire: Wire
-    url: str = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
+    endpoint: Endpoint
     model: str
     window: int
-    # OpenAI's newer models refuse the older name, and many other servers know no other.
-    limit_field: str = "max_tokens"
 
 
-def find_server(settings: Settings, watch: Callable[[], None]) -> Server:
-    """The summariser of the settings. It is asked for what they leave out."""
+def upstream_endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
+    """The endpoint of a client's request, with the client's credential."""
+    reused = {name: value for name, value in headers.items() if name.lower() not in _NOT_REUSED}
+    return Endpoint(_NAME, url, reused | json_headers(None))
+
+
+def find_server(client: HelperClient, settings: Settings, watch: Watch) -> Server:
+    """The configured summariser. It is probed for a model and a window that are not set."""
     base = (settings.summarizer or "").removesuffix("/chat/completions")
-    headers = bearer(settings.summarizer_key)
+    key = settings.summarizer_key
 
     def get(url: str) -> bytes | None:
         try:
-            return fetch(url, headers, None, TIMEOUT_SECONDS, watch)[1]
+            return client.request(Endpoint(_NAME, url, bearer(key)), None, TIMEOUT_SECONDS, watch)[
+                1
+            ]
         except Unreachable:
             raise
         except UpstreamFailed:
@@ -73,15 +79,17 @@ def find_server(settings: Settings, watch: Callable[[], None]) -> Server:
         for question in search:
             question.answer = get(question.url)
         window = search.window.tokens if search.window else USUAL_WINDOW
-    return Server(WIRES["chat"], f"{base}/chat/completions", headers, model, window)
+    endpoint = Endpoint(_NAME, f"{base}/chat/completions", json_headers(key))
+    return Server(WIRES["chat"], endpoint, model, window)
 
 
 @dataclass
 class Model:
+    client: HelperClient
     server: Server
     seconds: float
-    watch: Callable[[], None]
-    # Told of each answered call: its seconds, its usage, and whether that is our own count.
+    watch: Watch
+    # Called after each answer with its duration, its usage, and whether the usage is estimated.
     billed: Callable[[float, Usage, bool], None]
 
     @property
@@ -93,13 +101,13 @@ class Model:
         server, asked = self.server, {"role": "user", "content": text}
         body: Json = {"model": server.model}
         if server.wire.name == "responses":
-            # ChatGPT's backend takes nothing else.
+            # ChatGPT's backend accepts only streamed, unstored requests.
             body |= {"instructions": system, "input": [asked], "store": False, "stream": True}
         elif server.wire.name == "messages":
             body |= {"system": system, "messages": [asked], "max_tokens": max_tokens}
         else:
             messages = [{"role": "system", "content": system}, asked]
-            body |= {"messages": messages, server.limit_field: max_tokens}
+            body |= {"messages": messages, "max_tokens": max_tokens}
         try:
             return self.send(body)
         except TooLong:
@@ -108,15 +116,8 @@ class Model:
             raise
 
     def send(self, body: Json) -> str:
-        server, sent, started = self.server, jsonutil.dumps(body), time.monotonic()
-        headers = {n: v for n, v in server.headers.items() if n.lower() not in _NOT_REUSED}
-        headers["Content-Type"] = "application/json"
-        status, answer = fetch(server.url, headers, sent, self.seconds, self.watch)
-        if status == 400 and "max_tokens" in body and b"max_completion_tokens" in answer:
-            server.limit_field = "max_completion_tokens"
-            return self.send(
-                {server.limit_field if k == "max_tokens" else k: body[k] for k in body}
-            )
+        server, started = self.server, time.monotonic()
+        status, answer = self.client.post(server.endpoint, body, self.seconds, self.watch)
         round = _read(server.wire, answer) if status == 200 else None
         if round is None or round.error:
             if said := overflow.overflow_in(status, answer):
@@ -126,7 +127,9 @@ class Model:
 
         messages = [server.wire.read(item) for item in round.items]
         text = "\n".join(message.text for message in messages)
-        own = Usage(prompt=tokenizer.count(sent.decode()), output=tokenizer.count(text))
+        own = Usage(
+            prompt=tokenizer.count(jsonutil.dumps(body).decode()), output=tokenizer.count(text)
+        )
         self.billed(time.monotonic() - started, round.usage or own, not round.usage)
         if any(message.calls for message in messages):
             raise Rejected("it is shaped like a tool call")
@@ -150,7 +153,7 @@ def room_for(model: Model, instruction: str, least: int = 100) -> int:
 
 
 def shrinking(ask: Callable[[], T]) -> T:
-    """Ask again while each refusal makes the window smaller."""
+    """Retry after each overflow error, which shrinks the model's window."""
     for _ in range(SHRINKS):
         with suppress(TooLong):
             return ask()
@@ -158,7 +161,7 @@ def shrinking(ask: Callable[[], T]) -> T:
 
 
 def _read(wire: Wire, answer: bytes) -> UpstreamAnswer | None:
-    # Named as ours, so that a reply which might hold a call is put together from its pieces.
+    # Naming one of our tools makes the reader assemble a streamed reply, and not just relay it.
     reply = wire.reply(["recall"])
     reply.begin()
     if sse.opens_stream(bytearray(answer[:32])):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from cachetools import LRUCache
 
@@ -13,9 +13,17 @@ from foldline._base.jsonutil import Json, as_dict
 from foldline._base.people import OWNER
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
-from foldline._engine.background.model import USUAL_WINDOW, Model, Server, TooLong, find_server
+from foldline._engine.background.model import (
+    USUAL_WINDOW,
+    Model,
+    Server,
+    TooLong,
+    find_server,
+    upstream_endpoint,
+)
 from foldline._engine.background.schedule import StoredRequest, last_asked
 from foldline._engine.background.summariser import Summariser
+from foldline._engine.client import HelperClient, Watch
 from foldline._engine.types import HelperCall
 from foldline._fold.edits import revise
 from foldline._fold.summaries import Summary, prompts
@@ -30,7 +38,7 @@ NO_CREDENTIAL = (
     'summarizer = "upstream" needs the credential of a request, '
     "which only a running proxy, wrapped client or chat holds"
 )
-# A block this short is linked into its thread in its own words.
+# A block with fewer tokens is linked into its thread without a summary.
 _TINY = 300
 
 
@@ -48,12 +56,12 @@ class Span(NamedTuple):
     person: str = OWNER
 
 
-class MemoryJobs(NamedTuple):
-    """The memory's side of idle work."""
+class MemoryJobs(Protocol):
+    """The jobs that write to the memory."""
 
-    flush: Callable[[Model | None, Span], str]
-    reflect: Callable[[Model, Span], str]
-    link: Callable[[Span, str], object]
+    def flush(self, model: Model | None, span: Span) -> str: ...
+    def reflect(self, model: Model, span: Span) -> str: ...
+    def link(self, span: Span, summary: str) -> None: ...
 
 
 class Work:
@@ -62,16 +70,18 @@ class Work:
         settings: Settings,
         store: Store,
         queue: Queue,
-        remembering: MemoryJobs | None,
+        client: HelperClient,
+        memory: MemoryJobs | None,
         emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:
         self._settings, self._store, self._queue = settings, store, queue
-        self._remembering, self._emit, self._clock = remembering, emit, clock
+        self._memory, self._emit, self._clock = memory, emit, clock
+        self._client = client
         self._lock = forking.lock()
         self._summariser: Server | None = None
         self._answers: dict[str, dict[str, str]] = {}
-        # With `upstream`: each conversation's latest request, credential and all.
+        # With `upstream`: each conversation's latest request, including its credential.
         self._held: LRUCache[str, StoredRequest] = LRUCache(64)
 
     def hold(self, seen: StoredRequest) -> None:
@@ -82,7 +92,7 @@ class Work:
         with self._lock:
             return list(self._held) if self._settings.summarizer == "upstream" else None
 
-    def perform(self, job: Job, watch: Callable[[], None]) -> Json:
+    def perform(self, job: Job, watch: Watch) -> Json:
         with self._lock:
             seen = self._held.get(job.conversation)
         wire, items, times = self._store.originals(job.point)
@@ -97,33 +107,33 @@ class Work:
             job.person,
         )
         short = total(history.sizes[job.start :]).tokens < _TINY
-        if self._remembering and job.kind == "thread" and (short or not self._settings.summarizer):
-            self._remembering.link(span, _replies(span))
+        if self._memory and job.kind == "thread" and (short or not self._settings.summarizer):
+            self._memory.link(span, _replies(span))
             return {"text": "linked in its own words"}
-        if self._remembering and not self._settings.summarizer:
-            return {"text": self._remembering.flush(None, span)}
+        if self._memory and not self._settings.summarizer:
+            return {"text": self._memory.flush(None, span)}
 
         # A conversation that was forgotten while the model worked must not reach the memory.
         model = self._model(job.conversation, job.kind, seen, watch, job.point)
-        # Only the job that last gave way keeps its answers, since it is the next to be claimed.
+        # Only the last preempted job keeps its partial answers, since it is claimed next.
         self._answers = {job.name: (answers := self._answers.get(job.name, {}))}
         summariser = Summariser(model, history.messages, self._settings.summary_prompt, answers)
         if job.kind == "steps":
             return {"text": summariser.steps(job.span)}
         if job.kind == "card":
             return {"text": summariser.card(job.start)}
-        if self._remembering and job.kind == "flush":
-            return {"text": self._remembering.flush(model, span)}
-        if self._remembering and job.kind == "reflection":
-            return {"text": self._remembering.reflect(model, span)}
+        if self._memory and job.kind == "flush":
+            return {"text": self._memory.flush(model, span)}
+        if self._memory and job.kind == "reflection":
+            return {"text": self._memory.reflect(model, span)}
 
         start, text = self._summary(job, history, summariser, seen)
-        if self._remembering:
-            self._remembering.link(span, text)
+        if self._memory:
+            self._memory.link(span, text)
         return {"text": text, "start": start}
 
-    def summary_now(self, seen: StoredRequest, line: int, watch: Callable[[], None]) -> Summary:
-        """Of all before `line`. `seen` holds the view as it would be without the fold."""
+    def summary_now(self, seen: StoredRequest, line: int, watch: Watch) -> Summary:
+        """Summarise the messages before `line`. `seen` holds the view without the fold."""
         history, inputs = seen.request.history, seen.inputs
         model = self._model(seen.prepared.conversation, "summary", seen, watch)
         summariser = Summariser(model, history.messages, self._settings.summary_prompt, {})
@@ -151,7 +161,7 @@ class Work:
                 raise NotFound("the view that it was to read is no longer cached")
             return 0, self._cached(summariser, seen, job.stop, tokens)
         jobs = [each for each in self._queue.on_chain(history.points) if each.kind == "summary"]
-        # What was refused once is not read again: it keeps its digest.
+        # A span whose summary was rejected is not read again: it keeps its digest.
         refused = (j for j in jobs if j.state in ("rejected", "failed") and j.start == job.start)
         start = max((each.stop for each in refused if each.stop < job.stop), default=job.start)
         return start, summariser.summary(
@@ -159,7 +169,7 @@ class Work:
         )
 
     def _cached(self, summariser: Summariser, seen: StoredRequest, stop: int, tokens: int) -> str:
-        """Ask the conversation's own model behind the view of its first `stop` messages."""
+        """Ask the conversation's own model, reusing the cached view of `stop` messages."""
         asked = prompts.summary(self._settings.summary_prompt, seen.inputs.focus, tokens)
         body, read = _view_with(seen.request, seen.prepared.plan, stop, asked)
         body, budget = _for_prose(body), seen.prepared.budget
@@ -177,16 +187,19 @@ class Work:
         conversation: str,
         kind: str,
         seen: StoredRequest | None,
-        watch: Callable[[], None],
+        watch: Watch,
         point: str = "",
     ) -> Model:
         settings = self._settings
         if settings.summarizer != "upstream":
-            server = self._summariser = self._summariser or find_server(settings, watch)
+            server = self._summariser = self._summariser or find_server(
+                self._client, settings, watch
+            )
         elif seen and seen.origin:
             window = settings.summarizer_window or seen.prepared.budget.window or USUAL_WINDOW
             request, origin = seen.request, seen.origin
-            server = Server(request.wire, origin.url, origin.headers, request.model, window)
+            endpoint = upstream_endpoint(origin.url, origin.headers)
+            server = Server(request.wire, endpoint, request.model, window)
         else:
             raise NotFound(NO_CREDENTIAL)
 
@@ -196,7 +209,7 @@ class Work:
             if point:
                 self._store.resolve(point)
 
-        return Model(server, settings.summarizer_timeout, watch, answered)
+        return Model(self._client, server, settings.summarizer_timeout, watch, answered)
 
 
 def summaries_of(jobs: Sequence[Job], person: str) -> list[Summary]:
@@ -209,17 +222,17 @@ def summaries_of(jobs: Sequence[Job], person: str) -> list[Summary]:
 
 
 def _replies(span: Span) -> str:
-    """How each turn ended."""
+    """The final reply of each turn."""
     messages = span.messages[span.start : span.stop]
     last = (messages[turn[-1]] for turn in turns(messages))
     return "\n".join(message.text for message in last if message.role == "assistant")
 
 
 def _for_prose(body: Json) -> Json:
-    """Without what would force the reply into a call or a schema, stop it early or multiply it."""
+    """Drop the fields that force a tool call or a schema, stop early or ask for several replies."""
     dropped = {"response_format", "output_format", "stop", "stop_sequences", "n"}
     for name in ("tool_choice", "function_call"):
-        # One that forces nothing stays, since it is part of what some providers cache.
+        # "auto" and "none" stay, since some providers include them in the cache key.
         if as_dict(body.get(name)).get("type", body.get(name)) not in ("auto", "none"):
             dropped.add(name)
     body = {name: value for name, value in body.items() if name not in dropped}
@@ -230,7 +243,7 @@ def _for_prose(body: Json) -> Json:
 
 
 def _view_with(request: Request, plan: Plan, stop: int, instruction: str) -> tuple[Json, int]:
-    """An earlier request's view with an instruction behind it, and the tokens of its history."""
+    """An earlier request's view with an instruction appended, and the tokens of its history."""
     history, text = request.history.first(stop), prompts.of_own_conversation(instruction)
     edits = {i: edit for i, edit in plan.edits.items() if i < stop}
     read, pending = Plan(plan.fold, edits).size(history).tokens, []

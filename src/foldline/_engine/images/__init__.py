@@ -22,6 +22,7 @@ from foldline._base.history import (
 from foldline._base.jsonutil import Json, as_dict
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
+from foldline._engine.client import HelperClient
 from foldline._engine.images import copies, gallery, recalled
 from foldline._engine.images.captions import Captioner
 from foldline._engine.images.copies import Copier, Copies
@@ -49,13 +50,14 @@ class Pictures:
         self,
         settings: Settings,
         store: Store,
+        client: HelperClient,
         emit: Callable[[HelperCall], None],
         clock: Callable[[], float],
     ) -> None:
         self.settings, self._store = settings, store
         self._images = _loader(settings)
         self._refusals = Refusals()
-        self.captioner = Captioner(settings, store, emit, clock)
+        self.captioner = Captioner(settings, store, client, emit, clock)
 
     def reload(self, settings: Settings) -> None:
         """New rules for downloads start an empty cache: it may hold what they forbid."""

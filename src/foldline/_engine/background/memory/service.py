@@ -10,7 +10,8 @@ from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.memory.flush import flush
 from foldline._engine.background.memory.reflection import reflect
 from foldline._engine.background.memory.related_work import Threads
-from foldline._engine.background.work import MemoryJobs, Span
+from foldline._engine.background.model import Model
+from foldline._engine.background.work import Span
 from foldline._store import Store
 from foldline._wire.base import Tool
 from foldline._wire.request import Request
@@ -29,13 +30,15 @@ class MemoryService:
         self.tools = [Tool(*tool) for tool in Memory.TOOLS]
         self._store, self._settings, self._embeddings = store, settings, embeddings
         self._failure = ""
-        self.work = MemoryJobs(
-            flush=lambda model, span: flush(self._written(span), model, span),
-            reflect=lambda model, span: reflect(
-                self._written(span), model, span, settings.reflection_tokens
-            ),
-            link=lambda span, summary: self._threads(self._written(span)).link(span, summary),
-        )
+
+    def flush(self, model: Model | None, span: Span) -> str:
+        return flush(self._written(span), model, span)
+
+    def reflect(self, model: Model, span: Span) -> str:
+        return reflect(self._written(span), model, span, self._settings.reflection_tokens)
+
+    def link(self, span: Span, summary: str) -> None:
+        self._threads(self._written(span)).link(span, summary)
 
     def _written(self, span: Span) -> Memory:
         return self.memories.of(span.person, writing=True)
