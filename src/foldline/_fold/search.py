@@ -12,8 +12,8 @@ from statistics import fmean
 from foldline._base import tokenizer, words
 from foldline._base.history import Message
 from foldline._fold import passages
-from foldline._fold.cues import without_switch
 from foldline._fold.passages import Passage
+from foldline._fold.topics import without_switch
 
 # For one term: the index of each passage that holds it, and how many times.
 _Hits = dict[int, int]

@@ -1,20 +1,90 @@
 """Split turns into blocks, each on one topic.
 
 A turn is judged by what precedes it and by its first message alone, so no later message can move
-a boundary. The signs add up to the odds of a new topic, and those are held against a bar.
+a boundary. Weighted features sum to the log odds of a new topic, which must pass a threshold.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
 from foldline._base import cache as memo
 from foldline._base import words
 from foldline._base.history import Message, turns
-from foldline._fold.cues import CUE_CHARACTERS, Cue, cues
 
-# Every weight is in log odds: above zero speaks for a new topic.
+_FILLER = r"^(?:\W|(?:ok|okay|alright|great|good|cool|well|so|thanks|好的?)[,.!，。！ ])*+"
+
+
+class Cue(StrEnum):
+    """Wording that shows the course of a conversation: patterns over lower-case text."""
+
+    # In a request.
+    SWITCH = (
+        r"(?:^|[.!?,:]\s|\n)\W*(?:(?:ok|okay|now|so|an?|on an?|let'?s|let us|time for an?) )*"
+        r"(?:(?:new|next|different|another|separate|unrelated) "
+        r"(?:topic|subject|task|question|note|matter)\b(?! (?:is|was|should|does))"
+        r"|(?:chang|switch)(?:e|ing)? (?:of |the )?(?:topics?|subjects?|gears)"
+        r"|mov(?:e|ing) on\b|unrelated(?:ly)?[,:]|off.topic|(?:talk about )?something else[,:.])"
+        r"|(?<![不别別要])[换換][个個一]{0,2}(?:话题|話題)|(?:^|[，。！\s])(?:新的?(?:话题|話題|任务|任務)"
+        r"|(?:另外?|下)一[个個件](?:问题|問題|事|任务|任務|话题|話題)|[说說聊][点點些][别別]的|题外话|題外話)"
+    )
+    ASIDE = (
+        _FILLER
+        + r"(?:(?:by the way|btw|anyway|next|now)\b|[对對]了|另外|接下[来來]|[顺順]便|[话話][说說])"
+    )
+    GREETING = r"^\W*(?:(?:hi|hello|hey|good (?:morning|afternoon|evening))\b|[你您]好|嗨|在[吗嗎])"
+    OPENING = (
+        r"\b(?:looking (?:for|to)|help (?:me|us)|(?:need|want|like) (?:an?|some|help|to find)"
+        r"|find|where|how (?:do|can) (?:i|we)|tell me about|information (?:on|about))\b"
+        r"|我想|我需要|[请請][问問]|如何|有[没沒]有"
+    )
+    REPLY = (
+        r"^\W*(?:(?:yes|yeah|yep|yup|no|nope|nah|sure|ok|okay|alright|great|perfect|good(?! \w+ing)"
+        r"|sounds|that|fine|cool|awesome|excellent|wonderful)\b"
+        r"|好|嗯|是的|[对對](?!了)|不|可以|行|[没沒](?:有|错|錯|问题|問題))"
+    )
+    SEQUEL = (
+        r"^\W*(?:(?:and|but|or|so|then|also|actually|wait|oh|hmm+|well|sorry|just|why|continue"
+        r"|go (?:on|ahead))\b|那|[还還][有是]|但|所以|然[后後]|等等|再|[继繼][续續])"
+        r"|\b(?:(?:how|what) about|instead|still|again|either|as well|too)\b"
+    )
+    # An "it" behind a verb, as in "is it late?", often stands for nothing.
+    REFERENCE = (
+        r"\b(?:(?<!is )(?<!will )it|its|that|they|them|their|those|these|one|same|both|above)\b"
+        r"|它|[这這那][个個些样樣里裡]|上面|[刚剛][才刚剛]"
+    )
+    THANKS = r"\b(?:thanks?|thx|bye|goodbye|that(?:'s| is| will be) all)\b|[谢謝]|再[见見]"
+    QUESTION = r"[?？]"
+    # At the end of a reply: the matter is done, and any question is only "anything else?".
+    CLOSING = (
+        r"\b(?:(?:you're|you are) (?:\w+ )?welcome|my pleasure|(?:glad|happy) to help|(?:good)?bye"
+        r"|have a \w+ (?:day|night|evening)|(?:any ?thing|something) (?:else|more|further)"
+        r"|be all|any (?:other|more|further) questions)\b"
+        r"|不客[气氣]|不用[谢謝]|再[见見]|祝[你您]|[还還]有(?:什么|什麼|其[他它]|[别別]的)"
+    )
+
+
+_PATTERNS = [(cue, re.compile(cue.value)) for cue in Cue]
+_SWITCH = re.compile(Cue.SWITCH.value, re.IGNORECASE)
+# Cues sit where a request starts and where a reply ends; further in they are part of the subject.
+_CUE_CHARACTERS = 160
+
+
+@memo.by_text(1)
+def _cues(text: str) -> tuple[Cue, ...]:
+    text = text.lower().replace("’", "'")
+    return tuple(cue for cue, pattern in _PATTERNS if pattern.search(text))
+
+
+def without_switch(request: str) -> str:
+    """Remove phrases such as "new topic", so that they don't count as shared subject words."""
+    return _SWITCH.sub(" ", request[:_CUE_CHARACTERS]) + request[_CUE_CHARACTERS:]
+
+
+# Every weight is in log odds: above zero favours a new topic.
 _PRIOR = -0.5
 _IN_REQUEST = {
     Cue.SWITCH: 12.0,
@@ -64,7 +134,7 @@ class _Block:
             self.subjects |= wording.subjects
             self.names |= wording.names
         for call in message.calls:
-            self.names |= _names(call.arguments[:CUE_CHARACTERS])
+            self.names |= _names(call.arguments[:_CUE_CHARACTERS])
 
 
 def block_starts(
@@ -76,18 +146,18 @@ def block_starts(
 ) -> list[int]:
     """The indexes of the user messages at which later blocks start.
 
-    The bar is even odds until a block holds `start` characters of dialogue, and falls linearly
+    The threshold is even odds until a block holds `start` characters of dialogue, and falls linearly
     to nothing at `peak`, where any turn starts a block.
     """
     starts: list[int] = []
     block, last = _Block(), range(0)
     for turn in turns(messages):
         before = [messages[i] for i in last]
-        # A greeting from the assistant is no topic for the first request to leave.
+        # The first request starts no new block, even after a greeting from the assistant.
         if any(message.role == "user" for message in before):
             pause = times[turn.start] - times[last[-1]] if turn.start < len(times) else 0
             odds = _odds(messages[turn.start], before, block) + _pause_odds(pause)
-            if 1 / (1 + math.exp(-odds)) >= _bar(block.characters, start, peak):
+            if 1 / (1 + math.exp(-odds)) >= _threshold(block.characters, start, peak):
                 starts.append(turn.start)
                 block = _Block()
         for i in turn:
@@ -97,12 +167,12 @@ def block_starts(
 
 
 def read_ahead(messages: Sequence[Message]) -> None:
-    """What is read of a message is cached."""
+    """Fill the caches of each message's words, so that a later split is quick."""
     for message in messages:
         _Block().add(message)
 
 
-def _bar(characters: int, start: int, peak: int) -> float:
+def _threshold(characters: int, start: int, peak: int) -> float:
     if characters >= peak:
         return 0
     return 0.5 if characters <= start else 0.5 * (peak - characters) / (peak - start)
@@ -112,16 +182,16 @@ def _odds(request: Message, before: Sequence[Message], block: _Block) -> float:
     said = _said(request)
     asked = _said(next(message for message in before if message.role == "user"))
     reply = next(message for message in reversed(before) if message.role != "system")
-    ending = _cues(reply.text[-CUE_CHARACTERS:])
+    ending = _cues(reply.text[-_CUE_CHARACTERS:])
     closed = Cue.CLOSING in ending
 
     subjects, names = _wording(said[:_READ_CHARACTERS])
     known = len(subjects & block.subjects)
     recent = [_wording(text[:_READ_CHARACTERS]).subjects for text in (asked, reply.text)]
     echoed = len(subjects & recent[0] | subjects & recent[1])
-    signs = (
+    features = (
         (_CLOSED, closed),
-        (_THANKED, Cue.THANKS in _cues(asked[:CUE_CHARACTERS])),
+        (_THANKED, Cue.THANKS in _cues(asked[:_CUE_CHARACTERS])),
         (_ASKED, Cue.QUESTION in ending and not closed),
         (_INTERRUPTED, reply.role == "tool"),
         (_SHORT, len(subjects) < 2 or (len(subjects) < _FEW_WORDS and words.is_unspaced(said))),
@@ -131,8 +201,8 @@ def _odds(request: Message, before: Sequence[Message], block: _Block) -> float:
         (_ECHO, min(1, 5 * echoed / max(len(subjects), 1))),
         (_KNOWN_NAME, len(names & block.names) / max(len(names), 1)),
     )
-    cued = sum(_IN_REQUEST.get(cue, 0) for cue in _cues(said[:CUE_CHARACTERS]))
-    return _PRIOR + cued + sum(weight * strength for weight, strength in signs)
+    cued = sum(_IN_REQUEST.get(cue, 0) for cue in _cues(said[:_CUE_CHARACTERS]))
+    return _PRIOR + cued + sum(weight * strength for weight, strength in features)
 
 
 def _pause_odds(seconds: float) -> float:
@@ -143,9 +213,6 @@ def _pause_odds(seconds: float) -> float:
 
 def _said(message: Message) -> str:
     return message.text if message.role == "assistant" else words.typed(message.text)
-
-
-_cues = memo.by_text(1)(cues)
 
 
 @memo.by_text(7)

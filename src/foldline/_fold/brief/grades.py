@@ -12,7 +12,7 @@ from foldline._base import cache as memo
 from foldline._base import words
 from foldline._base.history import History
 from foldline._fold.brief.notes import Note, Notes
-from foldline._fold.cues import without_switch
+from foldline._fold.topics import without_switch
 
 _READ_CHARACTERS = 1500
 _SPOKEN = ("user", "reply", "command", "arguments", "path")

@@ -17,8 +17,8 @@ from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.memory.evidence import is_from_client
 from foldline._engine.background.work import Span
-from foldline._fold.cues import without_switch
 from foldline._fold.remembered import THREAD
+from foldline._fold.topics import without_switch
 from foldline._store import Store, threads
 from foldline._store.threads import NewPart, ThreadPart
 from foldline.memory._text import without_secrets
