@@ -1,11 +1,11 @@
 """Answer a `recall` from all that the engine holds: originals, whole outputs and captions."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from foldline._base.history import History
+from foldline._base.errors import FoldlineError
+from foldline._base.history import History, look_up
 from foldline._engine.core import Core
-from foldline._fold.recall import page, recall
+from foldline._fold.search import page, search
 from foldline._store import outputs
 
 
@@ -18,14 +18,15 @@ def recall_from(
     offset: int,
     max_tokens: int,
 ) -> str:
-    if handle and (whole := outputs.named_in(core.store, history.messages, handle)) is not None:
-        return page(whole, offset, max_tokens)
-    return recall(
-        history.messages if handle else core.pictures.captioned(history),
-        times,
-        handle=handle,
-        offset=offset,
-        query=query,
-        max_tokens=max_tokens,
-        nearness=partial(core.embeddings.to_query, history.keys),
+    if handle:
+        whole = outputs.named_in(core.store, history.messages, handle)
+        return page(
+            look_up(history.messages, handle) if whole is None else whole, offset, max_tokens
+        )
+    if not query or not query.strip():
+        raise FoldlineError("Give a handle, such as m12, or a query.")
+    messages, nearness = (
+        core.pictures.captioned(history),
+        core.embeddings.to_query(history.keys, query),
     )
+    return search(messages, query, max_tokens, times=times, nearness=nearness)

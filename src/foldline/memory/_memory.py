@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from foldline._base import forking, people, tokenizer
 from foldline._base.errors import FoldlineError, NotFound, TooLarge, Unavailable
-from foldline._fold.recall import page
+from foldline._fold.search import page
 from foldline.memory import _folder, _pinned, _search, _text, _tools
 from foldline.memory._folder import Folder, Stamp
 from foldline.memory._records import Change, Commit, File, Pinned, Source

@@ -16,7 +16,7 @@ from foldline._base.history import look_up
 from foldline._base.jsonutil import Json
 from foldline._engine.api import Engine, _wire, core_of
 from foldline._engine.recall import recall_from
-from foldline._fold.recall import page
+from foldline._fold.search import page
 from foldline._store import outputs
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _gauge, _reading, _repeats, _startup

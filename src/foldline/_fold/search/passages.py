@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from foldline._base import cache, markup, tokenizer, words
+from foldline._base.errors import FoldlineError
 from foldline._base.history import Message, handle, original, result_handle
 
 # In bytes, a passage costs about the same tokens in every script.
@@ -18,6 +19,7 @@ _PIECE_BYTES, _TERM_BYTES = 500, 60
 _SMALLEST_QUOTE = 12
 _MOST_MISFITS = 40
 _NARROWEST = 20
+_PAGE_NOTE = 32
 
 
 class Passage(NamedTuple):
@@ -63,7 +65,7 @@ def _originals(messages: Sequence[Message]) -> Iterator[tuple[int, str, str, str
     tools: dict[str, str] = {}
     for at, message in enumerate(messages):
         for call in message.calls:
-            # A label stands outside the fence, so a name may bring no markup into it.
+            # The label is outside the code fence, so the tool's name is sanitised.
             tools[call.id] = f"{markup.label(call.name)} result"
         if not message.results:
             yield at, handle(at), message.role, original(message), 0
@@ -111,6 +113,19 @@ def _end(text: str, start: int) -> int:
 
 def _unescape(match: re.Match[str]) -> str:
     return chr(int(match[1], 16)) if match[1] else " "
+
+
+def page(text: str, offset: int, max_tokens: int) -> str:
+    """The rest of the text exactly, or as much as fits and then a line with the next offset."""
+    if not 0 <= offset <= len(text):
+        raise FoldlineError(f"The offset must be from 0 to {len(text)}, the original's length.")
+    rest = text[offset:]
+    if tokenizer.fits(rest, max_tokens):
+        return rest
+    page = tokenizer.head(rest, max_tokens - _PAGE_NOTE)
+    if not page:
+        raise FoldlineError(f"A page needs more than {_PAGE_NOTE} tokens; raise max_tokens.")
+    return f"{page}\n[{len(rest) - len(page)} more characters: offset={offset + len(page)}]"
 
 
 def quote(ranked: Iterable[Passage], max_tokens: int, times: Sequence[float]) -> str:

@@ -11,8 +11,8 @@ from statistics import fmean
 
 from foldline._base import tokenizer, words
 from foldline._base.history import Message
-from foldline._fold import passages
-from foldline._fold.passages import Passage
+from foldline._fold.search import passages
+from foldline._fold.search.passages import Passage
 from foldline._fold.topics import without_switch
 
 # For one term: the index of each passage that holds it, and how many times.
@@ -28,7 +28,7 @@ _K1, _B = 1.2, 0.75
 _SPREAD = (0.55, 0.55, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15)
 _ANSWER = 0.9
 _QUESTION = 0.85
-_KINDRED = 0.7
+_PREFIX_MATCH = 0.7
 _RECENCY = 0.1
 _NEARNESS = 0.6
 # These bound the work that a pasted log can cause.
@@ -61,10 +61,10 @@ def search(
     """
     found, query = passages.split(messages), query[:_QUERY_CHARACTERS].strip()
     hits = _hits(found, words.terms(query))
-    scores = _blend(found, _scores(found, hits, _kindred(found, hits)), nearness or {})
+    scores = _blend(found, _scores(found, hits, _prefix_hits(found, hits)), nearness or {})
     exact = _exact(found, query)
     order = sorted(scores.keys() | exact, key=lambda i: (-exact.get(i, 0), -scores.get(i, 0), -i))
-    # Failing all else, the query may be the inside of a word.
+    # With no hit on any term, fall back to a substring match.
     ranked = [found[i] for i in order] or [p for p in found[::-1] if query and query in p.text]
     if not ranked:
         return tokenizer.head(_NOTHING, max_tokens)
@@ -129,20 +129,20 @@ def _hits(found: Sequence[Passage], terms: Iterable[str]) -> dict[str, _Hits]:
     return hits
 
 
-def _kindred(found: Sequence[Passage], terms: Iterable[str]) -> dict[str, _Hits]:
+def _prefix_hits(found: Sequence[Passage], terms: Iterable[str]) -> dict[str, _Hits]:
     """Hits on terms that start alike, which stemming misses: "injury", "injured"; a short hash."""
     roots = {term: term[:5] if term.isalpha() else term for term in terms if len(term) > 3}
     starts = tuple(roots.values())
     vocabulary = set[str]().union(*(passage.terms for passage in found))
     longer = [term for term in vocabulary if term.startswith(starts)]
     shorter = [term[:4] for term in roots if term.isalpha()]
-    kindred: dict[str, _Hits] = {term: defaultdict(int) for term in roots}
+    by_prefix: dict[str, _Hits] = {term: defaultdict(int) for term in roots}
     for other, hits in _hits(found, longer + shorter).items():
         for term, root in roots.items():
             if other.startswith(root) or other == term[:4]:
                 for i, count in hits.items():
-                    kindred[term][i] += count
-    return kindred
+                    by_prefix[term][i] += count
+    return by_prefix
 
 
 def _rarity(holders: int, among: int) -> float:
@@ -150,16 +150,16 @@ def _rarity(holders: int, among: int) -> float:
 
 
 def _scores(
-    found: Sequence[Passage], hits: Mapping[str, _Hits], kindred: Mapping[str, _Hits]
+    found: Sequence[Passage], hits: Mapping[str, _Hits], by_prefix: Mapping[str, _Hits]
 ) -> dict[int, float]:
     """BM25, where a passage scores for each term by the best hit on it or near it."""
     usual = fmean([passage.length for passage in found] or [0]) or 1
     damping = [_K1 * (1 - _B + _B * passage.length / usual) for passage in found]
-    present = [term for term in hits if hits[term] or kindred.get(term)]
+    present = [term for term in hits if hits[term] or by_prefix.get(term)]
     scores: dict[int, float] = defaultdict(float)
     for term in sorted(present, key=lambda term: len(hits[term]))[:_MOST_TERMS]:
         own: dict[int, float] = {}
-        for weight, counts in ((1.0, hits[term]), (_KINDRED, kindred.get(term, {}))):
+        for weight, counts in ((1.0, hits[term]), (_PREFIX_MATCH, by_prefix.get(term, {}))):
             rarity = weight * _rarity(len(counts), len(found))
             for i, count in counts.items():
                 own.setdefault(i, rarity * count / (count + damping[i]))
@@ -176,7 +176,7 @@ def _spread(found: Sequence[Passage], own: dict[int, float]) -> dict[int, float]
                 j = i + step * distance
                 if j == i + 1 and found[i].asks:
                     share = _ANSWER
-                # A hit that is as good carries on from here, and further.
+                # Stop at a hit that is as good: its own spread reaches further.
                 if not 0 <= j < len(found) or own.get(j, 0) >= score:
                     break
                 if score * share > best.get(j, 0):
@@ -187,7 +187,7 @@ def _spread(found: Sequence[Passage], own: dict[int, float]) -> dict[int, float]
 def _blend(
     found: Sequence[Passage], scores: Mapping[int, float], nearness: Mapping[int, float]
 ) -> dict[int, float]:
-    """Add nearness on the same scale; then favour what is recent, and what tells over what asks."""
+    """Add nearness on the same scale; then favour recent passages, and answers over questions."""
     top = max(scores.values(), default=1)
     blended = {i: score / top for i, score in scores.items()}
     # Models differ in what unrelated texts score, so only the lead over the average counts.
@@ -223,7 +223,7 @@ def _exact(found: Sequence[Passage], query: str) -> dict[int, float]:
 
 
 def _weight(holders: int, among: int) -> float:
-    # A short history is padded, or nothing in it could be rare.
+    # Smooth the passage count, or no term could be rare in a short history.
     return _rarity(max(holders, 1), among + 50) / _rarity(1, among + 50)
 
 
@@ -257,7 +257,7 @@ def _discussed(
     whole = 0.0
     for term, holders in hits.items():
         weight = _weight(len(holders), len(found)) * (_PROPER_WEIGHT if term in proper else 1)
-        # A pair of characters that was never seen is as likely to be no word as a new one.
+        # An unseen character bigram may not be a word at all, so it weighs less.
         whole += weight if holders or not words.is_unspaced(term) else weight / 3
         for i in holders.keys() & spoken:
             shared[i] += weight
