@@ -7,22 +7,24 @@ from typing import Protocol
 
 from foldline._base.errors import CannotFit
 from foldline._base.history import History, Size
+from foldline._base.markup import MEMORY_CLOSES, MEMORY_OPENS
 from foldline._base.prices import Prices
 from foldline._base.settings import Settings
 from foldline._fold import topics
+from foldline._fold.excerpt import SMALLEST, excerpt
 from foldline._fold.summaries import Summary
 
 UNLIMITED = 10**12
-# Budgets are shares of the window. These stand in for one that is unknown or vast.
+# Budgets are shares of the window. These replace a window that is unknown or very large.
 _NOMINAL_WINDOW = 32_000
 _LARGEST_WINDOW = 200_000
-# What a template adds once, such as the opening of the reply.
+# The tokens that a chat template adds once, such as the opening of the reply.
 _MARGIN = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """The window and the output limit are in the model's tokens; sizes are in ours."""
+    """The window and the output limit are in the model's tokens; sizes are in o200k tokens."""
 
     window: int | None
     output_limit: int
@@ -51,7 +53,7 @@ class Budget:
 
     @property
     def threshold_is_reachable(self) -> bool:
-        """Not when the fixed part reaches it: every call would fold, and gain nothing."""
+        """False if the fixed part alone nearly reaches it: every call would fold, for no gain."""
         return not self.own_window or self._threshold >= self.own_window // 20
 
     @property
@@ -80,7 +82,7 @@ class Budget:
             raise CannotFit("The system prompt and tools alone exceed the byte or image limit.")
 
     def counted(self, tokens: int) -> int:
-        """Our count as the model's."""
+        """Convert o200k tokens to the model's own count."""
         return math.ceil(tokens * self.scale)
 
     def lowered_output(self, tokens: int) -> int | None:
@@ -129,11 +131,11 @@ class PlanInputs:
     cold: bool = False
     # This request was planned before: only a hard limit may change its view.
     repeat: bool = False
-    # Its reply is in the making, and the hidden rounds so far were sent this view.
+    # The reply is in progress: its hidden `recall` rounds were sent with the previous view.
     pending: bool = False
     # The prefix has changed since the thinking in the history was signed.
     stale_thinking: bool = False
-    # The user asked for a fold now, and perhaps for what it should keep.
+    # The user asked for a fold now. `focus` is what they asked it to keep.
     compacting: bool = False
     focus: str = ""
 
@@ -161,6 +163,18 @@ class PlanInputs:
         """A budget, shrunk by the share of the window that the pins take."""
         return tokens - tokens * pinned // max(self.high, 1)
 
+    def memory_text(self) -> str:
+        """The memory's pinned text at its longest."""
+        return self.sources.memory(max(self.high // 4 - SMALLEST, 0))
+
+    def memory_block(self, tokens: int) -> str:
+        """The memory's pinned text between its markers, cut to `tokens`."""
+        text = self.memory_text()
+        if not text or tokens < 4 * SMALLEST:
+            return ""
+        text = excerpt(text, tokens - SMALLEST, "in the memory's files")
+        return MEMORY_OPENS + text + MEMORY_CLOSES
+
     def block_starts(self, history: History) -> list[int]:
         start, peak = self.settings.topic_split_start, self.settings.topic_split_peak
         return topics.block_starts(
@@ -173,6 +187,6 @@ class PlanInputs:
         return bool(starts) and starts[-1] > history.anchor
 
     def _share(self, at_first: float, beyond: float) -> int:
-        """What is needed next grows more slowly than the window, so a large one gives less."""
+        """One rate up to the nominal window and a lower one beyond: needs grow sublinearly."""
         first = min(self.scope, _NOMINAL_WINDOW)
         return int(first * at_first + (self.scope - first) * beyond)

@@ -7,7 +7,7 @@ from foldline._base.plan import Fold, Plan, size_of
 from foldline._base.settings import Settings
 from foldline._fold import edits as editing
 from foldline._fold import line as lines
-from foldline._fold import remembered, timing, topics, unasked, unchanged
+from foldline._fold import supplements, timing, topics
 from foldline._fold.brief import SMALLEST_BRIEF, notes, pins, quotables, write_brief
 from foldline._fold.budget import PlanInputs
 from foldline._fold.line import Line
@@ -19,14 +19,14 @@ _LEAST_BRIEF = Size(SMALLEST_BRIEF, 2 * _BYTES_A_TOKEN * SMALLEST_BRIEF)
 def next_plan(history: History, before: Plan, seen: int, inputs: PlanInputs) -> Plan:
     """`before` was made for the first `seen` messages. Those are sent as they were, or folded."""
     plan = _fitted(history, _first_sending(history, before, seen, inputs), inputs)
-    plan = unasked.append_related(history, plan, seen, inputs)
-    return remembered.append(history, plan, seen, inputs)
+    plan = supplements.append_related(history, plan, seen, inputs)
+    return supplements.append_memory(history, plan, seen, inputs)
 
 
 def is_personal(plan: Plan) -> bool:
     """Whether a plan holds anything that a model wrote for one person."""
     return bool(plan.fold and plan.fold.personal) or any(
-        edit.hidden or remembered.without_memory(edit.note) != edit.note
+        edit.hidden or supplements.without_memory(edit.note) != edit.note
         for edit in plan.edits.values()
     )
 
@@ -52,7 +52,7 @@ def _first_sending(history: History, plan: Plan, seen: int, inputs: PlanInputs) 
         pinned = {pin.at for pin in pins.in_results(newest, len(history), inputs.settings)}
         others = (i for i in large if i not in pinned)
         edits = editing.cut_oversized(history, edits, others, inputs.window)
-    return Plan(plan.fold, unchanged.resupply(history, edits, unseen, plan.line, inputs))
+    return Plan(plan.fold, supplements.resupply(history, edits, unseen, plan.line, inputs))
 
 
 def _fitted(history: History, plan: Plan, inputs: PlanInputs) -> Plan:
@@ -114,7 +114,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
     briefed = len(kept) < len(history) or (at > 1 and len(kept) > inputs.room.messages)
     plan = Plan(
         plan.fold,
-        unchanged.resupply(
+        supplements.resupply(
             history, plan.edits, line.quoted_rounds, line.quoted_rounds.start, inputs
         ),
     )
@@ -123,7 +123,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
 
     # The request is weighed afresh at each fold: it stays verbatim whenever it fits.
     edits = {i: plan.edits[i] for i in plan.edits.keys() & set(kept) - set(line.live_request)}
-    edits = unchanged.resupply(history, edits, kept, at, inputs)
+    edits = supplements.resupply(history, edits, kept, at, inputs)
     new_prefix = briefed or plan.fold or inputs.stale_thinking
     if new_prefix:
         edits = editing.unsign(history, edits, kept)
@@ -167,7 +167,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
                 pinned=brief.pinned,
                 cut_pins=brief.cut_pins,
                 summarised=tuple((span.start, span.stop) for span in brief.summarised),
-                personal=bool(brief.summarised or recalled or remembered.memory_text(inputs)),
+                personal=bool(brief.summarised or recalled or inputs.memory_text()),
             )
             return Plan(fold, edits)
         # The brief counts only tokens, and one of those may be many bytes.

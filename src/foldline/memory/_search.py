@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from foldline._base import tokenizer, words
-from foldline._base.markup import fence
-from foldline._fold.remembered import LINES
+from foldline._base.markup import MEMORY_LINES, fence
 from foldline.memory import _text
 
 _NOTHING = "Nothing in the memory matches. Try other words, or fewer."
@@ -66,9 +65,11 @@ def related(files: Mapping[str, list[Passage]], question: str, max_tokens: int, 
     for name, each in ranked(files, question)[:_MOST_PASSAGES]:
         line = f"[{name}] {each.text}"
         if len(subjects & each.terms) >= enough and line not in shown and each.text[0] != "#":
-            fits = tokenizer.fits(LINES + fence("\n".join([*lines, line]), "data"), max_tokens)
+            fits = tokenizer.fits(
+                MEMORY_LINES + fence("\n".join([*lines, line]), "data"), max_tokens
+            )
             lines += [line] if fits and len(lines) < _MOST_RELATED else []
-    return LINES + fence("\n".join(lines), "data") if lines else ""
+    return MEMORY_LINES + fence("\n".join(lines), "data") if lines else ""
 
 
 def search(files: Mapping[str, list[Passage]], query: str, max_tokens: int) -> str:

@@ -13,7 +13,6 @@ from foldline._base import tokenizer
 from foldline._base.history import FRAMING_TOKENS, History, handle, original, span_handle, turns
 from foldline._base.markup import section, telling
 from foldline._base.plan import Plan
-from foldline._fold import remembered
 from foldline._fold.brief import grades, notes, pins, quotes, state, story, summarised, working_set
 from foldline._fold.brief.effects import is_unchanged_notice
 from foldline._fold.brief.grades import Grade
@@ -77,9 +76,7 @@ def write_brief(
     room, spare = (each - frame - tokenizer.count(latest) for each in (tokens, spare))
 
     pin_text, cut_pins = _pinned(pins.find(history, taken, hidden, inputs.settings), spare, inputs)
-    pin_text += remembered.pinned(
-        min((spare - tokenizer.count(pin_text)) // 3, inputs.high // 4), inputs
-    )
+    pin_text += inputs.memory_block(min((spare - tokenizer.count(pin_text)) // 3, inputs.high // 4))
     pin_tokens = tokenizer.count(pin_text)
     room = min(inputs.beside_pins(room, pin_tokens), spare - pin_tokens)
 

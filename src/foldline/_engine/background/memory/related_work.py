@@ -12,12 +12,11 @@ from pathlib import Path
 
 from foldline._base import jsonutil, tokenizer, words
 from foldline._base.errors import Unavailable
-from foldline._base.markup import fence, one_line, when
+from foldline._base.markup import MEMORY_THREAD, fence, one_line, when
 from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.memory.evidence import is_from_client
 from foldline._engine.background.work import Span
-from foldline._fold.remembered import THREAD
 from foldline._fold.topics import without_switch
 from foldline._store import Store, threads
 from foldline._store.threads import NewPart, ThreadPart
@@ -162,7 +161,7 @@ def _by_words(question: str, parts: Sequence[ThreadPart]) -> dict[int, float]:
 
 def _told(parts: Sequence[tuple[str, str]], tokens: int) -> str:
     """The newest part gets the most room, and they are shown in the order of events."""
-    room, told = tokens - tokenizer.count(THREAD) - 12, list[str]()
+    room, told = tokens - tokenizer.count(MEMORY_THREAD) - 12, list[str]()
     for position, (title, summary) in enumerate(parts):
         share = room * 2 // 3 if position == 0 < len(parts) - 1 and room > 4 * _LEAST_PART else room
         if (share := share - tokenizer.count(title) - 2) < _LEAST_PART // 2:
@@ -175,5 +174,5 @@ def _told(parts: Sequence[tuple[str, str]], tokens: int) -> str:
             )
         told.insert(0, f"{title}\n{text}")
         room -= tokenizer.count(told[0]) + 2
-    text = THREAD + fence("\n\n".join(told), "data")
+    text = MEMORY_THREAD + fence("\n\n".join(told), "data")
     return text if told and tokenizer.fits(text, tokens) else ""
