@@ -1,1 +1,1 @@
-"""What the model sees and what it does not. Pure: no I/O, no clock and no wire format."""
+"""The planner. It is deterministic, and looks things up only through `budget.Sources`."""

@@ -53,7 +53,7 @@ def revise(history: History, index: int, edit: Edit | None, **changes: Any) -> E
     )
     size = total([history.sizes[index], change])
     if edit.hidden:
-        # It stands for the earlier items of its reply too, and those are counted where they are.
+        # The hidden rounds replace the whole reply, whose earlier items are already counted.
         size = edit.hidden.size.less(total(history.sizes[i] for i in reply_at(history, index)[:-1]))
     return replace(edit, size=size)
 
@@ -111,7 +111,7 @@ def squeeze(
     """Cut the kept messages to fit `room`, or give None. Cuts leave `wish` free if they can."""
     if size_of(history, edits, kept).within(room):
         return edits
-    # The model may not have read what it recalled yet, so results give way first.
+    # The model may not have read what it recalled yet, so cut the results first.
     hidden = [i for i in kept if i in edits and edits[i].hidden]
     if hidden and size_of(history, edits, hidden).tokens <= room.tokens // 2:
         cut = _cut_to_fit(history, dict(edits), kept, room, wish, may_cut_request=False)
@@ -130,7 +130,7 @@ def _cut_to_fit(
     may_cut_request: bool,
 ) -> Edits | None:
     _detach(history, edits, kept, room)
-    # Bytes are cut by way of tokens, which may take more than one try.
+    # Cuts are measured in tokens, so meeting a byte limit may take several passes.
     for share in (1.0, 0.7, 0.4, 0.1):
         if (size := size_of(history, edits, kept)).within(room):
             return edits
@@ -147,7 +147,7 @@ def _cut_to_fit(
             crowded_out = size_of(history, edits, replies).tokens > room.tokens // 2
             if not may_cut_request or crowded_out or tokens < least:
                 return None
-            # Cut it well, or the very next round would have to cut it again.
+            # Cut the request with a margin, or the next round would have to cut it again.
             asking = min(tokens - least, max(tokens - spare, tokens // 2) * 2 // 3)
             _share(history, edits, asked, asking)
         left = tokens - asking

@@ -9,7 +9,7 @@ from foldline._fold.edits import revise
 
 
 def reply_key(reply: Iterable[Message], ours: Collection[str] = ()) -> str:
-    """A reply as any client resends it: its words, however spaced, and its own calls."""
+    """A hash that survives a client's resending: the text without spaces, and its calls."""
     words, calls = "", []
     for message in reply:
         words += "".join(message.text.split())

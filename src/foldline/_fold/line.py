@@ -12,7 +12,7 @@ from foldline._fold.edits import reply_at
 class Line(NamedTuple):
     """One way to fold."""
 
-    # The rounds just before the line that the brief tells in full. The line is at its end.
+    # The rounds just before the line that the brief quotes in full. The line is at their end.
     quoted_rounds: range
     # The messages of the live request that lie before the line, and are sent all the same.
     live_request: tuple[int, ...]
@@ -22,19 +22,19 @@ class Line(NamedTuple):
 def choices(history: History, plan: Plan, inputs: PlanInputs) -> Iterator[Line]:
     """Every way to fold, the least harmful first."""
     raw, end = _tail_start(history, plan, inputs), len(history)
-    # When the newest round cannot go raw, it is told as text. What the user said since still goes.
-    told = range(raw, max(_unanswered(history, inputs), raw))
+    # When the newest round cannot go raw, the brief quotes it. Later user messages still go raw.
+    quoted = range(raw, max(_unanswered(history, inputs), raw))
     for may_cut_request in (False, True):
         yield Line(range(raw, raw), live_request(history, raw, inputs), may_cut_request)
-        if told:
-            yield Line(told, live_request(history, told.stop, inputs), may_cut_request)
+        if quoted:
+            yield Line(quoted, live_request(history, quoted.stop, inputs), may_cut_request)
     # A request may be of a kind that cannot be cut, and then it is folded like anything else.
     yield Line(range(raw, raw), (), True)
     yield Line(range(raw, end), (), True)
 
 
 def newest(history: History, inputs: PlanInputs) -> int:
-    """Where the part begins that goes raw if at all possible: the unseen, with its round."""
+    """The start of the unseen messages and their round, which go raw if at all possible."""
     anchor = history.anchor
     after = {message.role for message in history.messages[anchor + 1 :]}
     if anchor >= 0 and ("tool" in after or "user" not in after):
@@ -43,7 +43,7 @@ def newest(history: History, inputs: PlanInputs) -> int:
 
 
 def live_request(history: History, line: int, inputs: PlanInputs) -> tuple[int, ...]:
-    """What lies before the line of the request that the last reply is still answering."""
+    """The user messages before `line` that the last reply is still answering."""
     messages, anchor = history.messages, history.anchor
     after = {message.role for message in messages[anchor + 1 :]}
     if anchor < 0 or ("user" in after and "tool" not in after):
@@ -67,11 +67,11 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
     kept_turns = answered[max(len(answered) - inputs.settings.keep_last_turns, 0) :]
     first = kept_turns[0] if kept_turns else line
 
-    # An older round never stays at the cost of the request or the brief.
+    # The live request and the brief take their room before any older round.
     held = size_of(history, {}, [*carried(history, line), *live_request(history, line, inputs)])
     free = Size(inputs.high - inputs.brief_tokens, room.bytes * 3 // 4, room.images).less(held)
     budget = Size(inputs.tail_tokens, room.bytes // 4, room.images // 4, room.messages // 2)
-    # What was recalled for the last reply is not taken away at once.
+    # The last reply gets a larger budget if it holds recalled text.
     recalled = anchor in plan.edits and plan.edits[anchor].hidden
     generous = room._replace(tokens=inputs.high // 2, messages=room.messages - 1)
 

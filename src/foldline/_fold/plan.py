@@ -32,7 +32,7 @@ def is_personal(plan: Plan) -> bool:
 
 
 def note_ahead(history: History, settings: Settings) -> None:
-    """Noting each round once it is sent spares the next fold from noting them all at once."""
+    """Analyse the newest round now and cache it, so that the next fold has less to do."""
     start = _newest_round(history)
     for note in notes.take(history, settings, start, start).texts:
         quotables.cut_ahead(note.text.text)
@@ -44,7 +44,7 @@ def _newest_round(history: History) -> int:
 
 
 def _first_sending(history: History, plan: Plan, seen: int, inputs: PlanInputs) -> Plan:
-    """An edit to what the model has not seen yet costs no cache and no signature."""
+    """Edit the messages that the model has not seen: that breaks no cache and no signature."""
     unseen = range(max(seen, plan.line), len(history))
     edits = plan.edits
     if inputs.window and (large := editing.oversized(history, unseen, inputs.window)):
@@ -107,35 +107,34 @@ def _usual_brief(plan: Plan, inputs: PlanInputs) -> int:
 
 def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs) -> Plan | None:
     """The plan that folds at this line, or None if that view would not fit or not be valid."""
-    at, anchor = line.quoted_rounds.stop, history.anchor
+    quoted, anchor = line.quoted_rounds, history.anchor
+    at = quoted.stop
     carried = lines.carried(history, at)
     kept = [*carried, *line.live_request, *range(at, len(history))]
-    # With nothing to hide, cuts alone must do. But only a fold joins a request into one message.
+    # With nothing to hide there is no brief, unless `max_messages` needs it to join messages.
     briefed = len(kept) < len(history) or (at > 1 and len(kept) > inputs.room.messages)
     plan = Plan(
         plan.fold,
-        supplements.resupply(
-            history, plan.edits, line.quoted_rounds, line.quoted_rounds.start, inputs
-        ),
+        supplements.resupply(history, plan.edits, quoted, quoted.start, inputs),
     )
-    told = size_of(history, plan.edits, line.quoted_rounds).tokens
-    wanted = inputs.brief_tokens + told * 11 // 10 if briefed else 0
+    quoted_tokens = size_of(history, plan.edits, quoted).tokens
+    wanted = inputs.brief_tokens + quoted_tokens * 11 // 10 if briefed else 0
 
-    # The request is weighed afresh at each fold: it stays verbatim whenever it fits.
+    # Drop earlier cuts of the live request: it goes verbatim whenever it fits.
     edits = {i: plan.edits[i] for i in plan.edits.keys() & set(kept) - set(line.live_request)}
     edits = supplements.resupply(history, edits, kept, at, inputs)
     new_prefix = briefed or plan.fold or inputs.stale_thinking
     if new_prefix:
         edits = editing.unsign(history, edits, kept)
     room = inputs.room.less(_LEAST_BRIEF) if briefed else inputs.room
-    # Rounds that are told need the share that their results would have had.
-    room = room.less(Size(min(told, room.tokens // 8)))
+    # Reserve room for the rounds that the brief quotes.
+    room = room.less(Size(min(quoted_tokens, room.tokens // 8)))
     wish = Size(min(wanted, room.tokens // 5), min(wanted * _BYTES_A_TOKEN, room.bytes // 5))
     squeezed = editing.squeeze(history, edits, kept, room, wish, line.may_cut_request)
     if squeezed is None:
         return None
 
-    # Thinking is invalid behind any change, yet an open turn's must not be dropped.
+    # Signed thinking is invalid after any change, and an open turn may not drop its thinking.
     changes = (i for i in kept if new_prefix or squeezed.get(i) != plan.edits.get(i))
     changed = next(changes, len(history))
     if max(changed, at) <= anchor and _signed_turn_is_open(history, plan):
@@ -150,10 +149,10 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
     most = min(spare.tokens, spare.bytes // _BYTES_A_TOKEN)
     while most > 0:
         brief = write_brief(
-            history, plan, line.quoted_rounds, line.live_request, min(wanted, most), most, inputs
+            history, plan, quoted, line.live_request, min(wanted, most), most, inputs
         )
         if (size := _brief_size(brief.parts)).within(spare):
-            recalled = any(plan.edits[i].hidden for i in line.quoted_rounds if i in plan.edits)
+            recalled = any(plan.edits[i].hidden for i in quoted if i in plan.edits)
             fold = Fold(
                 line=at,
                 brief=brief.parts,
@@ -170,7 +169,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
                 personal=bool(brief.summarised or recalled or inputs.memory_text()),
             )
             return Plan(fold, edits)
-        # The brief counts only tokens, and one of those may be many bytes.
+        # The brief is budgeted in tokens, and broke the byte limit: try a smaller one.
         most = min(most, size.tokens) * 3 // 4
     return None
 
@@ -182,7 +181,7 @@ def _brief_size(brief: tuple[str, ...]) -> Size:
 
 
 def _unseen_attachments(history: History, line: Line, room: Size) -> tuple[tuple[int, ...], Size]:
-    """The newest told messages whose attachments fit, and the size of those."""
+    """The newest quoted messages whose attachments fit, and the size of those."""
     chosen, used = [], Size()
     for i in reversed(line.quoted_rounds):
         if i > history.anchor and history.messages[i].attachments:

@@ -5,9 +5,9 @@ from foldline._base.plan import Plan, size_as_sent
 from foldline._fold.budget import PlanInputs
 from foldline._fold.edits import is_signed
 
-# A fold also forgets, so it must win back its cost this many times over.
+# A fold also loses detail, so its saving must be this multiple of its cost.
 _PAYBACK = 1.5
-# At a new turn there is less to forget, and at a new topic less again.
+# Detail matters less at a new turn, and less again at a new topic.
 _PAYBACK_BETWEEN_TURNS = 1.0
 _PAYBACK_BETWEEN_TOPICS = 0.7
 
@@ -49,7 +49,7 @@ def due(history: History, plan: Plan, size: Size, least: int, inputs: PlanInputs
 
 
 def _payback(history: History, plan: Plan, size: Size, least: int, inputs: PlanInputs) -> float:
-    """What reading dead weight has cost since the last fold, over what a fold would cost.
+    """The cost of rereading foldable tokens since the last fold, over the cost of a fold.
 
     The calls to come are unknown. Folding once the two are equal gives the lowest cost per call
     to a conversation that goes on growing as it has.
@@ -63,5 +63,5 @@ def _payback(history: History, plan: Plan, size: Size, least: int, inputs: PlanI
         if history.messages[i].role == "assistant" and history.messages[i - 1].role != "assistant":
             wasted, calls = wasted + tokens - least, calls - 1
     read, write = inputs.prices.cache_read, inputs.prices.cache_write
-    # Without a cache a fold is free, but for what it forgets.
+    # Without a cache discount a fold costs nothing extra, so its cost has a floor.
     return read * wasted / (max(write - read, write / 2, 1e-9) * max(least, 1))
