@@ -39,7 +39,7 @@ def vision():
 
 
 def settle(agent):
-    agent.core.pictures.captioner.wait(30)
+    agent.core.images.captioner.wait(30)
 
 
 def test_screenshots_fold_by_bytes_with_a_stable_prefix(agent):

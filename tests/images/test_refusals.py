@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
-from foldline._engine.images.refusals import Refusals
-from foldline._engine.images.stand_in import stand_in
+from foldline._engine.images.copies import stand_in
+from foldline._engine.images.limits import Refusals
 from tests.fake import Raw, Say
 from tests.images.agent import screenshot, shown, sizes
 from tests.images.samples import animation, flat

@@ -113,7 +113,7 @@ class Engine:
         if not isinstance(point, str) or not isinstance(handle, str):
             raise FoldlineError("'point' and 'handle' must be of type str.")
         wire, items, _ = self._core.store.originals(point)
-        return self._core.pictures.originals(WIRES[wire], read_items(WIRES[wire], items), handle)
+        return self._core.images.originals(WIRES[wire], read_items(WIRES[wire], items), handle)
 
     def compact(
         self,

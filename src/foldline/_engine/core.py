@@ -23,7 +23,7 @@ from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.billing import Recorder
 from foldline._engine.client import HelperClient
 from foldline._engine.fallback import Fallback
-from foldline._engine.images import Pictures
+from foldline._engine.images.pipeline import ImagePipeline
 from foldline._engine.models.limits import Models
 from foldline._engine.sources import RequestSources
 from foldline._engine.task import Task
@@ -52,7 +52,7 @@ class Core:
         self.models = Models(settings, store)
         self._client = client = HelperClient()
         self.embeddings = Embeddings(settings, store, client)
-        self.pictures = Pictures(settings, store, client, self.emit, clock)
+        self.images = ImagePipeline(settings, store, client, self.emit, clock)
         self.recorder = Recorder(store, self.models)
         # Each is told of every model call, in the caller's thread.
         self.listeners: list[Callable[[ModelCall | HelperCall], None]] = [
@@ -81,12 +81,12 @@ class Core:
     def reload(self, settings: Settings) -> None:
         """Later requests get the new limits."""
         self.settings = settings
-        self.pictures.reload(settings)
+        self.images.reload(settings)
         self.models.reload(settings)
 
     def close(self) -> None:
         self.idle.close()
-        self.pictures.close()
+        self.images.close()
         self.embeddings.close()
         self._client.close()
         self.store.close()
@@ -190,7 +190,7 @@ class Core:
             self._memory_service,
         )
         inputs, summary = self._inputs(task, last, stamp, sources), None
-        replan = partial(self.pictures.plan, next_plan, request, before, seen)
+        replan = partial(self._plan, request, before, seen)
         plan = replan(inputs)
         folds = plan.fold is not None and plan.fold is not before.fold
         gains = folds and plan.size(history).tokens < before.size(history).tokens
@@ -223,9 +223,14 @@ class Core:
         _report.cuts(grown.conversation, history, plan)
         prepared = task.write(plan, grown.conversation, folded)
         self.embeddings.schedule(history)
-        self.pictures.schedule(request, prepared)
+        self.images.schedule(request, prepared)
         self.idle.schedule(StoredRequest(request, prepared, inputs, task.origin))
         return replace(prepared, report=report, seconds=seconds)
+
+    def _plan(self, request: Request, before: Plan, seen: int, inputs: PlanInputs) -> Plan:
+        staged = self.images.before_plan(request, before, seen, inputs)
+        plan = next_plan(staged.history, staged.before, seen, staged.inputs)
+        return self.images.after_plan(request, before, staged, plan)
 
     def _stored(self, name: str, focus: str) -> Task:
         wire, items, _ = self.store.originals(name)

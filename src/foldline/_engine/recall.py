@@ -26,7 +26,7 @@ def recall_from(
     if not query or not query.strip():
         raise FoldlineError("Give a handle, such as m12, or a query.")
     messages, nearness = (
-        core.pictures.captioned(history),
+        core.images.captioned(history),
         core.embeddings.to_query(history.keys, query),
     )
     return search(messages, query, max_tokens, times=times, nearness=nearness)

@@ -85,9 +85,7 @@ class Recalls:
         if self._rounds == MAX_ROUNDS:
             texts[-1] += f"\n{_NO_MORE}"
         room = Size() if self.exhausted else budget.room
-        return self._core.pictures.answers(
-            self._request, list(zip(calls, texts, strict=True)), room
-        )
+        return self._core.images.answers(self._request, list(zip(calls, texts, strict=True)), room)
 
     def _result(self, call: Call, max_tokens: int, prepared: Prepared) -> str:
         arguments = as_dict(jsonutil.parsed(call.arguments))

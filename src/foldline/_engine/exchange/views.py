@@ -71,7 +71,7 @@ class Views:
         wire, prepared = self._request.wire, self.prepared
         text, said = body[:8000].decode(errors="replace"), overflow.overflow_in(status, body)
         stale = overflow.refuses_thinking(status, body)
-        if self._core.pictures.refused(self._request, prepared, status, text):
+        if self._core.images.refused(self._request, prepared, status, text):
             cause = "broke its limits on images"
         elif said:
             limit, reserve = wire.output_limit(prepared.body), prepared.budget.reserve

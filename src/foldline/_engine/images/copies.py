@@ -5,16 +5,17 @@ know nothing of them.
 """
 
 import base64
+import io
 import logging
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 
 from foldline._base.history import Attachment, History, Size, attachment_tokens, images_in, total
 from foldline._base.plan import Edit, Plan
 from foldline._engine.images.limits import CROWD, Limits, in_view, is_acceptable, is_wide, share_of
-from foldline._engine.images.stand_in import stand_in
 from foldline._wire.base import Wire
 from foldline._wire.request import read_items
 from foldline.images import Images, Picture, identify
@@ -25,8 +26,12 @@ log = logging.getLogger("foldline")
 Copies = dict[int, Mapping[int, str]]
 
 _AT_ONCE = 4
-# After this long, a request's older links stay links.
+# After this long, a request's remaining links are sent without being downloaded.
 _DOWNLOAD_SECONDS = 45
+_PLACEHOLDER_SIZE = (280, 84)
+_PLACEHOLDER = (
+    "The image that was here is\ndamaged, too large or of an\nunknown type. It was left out."
+)
 
 
 class Copier:
@@ -34,7 +39,7 @@ class Copier:
         self._images, self._limits = images, limits
 
     def first_sending(self, history: History, unseen: range, room: Size) -> Copies:
-        """The newest first. Those beyond what fills the room will be folded, and are not made."""
+        """Copy unseen images, newest first, until the room is full: older ones will be folded."""
         settings = self._limits.settings
         if not (self._limits.strict or settings.compress_images or settings.download_images):
             return {}
@@ -70,14 +75,14 @@ class Copier:
         return _by_message(made)
 
     def mend_all(self, sent: History, plan: Plan) -> Copies:
-        """After a refusal: one bad image in a history would sink every later request."""
+        """After a refusal, repair the view's images: one bad one fails every later request."""
         places = _sendable(sent, in_view(sent, plan))
         return _by_message(
             {(i, at): self.mend(sent.messages[i].attachments[at]) for i, at in places}
         )
 
     def mend(self, attachment: Attachment) -> str:
-        """What any provider takes in its place, or "" if no fault is found in it."""
+        """A data URI that any provider accepts in its place, or "" if no fault is found in it."""
         if not attachment.data:
             return ""
         picture = self._images.load(f"base64://{attachment.data}")
@@ -97,7 +102,7 @@ class Copier:
         compression = self._limits.compression(picture)
         copy = self._images.compressed(picture, compression) if compression else picture
         if not attachment.data:
-            # A link takes no room, so it is never traded for what cannot be sent.
+            # A link takes no bytes, so keep it if the downloaded image would not fit.
             if len(copy.data) > room.bytes // 2:
                 copy = self._shrunk(picture, share_of(room, 2))
             return copy.data_uri if len(copy.data) <= room.bytes // 2 else ""
@@ -141,12 +146,23 @@ class Copier:
                 return identify(base64.b64decode(attachment.data))
             except ValueError:
                 return None
-        # Whatever else a link is, such as a path, it is the upstream's business.
+        # Only HTTP links are loaded. Any other, such as a path, goes upstream unchanged.
         linked = attachment.url.lower().startswith(("http://", "https://"))
         return self._images.load(attachment.url) if linked else None
 
     def _shrunk(self, picture: Picture, share: Size) -> Picture:
         return self._images.compressed(picture, self._limits.to_fit(picture, share))
+
+
+@cache
+def stand_in() -> Picture:
+    """Replaces an image beyond repair. Being an image, it is recorded and sent like any copy."""
+    from PIL import Image, ImageDraw
+
+    image, file = Image.new("L", _PLACEHOLDER_SIZE, "white"), io.BytesIO()
+    ImageDraw.Draw(image).text((8, 8), _PLACEHOLDER, font_size=18)
+    image.save(file, "PNG")
+    return Picture(file.getvalue(), "image/png", *_PLACEHOLDER_SIZE)
 
 
 def size_as_sent(attachment: Attachment, copy: str = "") -> Size:

@@ -1,13 +1,16 @@
-"""What a provider takes, and the copy that makes an image acceptable."""
+"""A provider's limits on images: the known ones, and those learnt from its refusals."""
 
 import math
+import re
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from foldline._base import tokenizer
+from cachetools import LRUCache
+
+from foldline._base import forking, tokenizer
 from foldline._base.history import Attachment, History, Size
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
-from foldline._engine.images.refusals import Lesson
 from foldline._wire.request import Request
 from foldline.images import Compression, Picture
 from foldline.images._picture import COMMON
@@ -20,18 +23,90 @@ _MOST_BYTES_ANYWHERE = _MOST_BYTES // 2
 _SMALLEST_EDGE = 64
 _PART_BYTES = 256
 
+# Each pattern captures the limit on images in a request. Above it is a real error text.
+_COUNTS = tuple(
+    re.compile(pattern.replace("N", r"(\d{1,5})"), re.IGNORECASE)
+    for pattern in (
+        # At most 1 image(s) may be provided in one request.
+        r"at most N image",
+        # request contains 52 images, exceeding the maximum of 50 allowed per request
+        r"images, exceeding the maximum of N",
+        # Too much media: 0 document pages + 107 images > 100
+        r"too (?:much media|many images)[\w :+]{0,60}(?:>|\\u003e) N",
+        # Too many images in request. Max is 10.
+        r"too many images.{0,80}?(?:\bmax|at most|up to)\D{0,20}N",
+    )
+)
+_TOO_LARGE = re.compile(
+    # At least one of the image dimensions exceed max allowed size: 8000 pixels
+    r"image dimensions exceed max allowed size"
+    # image exceeds 5 MB maximum; Image exceeds the maximum allowed total pixels
+    r"|image exceeds (?:\d+ MB max|the maximum allowed)",
+    re.IGNORECASE,
+)
+# A false match is harmless: an image is replaced only if our own check finds it faulty.
+_UNREADABLE = re.compile(
+    # Could not process image; failed to load image; cannot identify image file
+    r"(?:process|load|identify|decode) (?:input |the )?image"
+    # Invalid PNG image; base64 string of provided image cannot be decoded
+    r"|(?:invalid|unsupported|a valid) (?:\w+ )?image|image cannot be decoded",
+    re.IGNORECASE,
+)
+
+
+class LearntLimits(NamedTuple):
+    """What one model's refusals have shown."""
+
+    # The most images in a request, if a refusal stated it.
+    most: int | None = None
+    # The point of the last request in which it refused an image as too large.
+    too_large_at: str = ""
+    # The same, for an image that was too large or that it could not read.
+    faulty_at: str = ""
+
+    @property
+    def size_refused(self) -> bool:
+        return bool(self.too_large_at)
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._lock = forking.lock()
+        self._learnt: LRUCache[str, LearntLimits] = LRUCache(1024)
+
+    def of(self, model: str) -> LearntLimits:
+        with self._lock:
+            return self._learnt.get(model, LearntLimits())
+
+    def learn(self, model: str, point: str, text: str, sent: int) -> bool:
+        """Whether a view of `sent` images was refused for a cause that another view would cure."""
+        stated = (int(match[1]) for pattern in _COUNTS if (match := pattern.search(text)))
+        # A limit of zero is not learnt: the user should see that the model takes no images.
+        most = next((count for count in stated if 0 < count < sent), None)
+        size_refused = bool(sent and _TOO_LARGE.search(text))
+        faulty = size_refused or bool(sent and _UNREADABLE.search(text))
+        if most or faulty:
+            with self._lock:
+                known = self._learnt.get(model, LearntLimits())
+                self._learnt[model] = LearntLimits(
+                    most or known.most,
+                    point if size_refused else known.too_large_at,
+                    point if faulty else known.faulty_at,
+                )
+        return bool(most or faulty)
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:
     settings: Settings
     # Anthropic's rules apply: it is their format, or their model behind a gateway.
     strict: bool
-    lesson: Lesson
+    learnt: LearntLimits
 
     @classmethod
-    def of(cls, settings: Settings, request: Request, lesson: Lesson) -> "Limits":
+    def of(cls, settings: Settings, request: Request, learnt: LearntLimits) -> "Limits":
         anthropic = request.wire.name == "messages" or "claude" in request.model.lower()
-        return cls(settings, anthropic or lesson.picky, lesson)
+        return cls(settings, anthropic or learnt.size_refused, learnt)
 
     def narrowed(self, room: Size) -> Size:
         fewer = self.settings.max_images - self.most
@@ -39,7 +114,7 @@ class Limits:
 
     @property
     def most(self) -> int:
-        return min(self.lesson.most or self.settings.max_images, self.settings.max_images)
+        return min(self.learnt.most or self.settings.max_images, self.settings.max_images)
 
     @property
     def usual(self) -> Compression:
@@ -51,10 +126,14 @@ class Limits:
     def compression(self, picture: Picture) -> Compression | None:
         """Unless the user asked for it, only an image that would be refused is compressed."""
         refused = self.strict and not is_acceptable(picture)
-        return self.usual if refused or self.lesson.picky or self.settings.compress_images else None
+        return (
+            self.usual
+            if refused or self.learnt.size_refused or self.settings.compress_images
+            else None
+        )
 
     def to_fit(self, picture: Picture, share: Size) -> Compression:
-        """What brings an image within the tokens and bytes of its share, and fit for a crowd."""
+        """The compression that brings an image within its share of tokens and bytes."""
         width, height, usual = picture.width, picture.height, self.usual
         longest = max(width, height)
         edge = min(longest, usual.max_edge)
@@ -74,7 +153,7 @@ def is_acceptable(picture: Picture) -> bool:
 
 
 def allowing_for_wide_images(limits: Limits, sent: History, before: Plan, room: Size) -> Size:
-    """While the view holds a wide image, it may hold only a few. A fold then lifts that."""
+    """Cap the images at `CROWD` while the view holds one with an edge over `CROWD_EDGE`."""
     # What is missing from the room went to recalled images, which count too.
     most = CROWD - (limits.most - room.images)
     if before.size(sent).images <= most:

@@ -55,10 +55,10 @@ class ImageBudget:
         message = self.history.messages[place[0]]
         attachment = message.attachments[place[1]]
         copy = self.copier.copy(attachment, self.room) if attachment.data else ""
-        if self.limits.lesson.faulty_at:
+        if self.limits.learnt.faulty_at:
             copy = self.copier.mend(attachment) or copy
         sent = attachment._replace(data=copy.partition(",")[2]) if copy else attachment
-        # It stays in the view, which may come to hold a crowd of images.
+        # Shrink a wide image too: it stays in the view, which may later exceed `CROWD` images.
         if not size_as_sent(sent).within(share) or (self.limits.strict and is_wide(sent)):
             copy = self.copier.within(attachment, share) or copy
         if not (size := size_as_sent(attachment, copy)).within(self.room):
