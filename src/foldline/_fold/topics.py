@@ -146,8 +146,8 @@ def block_starts(
 ) -> list[int]:
     """The indexes of the user messages at which later blocks start.
 
-    The threshold is even odds until a block holds `start` characters of dialogue, and falls linearly
-    to nothing at `peak`, where any turn starts a block.
+    The threshold is even odds until a block holds `start` characters of dialogue, and falls
+    linearly to zero at `peak`, where any turn starts a block.
     """
     starts: list[int] = []
     block, last = _Block(), range(0)
