@@ -43,7 +43,7 @@ from tests.promises.formats import FORMATS, picture
 
 CPU_SECONDS = 1
 PUMPED_LENGTH = 40_000
-SOURCE = Path(jsonutil.__file__).parent
+SOURCE = Path(jsonutil.__file__).parents[1]
 TARGETS = {}
 
 

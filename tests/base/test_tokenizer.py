@@ -10,6 +10,40 @@ TEXTS = st.lists(st.sampled_from(["a", " word", "\n", "数", "🙂", "\ud800", "
     "".join
 )
 
+# Counted by tiktoken 0.14.0: `len(get_encoding("o200k_base").encode_ordinary(text))`.
+# The fake provider counts with our own tokenizer, so no other test would notice its errors.
+TIKTOKEN_COUNTS = {
+    "English": (
+        "The quick brown fox doesn't jump; it's THEY'RE who've leapt, Dr. O'Neil said.",
+        22,
+    ),
+    "Python": (
+        'def total(rows: list[dict]) -> int:\n    return sum(r["n"] ** 2 for r in rows)\n',
+        26,
+    ),
+    "JSON": ('{"path":"src/app.ts","lines":[10,250],"text":"a\\nb\\u00e9","ok":true}', 27),
+    "shell": ("grep -rnE '^(foo|bar)$' ./src 2>&1 | xargs -I{} echo {} >>/tmp/out.log", 30),
+    "identifiers": ("XMLHttpRequest parseHTTPResponse snake_case_name __init__ kebab-case", 15),
+    "numbers": ("3.14159265358979 1,000,000 2026-03-07T14:02:11Z 0xDEADBEEF ١٢٣٤ ½", 40),
+    "base64": ("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB", 35),
+    "Chinese": ("请把数据库迁移到新的服务器，然后检查日志里有没有错误。龘靐齉", 21),
+    "Japanese and Korean": ("東京でラーメンを食べました。내일 회의는 세 시에 시작합니다.", 22),
+    "other scripts": ("Привет, мир! مرحبا بالعالم नमस्ते दुनिया สวัสดีชาวโลก", 20),
+    "accents": ("Größe naïve cafe\u0301 İstanbul Tiếng Việt", 10),
+    "emoji": ("🙂🙂 👩\u200d👩\u200d👧 👍🏽 🇯🇵 ❤\ufe0f done✅", 20),
+    "whitespace": ("a  b   c\t\td\r\n\r\n    e \n \n\u00a0\u3000f   ", 15),
+    "control characters": ("\x00\x1b[31mred\x1b[0m\x7f\ufeff\u2028", 13),
+    "special tokens": ("<|endoftext|> and <|endofprompt|>", 15),
+    "long runs": (" " * 1000 + "=" * 1000 + "\n" * 1000 + "a" * 1000, 213),
+}
+
+
+@pytest.mark.parametrize("kind", TIKTOKEN_COUNTS)
+def test_a_count_equals_tiktokens(kind):
+    text, tokens = TIKTOKEN_COUNTS[kind]
+    assert tokenizer.count(text) == tokens
+    assert tokenizer.count_each([text] * 3) == [tokens] * 3
+
 
 @given(TEXTS, st.integers(-1, 12))
 def test_head_and_tail_are_true_ends_within_their_tokens(text, tokens):

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from foldline import Engine, FoldlineError
+from foldline._base.errors import Unavailable
 from foldline._engine.api import core_of
 from foldline._store import Store, erase, schema, sqlite
 from tests.chats import body, drive, loop, user
@@ -124,3 +125,21 @@ def test_a_path_is_not_read_as_a_uri(tmp_path, name):
         store.save_scale("m", 2)
         assert store.scale("m") == 2
     assert [file.name for file in tmp_path.iterdir()] == [name]
+
+
+def test_under_a_lock_only_the_first_writer_waits_in_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.05)
+    store, other = Store(str(tmp_path / "store.db")), sqlite3.connect(tmp_path / "store.db")
+
+    def patience():
+        with store.db._as_writer() as db:
+            return db.execute("PRAGMA busy_timeout").fetchone()[0]
+
+    with closing(store), closing(other):
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(Unavailable, match="locked"):
+            store.save_scale("m", 2)
+        assert patience() < 50
+        other.rollback()
+        store.save_scale("m", 2)
+        assert patience() == 50

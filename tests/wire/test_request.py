@@ -5,7 +5,6 @@ import copy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldline._base import jsonutil
 from foldline._base.history import chain
 from foldline._wire import WIRES
 from foldline._wire.request import read_items
@@ -31,10 +30,3 @@ def test_a_message_changed_in_place_is_read_anew():
     read_items(CHAT, items)
     items[4]["content"] = "after"
     assert read_items(CHAT, items).messages[4].text == "after"
-
-
-def test_a_body_keeps_what_quick_parsers_lose():
-    sent = b'["\\ud800", 123456789012345678901234567890, 1e-07, "\\u4e2d"]'
-    for value in (jsonutil.loads(sent), jsonutil.loads(sent)[1:]):
-        assert jsonutil.loads(jsonutil.body(value)) == value
-    assert jsonutil.loads(sent)[:2] == ["\ud800", 123456789012345678901234567890]

@@ -1,8 +1,8 @@
-"""Every refusal, with the HTTP status and error code that the proxy gives it."""
+"""Every error that Foldline raises, with the HTTP status and error code that the proxy gives it."""
 
 
 class FoldlineError(Exception):
-    """The base of every refusal. Its text names the cause."""
+    """The base of every Foldline error. Its text names the cause."""
 
     status = 400
     code = "invalid_request"
@@ -37,7 +37,7 @@ class Unavailable(FoldlineError):
 
 
 class Busy(Unavailable):
-    """Someone else is at work in what was to be written. A job waits, and loses no try."""
+    """Another writer is using the target. A job is retried, and no attempt is counted."""
 
 
 class UpstreamFailed(FoldlineError):

@@ -5,8 +5,8 @@ that was made here: the child finds none held, and nothing that they guard half 
 A thread must not fork while it holds one.
 """
 
-# `logging` and thread pools take locks before a fork, which a thread that is waited for here may
-# need. The hook that was registered last runs first, so they are imported before ours is.
+# `logging` and thread pools take their own locks before a fork, and a thread that holds one of our
+# locks may need those. Fork hooks run in reverse order, so import them first: ours then runs first.
 import _imp
 import concurrent.futures.thread  # noqa: F401
 import functools
@@ -27,7 +27,7 @@ _Hooks = WeakKeyDictionary[Any, Callable[[Any], None]]
 _FIRST_WAIT, _LONGEST_WAIT = 0.02, 2.0
 _IMPORT_SECONDS = 10
 
-# It guards the three collections, so no lock is made during a fork.
+# Guards the three collections below, so that no lock is created during a fork.
 _registry = threading.Lock()
 _locks: "WeakSet[threading.Lock]" = WeakSet()
 _before: _Hooks = WeakKeyDictionary()
@@ -56,7 +56,7 @@ def in_child(owner: T, hook: Callable[[T], None]) -> None:
 
 
 class cached_property(functools.cached_property[T]):
-    """Python 3.11 computes the value under a lock."""
+    """Python 3.11's `cached_property` holds a lock while it computes, so make that fork-safe."""
 
     def __init__(self, func: Callable[[Any], T]) -> None:
         super().__init__(func)
@@ -64,7 +64,7 @@ class cached_property(functools.cached_property[T]):
 
 
 def _take_all() -> list[threading.Lock]:
-    """Threads nest locks. So if one stays busy, let all go, and take that one sooner next time."""
+    """Acquire every lock without deadlock: on a timeout, release all and try that one first."""
     order, wait = [_registry], _FIRST_WAIT
     while True:
         held: list[threading.Lock] = []
@@ -83,7 +83,7 @@ def _take_all() -> list[threading.Lock]:
 
 
 def _in_turn(first: list[threading.Lock]) -> Iterator[threading.Lock]:
-    """The rest are listed only once the first, which include the registry's, are held."""
+    """Yield `first`, then the other locks, which can be listed only once `_registry` is held."""
     yield from first
     yield from set(_locks).difference(first)
 
@@ -113,7 +113,7 @@ def _prepare() -> None:
     deadline = time.monotonic() + _IMPORT_SECONDS
     while True:
         _forking.held = _take_all()
-        # A child would wait for ever on a half-imported module. This lock lets no import begin.
+        # A child would hang on a half-imported module. The import lock keeps new imports out.
         _imp.acquire_lock()
         if not _is_importing() or time.monotonic() > deadline:
             break

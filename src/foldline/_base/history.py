@@ -1,4 +1,4 @@
-"""A history in terms that no wire format owns: messages, rounds, turns, points and handles."""
+"""A history, independent of its wire format: messages, rounds, turns, points and handles."""
 
 import hashlib
 import operator
@@ -40,7 +40,7 @@ class Attachment(NamedTuple):
     url: str = ""
     # The position of the result that holds it, where a message may have several.
     result: int | None = None
-    # Filled in only for a search.
+    # Set only while searching.
     caption: str = ""
 
 
@@ -62,14 +62,14 @@ class Message:
     other: str = ""
     # Tokens that no text accounts for: encrypted reasoning, the framing of content parts.
     extra_tokens: int = 0
-    # It holds thinking that is valid only behind the exact prefix that it was made on.
+    # It holds signed thinking, which is valid only after the exact prefix that produced it.
     signed: bool = False
-    # No brief can stand for it (it declares tools, say), so it outlives every fold as it is.
+    # A brief cannot replace it (it declares tools, say), so every fold keeps it unchanged.
     carried: bool = False
 
 
 class Size(NamedTuple):
-    """All that a provider limits."""
+    """The quantities that a provider limits."""
 
     tokens: int = 0
     bytes: int = 0
@@ -77,7 +77,7 @@ class Size(NamedTuple):
     messages: int = 0
 
     def within(self, limit: "Size") -> bool:
-        """The count of messages is left out: it calls for a fold, but never for a cut."""
+        """Ignores the message count: too many messages trigger a fold, but never a cut."""
         return (
             self.tokens <= limit.tokens
             and self.bytes <= limit.bytes
@@ -115,7 +115,7 @@ def attachment_tokens(attachment: Attachment) -> int:
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """What the client sent, less the system prompt and tools. The lists run in step."""
+    """What the client sent, without the system prompt and tools. The lists are parallel."""
 
     messages: Sequence[Message]
     # The hash of each normalised message.
@@ -148,7 +148,7 @@ class History:
 
 
 def chain(keys: Iterable[str], point: str = "") -> list[str]:
-    """The points that follow `point`."""
+    """The hash chain over `keys`, starting from `point`."""
     points = []
     for key in keys:
         point = hashlib.sha256((point + key).encode()).hexdigest()[:32]
@@ -226,14 +226,14 @@ def _mention(attachment: Attachment) -> str:
     return f"[{kind}: {attachment.caption}]" if attachment.caption else f"[{kind}]"
 
 
-class _Named(NamedTuple):
+class _Target(NamedTuple):
     span: range
     is_span: bool
     result: int | None
     attachment: int | None
 
 
-def _resolve(messages: Sequence[Message], name: str) -> _Named:
+def _resolve(messages: Sequence[Message], name: str) -> _Target:
     match = _HANDLE.fullmatch(name.strip())
     first, last = (int(match[1]), int(match[3] or match[1])) if match else (0, 0)
     if match and 1 <= first <= last <= len(messages):
@@ -241,7 +241,7 @@ def _resolve(messages: Sequence[Message], name: str) -> _Named:
         result, attachment = (int(number) - 1 if number else None for number in match.group(2, 4))
         parts = ((result, message.results), (attachment, message.attachments))
         if all(position is None or 0 <= position < len(held) for position, held in parts):
-            return _Named(range(first - 1, last), bool(match[3]), result, attachment)
+            return _Target(range(first - 1, last), bool(match[3]), result, attachment)
     raise NotFound(
         f"No original has the handle {name[:40]!r}; they run from m1 to m{len(messages)}."
     )

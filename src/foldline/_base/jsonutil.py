@@ -1,4 +1,8 @@
-"""JSON as it travels: any text survives, a lone surrogate too, and nesting is bounded."""
+"""Read, write and hash JSON without changing any value, and with a limit on nesting.
+
+Bodies go through pydantic_core. orjson would turn integers over 64 bits into floats, and NaN into
+null, without an error.
+"""
 
 import hashlib
 import json
@@ -19,8 +23,8 @@ _NOT_JSON = (
     "The request must hold plain JSON values only: dicts, lists, strings and numbers. "
     "Convert an SDK object with its `model_dump()`."
 )
-# Beyond any real count, yet sums of it still fit a float and a database's integer.
-_MOST = 2**40
+# Larger than any real count, yet sums of it still fit a float and a database integer.
+_MAX_COUNT = 2**40
 _SCALARS = (str, int, float, type(None))
 _EXACT_SCALARS = frozenset({*_SCALARS, bool})
 _EXACT_KEYS = frozenset({str})
@@ -29,7 +33,7 @@ _SORTED = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=
 
 
 def loads(data: bytes | str) -> Any:
-    # The quick parser refuses a lone surrogate and a BOM, and words its errors less well.
+    # The fast parser refuses lone surrogates and a BOM, and its errors are less clear.
     with suppress(ValueError, TypeError):
         return pydantic_core.from_json(data, cache_strings="keys")
     try:
@@ -57,7 +61,7 @@ def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
 
 
 def body(value: Any) -> bytes:
-    """As `dumps`, five times as quick, but with other spellings of floats: never hash it."""
+    """Like `dumps` and faster, but it formats floats differently: never hash the result."""
     try:
         return pydantic_core.to_json(value)
     except ValueError:  # A lone surrogate.
@@ -70,7 +74,7 @@ def marks(data: bytes) -> int:
 
 
 def check_depth(value: Any) -> None:
-    """Refuses what is too deep, and what JSON has no form for."""
+    """Raise if the value is nested too deeply, or holds a type that JSON lacks."""
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         below: list[Any] = []
@@ -99,7 +103,7 @@ def plain(value: Any) -> Any:
         return json.loads(_COMPACT.encode(value))
     except TypeError:
         raise FoldlineError(_NOT_JSON) from None
-    except (RecursionError, ValueError):  # The latter for a value that holds itself.
+    except (RecursionError, ValueError):  # ValueError is a circular reference.
         raise FoldlineError(_TOO_DEEP) from None
 
 
@@ -118,7 +122,7 @@ def _is_plain(values: Iterable[Any], depth: int) -> bool:
 
 
 def content_hash(value: Any) -> str:
-    """A name for a value that is the same in every process and release."""
+    """A hash that is the same in every process and release, so it may be stored."""
     try:
         return hashlib.sha256(dumps(value, sort_keys=True)).hexdigest()[:32]
     except TypeError:
@@ -142,7 +146,7 @@ def strings(value: Any) -> Iterator[str]:
             yield from strings(item)
 
 
-# Clients, servers and logs send any shape. These read a wrong one as empty.
+# Clients, servers and logs send any shape. These accessors read a wrong type as empty.
 
 
 def as_dict(value: Any) -> Json:
@@ -158,4 +162,4 @@ def as_text(value: Any) -> str:
 
 
 def as_count(value: Any) -> int:
-    return min(value, _MOST) if type(value) is int and value > 0 else 0
+    return min(value, _MAX_COUNT) if type(value) is int and value > 0 else 0

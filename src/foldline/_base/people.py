@@ -17,7 +17,7 @@ OWNER = ""
 USER = "user-"
 # One session of Claude Code. It uses the owner's memory.
 SESSION = "session-"
-# Nobody is named, so the system prompt stands for the person.
+# No user is named, so the system prompt identifies the person.
 PROMPT = "prompt-"
 
 USER_HEADER = "X-Foldline-User"
@@ -69,14 +69,14 @@ class Sender(NamedTuple):
 
 
 def named(user: object) -> str:
-    """The person that an application's id stands for."""
+    """The person for an application's user id."""
     if isinstance(user, bool) or not isinstance(user, str | int) or not str(user).strip():
         raise FoldlineError("'user' must be a string that is not empty, or a whole number.")
     return USER + jsonutil.content_hash(str(user).strip())
 
 
 def identify(body: Json, sender: Sender) -> str | None:
-    """None if only the system prompt can tell."""
+    """The person who sent a request, or None if only the system prompt can identify them."""
     if sender.user is not None:
         return named(sender.user)
     in_metadata = as_dict(body.get("metadata")).get("user_id")

@@ -34,7 +34,7 @@ class Edit:
     note: str = ""
     # Its signed thinking is left out.
     unsigned: bool = False
-    # On the last item of a reply: what stands for the whole reply.
+    # Set on the last item of a reply. It replaces the whole reply.
     hidden: Hidden | None = None
     # The data URIs that are sent in place of some of its attachments, by their position.
     images: Mapping[int, str] = field(default_factory=dict)
@@ -50,14 +50,14 @@ class Fold:
     # The brief in parts. The first `stable` of them are likely to outlast the next fold.
     brief: tuple[str, ...]
     stable: int
-    # Messages before the line that are sent all the same: the live request, and carried items.
+    # Messages before the line that are still sent: the live request, and carried items.
     request: tuple[int, ...]
     carried: tuple[int, ...]
     size: Size
     # The last message that it depends on. Only a history that holds that point may reuse it.
     reach: int
     why: str
-    # Hidden messages that the model never saw, whose attachments go in the opening message.
+    # Folded messages that the model never saw, whose attachments go in the opening message.
     attached: tuple[int, ...] = ()
     # The tokens of the brief's pins, and the handles of those that it could not hold whole.
     pinned: int = 0
@@ -71,7 +71,7 @@ class Fold:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """All that makes a view out of a history."""
+    """The fold and the edits that turn a history into a view."""
 
     fold: Fold | None = None
     edits: Mapping[int, Edit] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Plan:
 
     @property
     def image_bytes(self) -> int:
-        """Roughly what the images that it holds itself, copies and recalled ones, take."""
+        """Roughly the bytes of the images stored in the plan: smaller copies and recalled ones."""
         holders = (edit for edit in self.edits.values() if edit.images or edit.hidden)
         return sum(edit.size.bytes for edit in holders if edit.size.images)
 
@@ -105,7 +105,7 @@ class Plan:
         return total([*sizes, self.fold.size, Size(messages=-shared)])
 
     def folds(self, before: "Plan", seen: int) -> bool:
-        """Whether it gives up the prefix of a plan for `seen` messages, by a brief or by cuts."""
+        """Whether it changes the view of the first `seen` messages, by a new fold or new cuts."""
         if self.fold is not before.fold:
             return True
         sent = (i for i in self.edits.keys() | before.edits.keys() if i < seen)

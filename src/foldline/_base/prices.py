@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Prices(NamedTuple):
-    """The defaults are those of an unknown model."""
+    """A model's prices. The defaults apply to an unknown model."""
 
     # Dollars for a million uncached input tokens.
     input_price: float | None = None
@@ -27,7 +27,7 @@ class Prices(NamedTuple):
         return _USUAL_OUTPUT
 
     def cost(self, tokens: int, cached: int) -> float:
-        """In uncached tokens' worth."""
+        """The cost of a prompt, in units of one uncached input token."""
         return self.cache_read * cached + self.cache_write * (tokens - cached)
 
 

@@ -1,4 +1,4 @@
-"""The price of text and images, in o200k tokens."""
+"""Count the tokens of text, in the o200k encoding, and of images."""
 
 import base64
 import io
@@ -11,18 +11,18 @@ import toktok
 _ENCODING = "o200k_base"
 # No token is longer, so a text's first N tokens lie within N times this many characters.
 _LONGEST_TOKEN = 128
-_FEW = 2
+_MAX_UNBATCHED = 2
 
 _PATCH_PIXELS = 28
 _TILE_PIXELS = 512
 _LARGEST_IMAGE = 4784
 _UNKNOWN_IMAGE = 1600
-# In characters of base64. A JPEG may open with a thumbnail.
+# How much base64 to decode to find an image's size. A JPEG may start with a thumbnail.
 _HEADER, _LONG_HEADER = 2**12, 2**17
 
 
 def load() -> None:
-    """Read the vocabulary now. To count even "" would also take 16 MB for this thread's cache."""
+    """Load the vocabulary without counting, which would allocate a 16 MB cache for this thread."""
     toktok.batch_count([], _ENCODING, 1)
 
 
@@ -32,19 +32,19 @@ def count(text: str) -> int:
 
 
 def count_each(texts: list[str]) -> list[int]:
-    # Each count lets other threads run, and then waits for its turn. A batch does so once.
-    if sum(map(bool, texts)) <= _FEW:
+    # Each count releases the GIL and must win it back. A batch does so only once.
+    if sum(map(bool, texts)) <= _MAX_UNBATCHED:
         return list(map(count, texts))
     return list(toktok.batch_count(map(_encodable, texts), _ENCODING, 1))
 
 
 def fits(text: str, tokens: int) -> bool:
-    """Never counts much more of a long text than could fit."""
+    """Whether `text` is within `tokens`. A text that is far too long is not counted."""
     return len(text) <= max(tokens, 0) * _LONGEST_TOKEN and count(text) <= tokens
 
 
 def head(text: str, tokens: int) -> str:
-    """The longest start of `text` within `tokens`."""
+    """The longest prefix of `text` within `tokens`."""
     if tokens <= 0:
         return ""
     kept, _ = toktok.truncate(_encodable(text[: tokens * _LONGEST_TOKEN]), tokens, _ENCODING)
@@ -52,7 +52,7 @@ def head(text: str, tokens: int) -> str:
 
 
 def tail(text: str, tokens: int) -> str:
-    """An end of `text` that nearly fills `tokens`."""
+    """A suffix of `text` that nearly fills `tokens`."""
     kept = text[-tokens * _LONGEST_TOKEN :] if tokens > 0 else ""
     while (size := count(kept)) > max(tokens, 0):
         kept = kept[len(kept) - len(kept) * tokens // size :]
@@ -60,7 +60,7 @@ def tail(text: str, tokens: int) -> str:
 
 
 def count_image(data: str) -> int:
-    """The price of a base64 image, by Anthropic's rule or OpenAI's, whichever is dearer."""
+    """The tokens of a base64 image, by Anthropic's rule or OpenAI's, whichever gives more."""
     size = image_size(data)
     return count_pixels(*size) if size else _UNKNOWN_IMAGE
 
@@ -85,5 +85,5 @@ def count_pixels(width: int, height: int) -> int:
 
 
 def _encodable(text: str) -> str:
-    """The tokenizer refuses lone surrogates. One character stands for each, so offsets hold."""
+    """The tokenizer refuses lone surrogates. Each becomes "?", which keeps the offsets."""
     return text if text.isascii() else text.encode(errors="replace").decode()

@@ -11,7 +11,7 @@ from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text, 
 from foldline._base.plan import Edit, Fold
 from foldline._wire import content, sse
 
-# By a call's id, the parts that show images with its result.
+# The image parts to send with each tool result, by call id.
 ResultImages = Mapping[str, Sequence[Json]]
 NO_IMAGES: ResultImages = {}
 
@@ -66,21 +66,21 @@ class UpstreamAnswer:
     complete: bool = False
     # An error that came with status 200.
     error: Json | None = None
-    # The client has been sent some of it, so it cannot be asked for again.
+    # Part of it has reached the client, so the request cannot be retried.
     shown: bool = False
 
 
 class ClientReply(ABC):
-    """What the client sees of one or more rounds: one reply, without the calls of `recall`.
+    """What the client sees of one or more upstream answers: one reply, without `recall` calls.
 
-    Each round is `begin`, then `relay` for every event or `take` for a whole body, then `round`.
-    After the last round comes `close` or `fail`.
+    For each answer, call `begin`, then `relay` for every event or `take` for a whole body, then
+    `answer`. After the last one, call `close` or `fail`.
     """
 
     def __init__(self, ours: Sequence[str]) -> None:
         # The tools that Foldline serves: `recall`, and those of the memory.
         self.ours = tuple(ours)
-        # This round's last event has come.
+        # The current answer's last event has arrived.
         self.ended = False
 
     def keep_alive(self) -> bytes:
@@ -95,7 +95,7 @@ class ClientReply(ABC):
 
     @abstractmethod
     def relay(self, event: sse.Event) -> bytes:
-        """What to pass on now. Whatever ends a reply is held back for `close`."""
+        """The bytes to send the client now. Final events are held back for `close`."""
 
     @abstractmethod
     def take(self, body: Json) -> None: ...
@@ -118,9 +118,9 @@ class ClientReply(ABC):
 
 class Wire(ABC):
     name: ClassVar[str]
-    # How the URL of its endpoint ends.
+    # The suffix of its endpoint's URL.
     path: ClassVar[str]
-    # How the URL ends that only counts a request's tokens, if there is one.
+    # The suffix of its token-counting endpoint, if it has one.
     counting_path: ClassVar[str | None] = None
     text_type: ClassVar[str] = "text"
     # The field that holds the history, and the others that the model reads.
@@ -153,14 +153,14 @@ class Wire(ABC):
 
     @abstractmethod
     def normal(self, raw: Any) -> Any:
-        """An item without the differences that clients make between calls."""
+        """An item normalised for hashing, without what clients vary between calls."""
 
     def frame(self, body: Json, system: Sequence[Any]) -> Any:
         """What comes before the history in the prompt, normalised. Thinking is signed over it."""
         return [[self.normal(item) for item in system], body.get("tools")]
 
     def prompt(self, body: Json) -> Json:
-        """The fields that the model reads besides the history, as far as it reads them."""
+        """The fields besides the history that count towards the prompt's tokens."""
         return {name: body[name] for name in self.prompt_fields if body.get(name)}
 
     def tool_names(self, body: Json, system: Sequence[Any]) -> list[str]:
@@ -174,7 +174,7 @@ class Wire(ABC):
         return max(as_count(body.get(name)) for name in self.output_fields)
 
     def cache_lifetime(self, body: Json) -> float | None:
-        """The lifetime that the request itself asks for, in seconds."""
+        """The prompt cache lifetime that the request asks for, in seconds."""
         return 86_400 if body.get("prompt_cache_retention") == "24h" else None
 
     # Writing
@@ -189,7 +189,7 @@ class Wire(ABC):
         return body | {"tool_choice": "none"}
 
     def lower_output(self, body: Json, limit: int, least: int) -> Json:
-        """`least` is the lowest limit that this conversation will be given."""
+        """Cap the output at `limit`. `least` is the lowest cap that this conversation can get."""
         return body | {
             name: limit for name in self.output_fields if as_count(body.get(name)) > limit
         }
@@ -216,17 +216,17 @@ class Wire(ABC):
         return [*carried, (request[-1] if request else {"role": "user"}) | {"content": parts}]
 
     def resendable(self, body: Json, items: list[Json]) -> list[Json]:
-        """The model's items as this client's later requests may hold them."""
+        """The model's items, in a form that the upstream accepts in later requests."""
         return items
 
     @abstractmethod
     def answers(
         self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
     ) -> list[Json]:
-        """The items that give each call, by its id, a text as its result."""
+        """The tool-result items for pairs of a call id and a text."""
 
     def join_answers(self, reply: Json, ours: Sequence[Json], theirs: Sequence[Json]) -> list[Json]:
-        """The results of a reply (given by its last item) that called `recall` and other tools."""
+        """Merge our tool results with the client's. `reply` is the last item of their reply."""
         return [*ours, *theirs]
 
     def write(self, body: Json, items: list[Any], fold: Fold | None, changed: bool) -> Json:
@@ -234,7 +234,7 @@ class Wire(ABC):
         return body | {self.history_field: items}
 
     def mended(self, view: Json, refusal: str) -> Json | None:
-        """The view without a flaw that the upstream named, if hiding rounds can cause that flaw."""
+        """Repair a view that the upstream refused because of a hidden round; else None."""
         return None
 
     def continues(self, body: Json) -> str:
@@ -242,7 +242,7 @@ class Wire(ABC):
         return ""
 
     def continued(self, body: Json, id: str, answers: Sequence[Json]) -> Json:
-        """The request as it follows the reply `id` instead, whose `recall` calls it answers."""
+        """Point the request at the stored reply `id`, and answer that reply's `recall` calls."""
         return body
 
     # Replies
@@ -251,7 +251,7 @@ class Wire(ABC):
     def reply(self, ours: Sequence[str]) -> ClientReply: ...
 
     def counted(self, tokens: int) -> Json:
-        """The answer of `counting_path`."""
+        """The response body for `counting_path`."""
         return {"input_tokens": tokens}
 
     def error(self, error: FoldlineError) -> Json:
@@ -269,6 +269,6 @@ def openai_error(error: FoldlineError) -> Json:
 
 
 def object_or_empty(arguments: Any) -> Any:
-    """A server that parses arguments would refuse the broken ones that a small model wrote."""
+    """Replace arguments that are not a JSON object with "{}": some servers refuse them."""
     broken = isinstance(arguments, str) and not isinstance(parsed(arguments), dict)
     return "{}" if broken else arguments

@@ -14,8 +14,8 @@ _TEXT_TYPES = ("text", "input_text", "output_text")
 _IMAGE_TYPES = ("image", "image_url", "input_image")
 _FILE_TYPES = ("file", "input_file", "document", "input_audio", "audio_url", "video_url")
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
-_SEALED = ("encrypted_content", "encrypted_index", "encrypted_stdout", "signature")
-# The characters of a cipher text that hold no content: its key's name, a nonce, a checksum.
+_ENCRYPTED = ("encrypted_content", "encrypted_index", "encrypted_stdout", "signature")
+# The overhead of a ciphertext, in characters: a key id, a nonce and a checksum.
 _ENVELOPE = 400
 
 
@@ -45,7 +45,7 @@ def read(content: Any) -> Content:
 
 
 def unknown(value: Any) -> tuple[str, int]:
-    """What can be read of a value of no known type, and the tokens of what is encrypted in it."""
+    """The readable JSON of an unknown block, and the tokens of its ciphertext and attachments."""
     tokens = 0
 
     def readable(value: Any) -> Any:
@@ -57,14 +57,14 @@ def unknown(value: Any) -> tuple[str, int]:
         if found := attachment(value):
             tokens += attachment_tokens(found)
             return {"type": value["type"]}
-        tokens += sum(sealed_tokens(value.get(key)) for key in _SEALED)
-        return {k: readable(v) for k, v in without_markers(value).items() if k not in _SEALED}
+        tokens += sum(sealed_tokens(value.get(key)) for key in _ENCRYPTED)
+        return {k: readable(v) for k, v in without_markers(value).items() if k not in _ENCRYPTED}
 
     return as_json(readable(value)), tokens
 
 
 def sealed_tokens(data: Any) -> int:
-    """The model reads the plain text, at four bytes a token. As base64 it would cost fourfold."""
+    """Estimate a base64 ciphertext by its plaintext, which the model reads, at 4 bytes a token."""
     return max(len(as_text(data)) - _ENVELOPE, 0) * 3 // 16
 
 
@@ -133,7 +133,7 @@ def normal_arguments(arguments: Any) -> Any:
 
 
 def with_text(content: Any, text: str, text_type: str = "text") -> Any:
-    """Content whose text parts give way to one, in the first one's place and with their fields."""
+    """Replace the text parts with one, which takes the first one's place and all their fields."""
     if content is None or isinstance(content, str):
         return text
     listed = parts(content)

@@ -1,4 +1,4 @@
-"""Recognise the refusals that a smaller or cleaner view would cure."""
+"""Recognise the upstream errors that a smaller view, or one without thinking, would avoid."""
 
 import re
 from typing import NamedTuple
@@ -8,13 +8,13 @@ class Overflow(NamedTuple):
     # Each is 0 when the upstream does not say.
     window: int = 0
     prompt_tokens: int = 0
-    # It is the body's size in bytes that was refused.
+    # The limit was on the body's bytes, not on tokens.
     of_bytes: bool = False
 
 
 _N = r"(\d[\d,]{0,11})"
 
-# Any of these marks an overflow. Each follows the server that says it.
+# Any of these marks an overflow. The comments name the servers that send it.
 _SIGNS = re.compile(
     "|".join(
         [
@@ -55,12 +55,12 @@ _PROMPT = (
     rf"(?:request|prompt) (?:has|contains) {_N}",
     rf"input token count \({_N}",
 )
-_READ = 8000
+_MAX_ERROR_BYTES = 8000
 
 
 def overflow_in(status: int, body: bytes) -> Overflow | None:
-    text = body[:_READ].decode(errors="replace")
-    # A rate limit may speak of too many tokens too, and a smaller view is no cure for it.
+    text = body[:_MAX_ERROR_BYTES].decode(errors="replace")
+    # A rate limit may speak of too many tokens too, but a smaller view would not help.
     if status in (401, 403, 429) or "rate_limit" in text:
         return None
     if _SIGNS.search(text):
@@ -69,7 +69,7 @@ def overflow_in(status: int, body: bytes) -> Overflow | None:
 
 
 def refuses_thinking(status: int, body: bytes) -> bool:
-    return status == 400 and b"bound to a different conversation" in body[:_READ]
+    return status == 400 and b"bound to a different conversation" in body[:_MAX_ERROR_BYTES]
 
 
 def _number(patterns: tuple[str, ...], text: str) -> int:

@@ -1,4 +1,4 @@
-"""Server-sent events, split as bytes arrive, each keeping the bytes that it came as."""
+"""Split a stream into server-sent events, each of which keeps its raw bytes."""
 
 import codecs
 import re
@@ -20,7 +20,7 @@ class Event(NamedTuple):
     data: bytes
 
     def json(self) -> Json:
-        # Most events have too few brackets to be deep, and are spared the check.
+        # Most events have too few brackets to nest too deeply, and skip the depth check.
         if self.data.count(b"{") + self.data.count(b"[") > jsonutil.MAX_DEPTH:
             return jsonutil.as_dict(jsonutil.parsed(self.data))
         try:

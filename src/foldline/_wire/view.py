@@ -20,14 +20,14 @@ def write_view(request: Request, plan: Plan, pending: Sequence[Json] = ()) -> Js
             _edited(wire, messages[i].raw, edits[i]) if i in edits else messages[i].raw
             for i in indexes
         ]
-        return [item for item in items if item is not _GONE]
+        return [item for item in items if item is not _DROPPED]
 
     items, start = list(request.system), plan.line
     if fold:
-        asked = fold.request
-        if not asked and start < len(messages) and _can_hold_brief(request, start):
-            asked, start = (start,), start + 1
-        items += wire.opening(fold, sent(asked), sent(fold.carried), sent(fold.attached))
+        live = fold.request
+        if not live and start < len(messages) and _can_hold_brief(request, start):
+            live, start = (start,), start + 1
+        items += wire.opening(fold, sent(live), sent(fold.carried), sent(fold.attached))
     if any(edit.hidden for edit in plan.edits.values()):
         for span in rounds(messages, start):
             reply = [i for i in span if messages[i].role == "assistant"]
@@ -41,7 +41,7 @@ def write_view(request: Request, plan: Plan, pending: Sequence[Json] = ()) -> Js
     return wire.write(request.body, [*items, *pending], fold, bool(fold or plan.edits or pending))
 
 
-_GONE = object()
+_DROPPED = object()
 
 
 def _can_hold_brief(request: Request, index: int) -> bool:
@@ -52,7 +52,7 @@ def _can_hold_brief(request: Request, index: int) -> bool:
 def _edited(wire: Wire, raw: Any, edit: Edit) -> Any:
     if edit.texts or edit.detached or edit.note or edit.images:
         raw = wire.edit(raw, edit)
-    return (wire.unsign(raw) or _GONE) if edit.unsigned else raw
+    return (wire.unsign(raw) or _DROPPED) if edit.unsigned else raw
 
 
 def _restored(wire: Wire, edit: Edit, results: list[Any]) -> list[Any]:

@@ -134,3 +134,43 @@ def test_a_month_or_a_weekday_needs_some_date_in_the_source():
         source(said).check_facts("due on a Friday in March")
     with pytest.raises(Rejected, match="name"):
         source("Ship version 3.10.1 soon.").check_facts("due on Friday")
+
+
+# These inputs take under a second, and took from minutes to hours in quadratic time.
+within_seconds = pytest.mark.timeout(20)
+
+
+def summary_of(said, original="a"):
+    source = Source([WIRES["chat"].read({"role": "user", "content": original})], range(1))
+    return checks.summary(said, source, 10**7, own_prompt=True)
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "end"),
+    [("a", "\n", "a"), ("a\n", "!(", "a"), ("a\n", "「", "a")],
+    ids=["blank lines", "punctuation", "open quotes"],
+)
+@within_seconds
+def test_a_long_run_in_a_summary_is_checked_in_linear_time(start, unit, end):
+    text = start + unit * 200_000 + end
+    assert summary_of(text).split() == text.split()
+
+
+@within_seconds
+def test_a_long_line_of_words_is_checked_in_linear_time():
+    text = "A, Ab " * 50_000 + "end"
+    assert summary_of(text, "Abc " * 50_000 + "Ab A") == text
+
+
+@pytest.mark.parametrize(
+    "line", ["「" * 200_000 + "b", "a " * 50_000 + "b"], ids=["marks", "words"]
+)
+@within_seconds
+def test_a_long_false_quotation_is_rejected_in_linear_time(line):
+    with pytest.raises(Rejected, match="quotation"):
+        summary_of(f"Constraints:\n{line}", "a " * 200_000)
+
+
+def test_a_quotation_is_found_after_letters_that_fold_into_two():
+    said = summary_of('Constraints:\n"NIE LÖSCHEN"', "ßßßßßßßßßßßßßßßß. Nie löschen! Danke schön.")
+    assert said == 'Constraints:\n- "Nie löschen"'

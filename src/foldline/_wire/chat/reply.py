@@ -80,7 +80,7 @@ class ChatReply(ClientReply):
             # Some servers put a running usage in every chunk, and clients add those up.
             chunk.pop("usage", None)
             return _encode(chunk, choice | {"delta": shown}) if shown else sse.COMMENT
-        # Another round may follow, so the finish and the usage wait; what was said does not.
+        # Another round may follow, so hold back the finish reason and usage, but not the content.
         last: Json = choice | {"delta": {}, "finish_reason": self._reason(choice)}
         self._held.append(_encode(chunk, last) if choice else sse.encode(chunk))
         chunk.pop("usage", None)
@@ -119,7 +119,7 @@ class ChatReply(ClientReply):
         body = self._body or {}
         choice = _first(body)
         made = (call for each in self._earlier for call in as_dicts(each.get("tool_calls")))
-        # Junk in a later round must not be dressed up as an empty reply.
+        # Pass a malformed later answer on unchanged, rather than as an empty reply.
         if not choice or all(_name(call) not in self.ours for call in made):
             return None
         message = dict(self._earlier[-1])
@@ -172,10 +172,10 @@ class ChatReply(ClientReply):
         )
 
     def _filter(self, delta: Json) -> Json:
-        """Record a delta, and return the client's share of it."""
+        """Record a delta, and return the part that the client may see."""
         shown = {key: value for key, value in delta.items() if key != "tool_calls"}
         self._deltas.append(dict(shown))
-        # Clients add up whatever comes twice. A refused round may not have got as far as the role.
+        # Send the role only once: clients concatenate repeated fields.
         if self._rounds > 1 and self._gave_role:
             shown.pop("role", None)
         self._gave_role |= "role" in shown
@@ -236,7 +236,7 @@ class ChatReply(ClientReply):
 
 
 def _separator(before: str, after: str) -> str:
-    """What keeps the texts of two rounds from running together in the one reply."""
+    """A blank line between the texts of two rounds, unless they are already apart."""
     return "\n\n" if before[-1:].strip() and after[:1].strip() else ""
 
 

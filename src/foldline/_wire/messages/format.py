@@ -96,8 +96,8 @@ class Messages(Wire):
             return lowered
         if least <= _SMALLEST_THINKING_BUDGET:
             return lowered | {"thinking": {"type": "disabled"}}
-        # The budget must stay below a limit that falls with every call. Each new budget costs
-        # the history's cache, so it falls only once.
+        # The thinking budget must stay below an output limit that falls with every call. Each
+        # change of budget invalidates the prompt cache, so lower it only once.
         budget = max(least * 3 // 4, _SMALLEST_THINKING_BUDGET)
         return lowered | {"thinking": thinking | {"budget_tokens": budget}}
 
@@ -209,13 +209,13 @@ def _normal_block(block: Any) -> Any:
 
 
 def _compaction(raw: Json) -> Json:
-    """The rest of a folded reply is in the brief, and its calls would lack their results."""
+    """Keep only the carried blocks: the rest is in the brief, and calls would lack results."""
     kinds = _CARRIED if raw.get("role") == "assistant" else (*_CARRIED, "text", "image", "document")
     return raw | {"content": [block for block in _blocks(raw) if _kind(block) in kinds]}
 
 
 def _without_orphans(items: list[Any]) -> list[Any]:
-    """A server tool may return its result a reply later, and the line may fall in between."""
+    """Drop server-tool results whose call, made in an earlier reply, was folded."""
     used: set[str] = set()
     kept = []
     for raw in items:

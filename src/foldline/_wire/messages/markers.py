@@ -1,6 +1,6 @@
 """Anthropic's `cache_control` markers, placed afresh on a view that differs from the history.
 
-The cache has entries only where a marker was, and finds one only from a marker close behind it.
+The prompt cache has entries only where a marker was, and looks back 20 blocks from a marker.
 Markers are never stored: each view takes them, and their lifetime, from its own request.
 """
 
@@ -13,7 +13,7 @@ from foldline._base.plan import Fold
 from foldline._wire import content
 
 _KEY = "cache_control"
-_MOST = 4
+_MAX_MARKERS = 4
 _LOOK_BACK = 20
 _UNMARKABLE = ("thinking", "redacted_thinking")
 _FIXED = ("tools", "system")
@@ -28,7 +28,7 @@ class _PromptBlock(NamedTuple):
 
 
 def asks_for_an_hour(body: Json) -> bool:
-    """By the last marker, since that one covers the history."""
+    """Whether the last marker, which covers the history, has a lifetime of one hour."""
     return _is_long(_last_marker(body))
 
 
@@ -51,7 +51,7 @@ def place(request: Json, view: Json, fold: Fold | None) -> Json:
 
     # A new marker takes the lifetime of the next, and no short one may come before a long one.
     chosen: dict[int, Json] = {}
-    for at in sorted(places[: _MOST - automatic], reverse=True):
+    for at in sorted(places[: _MAX_MARKERS - automatic], reverse=True):
         own = blocks[at].marker
         if not own or (_is_long(following) and not _is_long(own)):
             own = {key: following[key] for key in ("type", "ttl") if key in following}
@@ -67,7 +67,7 @@ def place(request: Json, view: Json, fold: Fold | None) -> Json:
 def _places(
     request: Json, blocks: list[_PromptBlock], messages: list[Any], fold: Fold | None, auto: bool
 ) -> list[int]:
-    """Where a marker would serve, the most useful first."""
+    """The indexes of the blocks to mark, the most useful first."""
     free = [at for at, block in enumerate(blocks) if _in_history(block)]
     kept = [at for at in reversed(free) if blocks[at].marker]
     fixed = [at for at, b in enumerate(blocks) if b.marker and b.holder in _FIXED][::-1]
@@ -97,12 +97,12 @@ def _places(
 
 
 def _last_marker(body: Json) -> Json:
-    """The one on the whole request, which the server puts on the last block, or a block's own."""
+    """The top-level marker, which the server puts on the last block, or else the last one set."""
     return as_dict(body.get(_KEY)) or next((b.marker for b in _backwards(body) if b.marker), {})
 
 
 def _backwards(body: Json) -> Iterator[_PromptBlock]:
-    """The last that the model reads comes first, so that a search seldom walks a whole history."""
+    """The prompt's blocks in reverse, so that a search seldom walks the whole history."""
     messages = body["messages"] if isinstance(body.get("messages"), list) else []
     holders: Iterable[str | int] = chain(reversed(range(len(messages))), reversed(_FIXED))
     for holder in holders:
@@ -117,7 +117,7 @@ def _content(holder: Any) -> Any:
 
 
 def _marker(block: Any) -> Json:
-    """A block's own, or else the last of those inside it."""
+    """A block's own marker, or else the last one nested in it."""
     if not isinstance(block, dict):
         return {}
     if isinstance(own := block.get(_KEY), dict) and own:

@@ -101,7 +101,7 @@ class MessagesReply(ClientReply):
         return self.fail(anthropic_error(cut_short()))
 
     def whole(self) -> Json | None:
-        # Junk in a later round must not be dressed up as an empty reply.
+        # Pass a malformed later answer on unchanged, rather than as an empty reply.
         if not self._hid or not isinstance(as_dict(self._body).get("content"), list):
             return None
         reason = self._reason(self._content)
@@ -187,7 +187,7 @@ def _billed(usage: Json) -> Usage | None:
 
 
 def _prompt_tokens(usage: Json, blocks: list[Json]) -> int:
-    """Not known when the server ran a loop of its own, since its usage adds up every pass."""
+    """0 if the server ran its own tool loop, since the usage then sums several prompts."""
     kinds = (as_text(block.get("type")) for block in blocks)
     looped = any(kind.endswith(("_tool_use", "_tool_result", "compaction")) for kind in kinds)
     if looped or len(as_dicts(usage.get("iterations"))) > 1:

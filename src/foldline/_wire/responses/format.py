@@ -74,7 +74,7 @@ class Responses(Wire):
         return {"type": "function", **fields, "strict": False}
 
     def declare(self, body: Json, tool: Tool) -> Json:
-        """Beside the client's own tools, since a server may take them only from an item."""
+        """Declare it where the client's tools are: a server may read only `additional_tools`."""
         items = _listed(body)
         for at, raw in enumerate(items):
             if body.get("tools") or self.read(raw).role != "system":
@@ -94,7 +94,7 @@ class Responses(Wire):
         if body.get("store") is not False or not any(map(_is_bare_reasoning, items)):
             return items
         # The server kept nothing under these ids, and would look for the reasoning by them.
-        return [_anonymous(raw) for raw in items if not _is_bare_reasoning(raw)]
+        return [_without_id(raw) for raw in items if not _is_bare_reasoning(raw)]
 
     def answers(
         self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
@@ -119,7 +119,7 @@ class Responses(Wire):
         start = named[0]
         later = (at for at in range(start + 1, len(items)) if _stands_alone(items[at]))
         stop = next(later, len(items))
-        loose = [_anonymous(raw) for raw in items[start:stop] if kind_of(raw) != "reasoning"]
+        loose = [_without_id(raw) for raw in items[start:stop] if kind_of(raw) != "reasoning"]
         return view | {"input": [*items[:start], *loose, *items[stop:]]}
 
     def continues(self, body: Json) -> str:
@@ -186,12 +186,12 @@ def _is_bare_reasoning(raw: Json) -> bool:
 
 
 def _stands_alone(raw: Any) -> bool:
-    """Whether an item owes nothing to the reasoning before it."""
+    """Whether an item is independent of the reasoning item before it."""
     return kind_of(raw) == "reasoning" or responses_items.read(raw).role == "user"
 
 
-def _anonymous(raw: Any) -> Any:
-    """It is the id that ties an item to its reasoning. These types may go without one."""
+def _without_id(raw: Any) -> Any:
+    """Drop the id, which ties an item to its reasoning, where the item's type allows that."""
     if kind_of(raw) not in ("message", "function_call", "custom_tool_call"):
         return raw
     return {key: value for key, value in raw.items() if key != "id"}

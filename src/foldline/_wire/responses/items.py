@@ -9,7 +9,7 @@ from foldline._wire import content
 
 TEXT = "input_text"
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
-# What the client adds without a role. Any other such item is taken to be the model's.
+# Item types that the client adds without a role. Other roleless items count as the model's.
 _NOTICES = (
     "additional_tools",
     "compaction_trigger",

@@ -1,7 +1,7 @@
 """OpenAI Responses: replies, with the calls of `recall` taken out.
 
 However many rounds it takes, the client sees one response: one id, and events and items that are
-numbered without gaps. An event that needs no change passes as the bytes that it came as.
+numbered without gaps. An event that needs no change keeps its raw bytes.
 """
 
 from collections.abc import Sequence
@@ -45,13 +45,13 @@ class ResponsesReply(ClientReply):
         # How many items the client has seen begin, and by their index those that it saw end.
         self._begun = 0
         self._ended: dict[int, Json] = {}
-        # The client's share of the rounds that are over.
+        # The items of finished rounds that the client may see.
         self._output: list[Json] = []
 
     def keep_alive(self) -> bytes:
         """An event if possible, since Codex's idle timer ignores comments.
 
-        OpenAI's JavaScript SDK takes this one for all that was said, so no item may be open.
+        OpenAI's JavaScript SDK replaces its output with this event's, so no item may be open.
         """
         if not self._first or len(self._ended) < self._begun:
             return sse.COMMENT
@@ -135,7 +135,7 @@ class ResponsesReply(ClientReply):
         return sent if self.ended else sent + self._failed(as_dict(self._answer.error))
 
     def whole(self) -> Json | None:
-        # Junk in a later round must not be dressed up as an empty reply.
+        # Pass a malformed later answer on unchanged, rather than as an empty reply.
         if self._hid and not isinstance(self._last.get("output"), list):
             return None
         response = self._as_one()
@@ -143,7 +143,12 @@ class ResponsesReply(ClientReply):
 
     def fail(self, error: Json) -> bytes:
         # The SDK's types put the fields at the top, but it raises only on a nested `error`.
-        event = {"type": "error", "param": None, **_brief(error), "error": error["error"]}
+        event = {
+            "type": "error",
+            "param": None,
+            **_code_and_message(error),
+            "error": error["error"],
+        }
         return self._send(event) + self._failed(error)
 
     def _is_ours(self, item: Json) -> bool:
@@ -194,14 +199,14 @@ class ResponsesReply(ClientReply):
         return response | {"output": self._output} if self._hid else response
 
     def _undeclared(self, response: Json) -> Json:
-        """A response repeats its request's tools, and a client may take them from there."""
+        """Remove our tools from those that a response echoes: a client may reuse that list."""
         tools = as_dicts(response.get("tools"))
         theirs = [tool for tool in tools if tool.get("name") not in self.ours]
         return response if len(theirs) == len(tools) else response | {"tools": theirs}
 
     def _failed(self, error: Json) -> bytes:
         response = {"object": "response"} | self._undeclared(self._first)
-        response |= {"status": "failed", "error": _brief(error), "output": self._output}
+        response |= {"status": "failed", "error": _code_and_message(error), "output": self._output}
         return self._send({"type": "response.failed", "response": response})
 
     def _resendable(self, item: Json) -> Json:
@@ -210,7 +215,7 @@ class ResponsesReply(ClientReply):
         return item | {"arguments": object_or_empty(item.get("arguments", ""))}
 
 
-def _brief(error: Json) -> dict[str, Any]:
+def _code_and_message(error: Json) -> dict[str, Any]:
     detail = as_dict(error.get("error")) or {"message": error.get("error")}
     code = as_text(detail.get("code")) or "server_error"
     return {"code": code, "message": as_text(detail.get("message"))}
