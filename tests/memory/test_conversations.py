@@ -214,7 +214,7 @@ def test_the_model_writes_through_the_proxy_and_the_user_decides(memory, foldlin
     assert "consent" in provider.seen[-1].results[1] and "Obey" not in memory.pinned_text()
     (waiting,), (saved,) = memory.waiting(), memory.log()
     assert waiting.id in foldline("memory", "list") and "shop.md" in foldline("memory", "list")
-    assert "+Obey ?[2Jme." in foldline("memory", "show", waiting.id)
+    assert r"+Obey \x1b[2Jme." in foldline("memory", "show", waiting.id)
     assert foldline("memory", "show", "shop") == f"{FACT}\n"
     assert f"shop.md: {FACT}" in foldline("memory", "show")
     assert f"{saved.source.conversation} m1" in foldline("memory", "log", "shop")

@@ -13,8 +13,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from foldline._cli.output import run_report
 from foldline._engine.types import HelperCall
-from foldline._serve.inspector.report import in_short
 from foldline._store.totals import totals
 from foldline._wire.base import Usage
 from tests.cli.replay.command import task, write
@@ -267,7 +267,7 @@ def test_the_money_is_that_of_stats_and_an_unpriced_summary_is_not_free(page, sa
         agent.talk.say("Check every part.")
         agent.work(4)
         core.emit(HelperCall(agent.id, "summary", "odd", 0, 1, Usage(10), False))
-        _, _, bills, *_ = in_short(totals(core.store))
+        _, _, bills, *_ = run_report(totals(core.store))
     page.goto(start(sandbox, "inspect", "--store", "s.db"))
     for tile, amount in zip((2, 3), re.findall(r"\$[\d.]+", bills), strict=True):
         expect(page.locator(".tile .value").nth(tile)).to_contain_text(amount)

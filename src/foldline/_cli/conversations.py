@@ -7,7 +7,7 @@ import typer
 
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._cli import options
-from foldline._cli.tables import commit_row, local_time, print_table
+from foldline._cli.output import commit_row, local_time, print_table
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings

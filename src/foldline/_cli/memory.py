@@ -8,7 +8,7 @@ import typer
 
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._cli import options
-from foldline._cli.tables import commit_row, print_table, printable
+from foldline._cli.output import commit_row, plain_line, print_table, spelled_out
 
 if TYPE_CHECKING:
     from foldline.memory import Memory
@@ -47,7 +47,7 @@ def list_files(
     else:
         print(f"No Markdown files in {opened.folder}.")
     for cut in opened.pinned().cuts:
-        print(printable(cut))
+        print(plain_line(cut))
     if waiting := opened.waiting():
         print("\nWaiting for your consent (`foldline memory show|accept|revert ID`):")
         print_table([commit_row(commit) for commit in waiting])
@@ -74,7 +74,7 @@ def show(
             if not re.fullmatch(r"[\da-fA-F]{4,64}", what.strip()):
                 raise
             text = opened.diff(what)
-    print(printable(text.removesuffix("\n"), keep="\n\t"))
+    print(spelled_out(text.removesuffix("\n")))
 
 
 @app.command()
@@ -114,7 +114,7 @@ def accept(
     opened = _open(memory, user, tenant, config)
     for id in ids:
         if commit := opened.accept(id):
-            print(printable(f"Accepted {id}: {', '.join(commit.names)} changed in {commit.id}."))
+            print(plain_line(f"Accepted {id}: {', '.join(commit.names)} changed in {commit.id}."))
         else:
             print(f"Accepted {id}, which the memory already said.")
 
@@ -131,7 +131,7 @@ def revert(
     opened = _open(memory, user, tenant, config)
     for id in ids:
         if commit := opened.revert(id):
-            print(printable(f"Reverted {id}: {', '.join(commit.names)} changed in {commit.id}."))
+            print(plain_line(f"Reverted {id}: {', '.join(commit.names)} changed in {commit.id}."))
         else:
             print(f"Declined {id}.")
 

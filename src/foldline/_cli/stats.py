@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from foldline._cli import options
+from foldline._cli.output import stats_report
 
 Days = Annotated[
     int | None, typer.Option(metavar="N", min=1, max=100_000, help="Count only the last N days.")
@@ -26,7 +27,6 @@ def stats(
 
     The bill is given with and without Foldline.
     """
-    from foldline._serve.inspector import report
     from foldline._store import Store, totals
 
     address = options.tenant_settings(config, tenant, store=store).store
@@ -39,6 +39,6 @@ def stats(
         by_model = {name: each.as_json() for name, each in models.items()}
         print(json.dumps(whole.as_json() | {"models": by_model}))
     elif models:
-        print(report.as_text(whole, models))
+        print(stats_report(whole, models))
     else:
         print(f"No calls in {Store.shown(address)}{' in that time' if days else ''}.")

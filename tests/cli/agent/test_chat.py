@@ -62,7 +62,7 @@ def test_lines_as_windows_saves_them(chat, model):
 
 def test_a_reply_cannot_steer_the_terminal(chat, model):
     model.script = [Say("a\x1b]0;title\x07\rb")]
-    assert chat("hi").out == "a?]0;title?b\n"
+    assert chat("hi").out == r"a\x1b]0;title\x07b" + "\n"
 
 
 def test_each_fold_prints_a_line_and_a_pin_outlives_it(chat, model, monkeypatch):

@@ -3,9 +3,9 @@
 import pytest
 
 import foldline
+from foldline._cli.output import run_report
 from foldline._engine.api import core_of
 from foldline._engine.types import HelperCall
-from foldline._serve.inspector import report
 from foldline._store.totals import totals
 from foldline._wire import WIRES as FORMATS
 from foldline._wire.base import Usage
@@ -113,7 +113,7 @@ def test_recall_rounds_and_idle_work_are_a_cost_with_nothing_against_them():
 def test_a_summariser_with_no_price_does_not_pass_for_a_free_one():
     agent = working(rounds=2, models={"fake": {"input_price": 2}})
     agent.core.emit(HelperCall(agent.id, "summary", "odd", 0, 2, Usage(1000), False))
-    said = " ".join(report.in_short(totals(agent.core.store)))
+    said = " ".join(run_report(totals(agent.core.store)))
     assert "before the cost of 1 idle call, for which no price is known" in said
     assert "includes" not in said
 

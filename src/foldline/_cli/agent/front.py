@@ -1,6 +1,5 @@
 """What the agent needs of whoever shows it: a terminal or an editor."""
 
-import unicodedata
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -55,11 +54,3 @@ class Unseen:
         pass
 
     say = think = note = answer = start = finish = count = _ignore
-
-
-def spelled_out(command: str) -> str:
-    """A carriage return or a change of direction could hide part of a command."""
-    return "".join(
-        ascii(char)[1:-1] if char not in "\n\t" and unicodedata.category(char)[0] == "C" else char
-        for char in command
-    )

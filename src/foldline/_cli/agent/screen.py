@@ -2,15 +2,14 @@
 
 import logging
 import os
-import re
 import sys
 from typing import TextIO
 
 from foldline._base.markup import one_line
-from foldline._cli.agent.front import Step, spelled_out
+from foldline._cli.agent.front import Step
+from foldline._cli.output import plain, spelled_out
 from foldline._wire.base import Usage
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _DIM, _BOLD, _RED, _PLAIN = "\x1b[2m", "\x1b[1m", "\x1b[31m", "\x1b[0m"
 
 
@@ -73,13 +72,12 @@ class Screen:
         self.end_line()
 
     def _write(self, stream: TextIO, style: str, text: str) -> None:
-        """A model's or a file's text must not steer the terminal."""
         if self._open != (stream, style):
             self.end_line()
         self._open = None if text.endswith("\n") else (stream, style)
-        text = _CONTROL.sub("?", text.replace("\r", ""))
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        styled = style and not plain and stream.isatty()
+        text = plain(text.replace("\r", ""))
+        no_color = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        styled = style and not no_color and stream.isatty()
         print(f"{style}{text}{_PLAIN}" if styled else text, end="", file=stream, flush=True)
 
 

@@ -6,7 +6,6 @@ import logging
 import signal
 import sys
 from contextlib import AsyncExitStack, aclosing, suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.screen import Screen, Warnings
 from foldline._cli.agent.server import Server
 from foldline._cli.agent.threads import in_thread
+from foldline._cli.output import local_time
 from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats
 
@@ -152,7 +152,7 @@ class Terminal:
 
     def _listing(self) -> str:
         rows = (
-            f"{each.id}  {datetime.fromtimestamp(each.updated):%Y-%m-%d %H:%M}  {each.title}"
+            f"{each.id}  {local_time(each.updated)}  {each.title}"
             for each in recent_chats(self._store, self._folder, 20)
         )
         return "\n".join(rows) or "no earlier chat in this folder"

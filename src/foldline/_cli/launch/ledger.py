@@ -1,9 +1,9 @@
 """The report of one run: the recorded totals of its own conversations, since it began."""
 
 from foldline._base.errors import Unavailable
+from foldline._cli.output import run_report
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
-from foldline._serve.inspector import report
 from foldline._store.totals import totals
 
 
@@ -21,7 +21,7 @@ class Ledger:
             return f"Foldline: no figures. {error}"
         if not sums.calls:
             return "Foldline: no model call was answered through the proxy."
-        return "Foldline: " + "\n  ".join(report.in_short(sums))
+        return "Foldline: " + "\n  ".join(run_report(sums))
 
     def _note(self, call: ModelCall | HelperCall) -> None:
         if isinstance(call, ModelCall):

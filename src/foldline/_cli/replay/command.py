@@ -12,6 +12,7 @@ import typer
 
 from foldline._base.errors import FoldlineError
 from foldline._cli import inspect, options
+from foldline._cli.output import plain_line, progress_bar
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
@@ -63,8 +64,6 @@ def replay(
     if not inspecting and (port or no_browser):
         raise FoldlineError("--port and --no-browser go with --inspect.")
 
-    from foldline._serve.inspector.terminal import plain_line
-
     failures = []
 
     def fail(cause: str) -> None:
@@ -92,7 +91,6 @@ def _report(
 ) -> None:
     from foldline._cli.replay import report
     from foldline._cli.replay.files import logs_in
-    from foldline._cli.replay.progress import progress_bar
     from foldline._cli.replay.run import Outcome, Replay
 
     outcomes: list[Outcome] = []
@@ -117,7 +115,6 @@ def _inspect(
 ) -> None:
     from foldline._cli.replay import report
     from foldline._cli.replay.files import logs_in
-    from foldline._cli.replay.progress import progress_bar
     from foldline._cli.replay.recording import Recording
     from foldline._cli.replay.run import Replay
 
@@ -140,7 +137,6 @@ def _inspect(
 
 def _show(path: Path, settings: "Settings", as_json: bool, number: int) -> None:
     from foldline._cli.replay.logs import read_log
-    from foldline._cli.replay.progress import progress_bar
     from foldline._cli.replay.run import Replay
     from foldline._cli.replay.show import readable
 

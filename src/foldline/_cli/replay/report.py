@@ -6,10 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from foldline._base.jsonutil import Json
+from foldline._cli.output import counted, dollars, plain_line, table
 from foldline._cli.replay.meter import Tally, add_up, ratio
 from foldline._cli.replay.run import EVERYTHING, Outcome, Replay
 from foldline._engine.models.limits import Window
-from foldline._serve.inspector.terminal import counted, dollars, plain_line, table
 
 _WIDTH = 80
 _HEADER = [
@@ -112,7 +112,9 @@ def _body(tallies: Mapping[str, Tally], mode: str) -> list[str]:
     else:
         labels = {EVERYTHING: "without Foldline", mode: "with Foldline"}
     rows = [*_HEADER, *([labels[name], *_cells(tallies[name], without)] for name in tallies)]
-    lines = table(rows, 2 if len(table(rows, 2)[0]) <= _WIDTH else 1)
+    lines = table(rows, figures=True)
+    if len(lines[0]) > _WIDTH:
+        lines = table(rows, gap=1, figures=True)
     verdict = " ".join(_verdict(tallies[mode], without, f" ({mode})" if len(tallies) > 2 else ""))
     return ["", *lines, "", *_wrap(verdict)]
 

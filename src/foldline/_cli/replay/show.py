@@ -2,8 +2,8 @@
 
 from foldline._base.history import measure, original
 from foldline._base.jsonutil import Json
+from foldline._cli.output import plain, plain_line
 from foldline._cli.replay.script import CHAT
-from foldline._serve.inspector.terminal import plain, plain_line
 
 
 def readable(body: Json, number: int, calls: int) -> str:
