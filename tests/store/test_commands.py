@@ -5,12 +5,10 @@ import time
 from contextlib import closing
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from foldline import Engine, FoldlineError
-from foldline._cli import export, gc
-from foldline._cli.replay import command as replay
+from foldline._cli import app
 from foldline._engine.api import core_of
 from foldline._store import Store, outputs
 from foldline._store.address import of_tenant
@@ -19,10 +17,6 @@ from tests.store.conftest import rows
 
 HISTORY = [user("Fix the parser. 折线"), *loop(16)]
 KEYS = '[keys]\nred = "red-0123456789abcdef"\nblue = "blue-0123456789abcdef"\n'
-
-app = typer.Typer()
-for command in (export.export, gc.gc, replay.replay):
-    app.command()(command)
 
 
 def run(*args):

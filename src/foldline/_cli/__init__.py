@@ -1,89 +1,26 @@
 """The `foldline` command. Each command imports what it needs when it runs, so help is instant."""
 
-import io
-import os
-import sys
-from typing import Annotated
-
-import typer
-
-from foldline._base.errors import FoldlineError
-from foldline._cli import (
-    acp,
-    chat,
-    compact,
-    conversations,
-    doctor,
-    export,
-    gc,
-    inspect,
-    memory,
-    run,
-    serve,
-    stats,
-    worker,
-)
+from foldline._cli import acp, chat, doctor, inspect, memory, run, serve, store, worker
+from foldline._cli.entry import app, main
 from foldline._cli.mcp import command as mcp
 from foldline._cli.replay import command as replay
 
-app = typer.Typer(
-    name="foldline",
-    help="Keep a long LLM conversation inside the window, with a stable prefix and nothing lost.",
-    epilog="Start with `foldline run -- AGENT`, or `foldline serve --upstream URL`. "
-    "Each command has its own --help.",
-    context_settings={"help_option_names": ["-h", "--help"]},
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    # A pretty traceback would print local variables, and those hold conversations and keys.
-    pretty_exceptions_enable=False,
-)
+__all__ = ["app", "main"]
+
 app.command()(serve.serve)
-# What follows the agent's name is the agent's, with or without "--".
+# Arguments after the agent's name go to the agent, with or without "--".
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(replay.replay)
 app.command()(doctor.doctor)
 app.command()(inspect.inspect)
-app.command()(stats.stats)
-app.command("list")(conversations.list_conversations)
-app.command()(compact.compact)
-app.command()(conversations.forget)
+app.command()(store.stats)
+app.command("list")(store.list_conversations)
+app.command()(store.compact)
+app.command()(store.forget)
 app.add_typer(memory.app, name="memory")
-app.command()(export.export)
-app.command()(gc.gc)
+app.command()(store.export)
+app.command()(store.gc)
 app.command()(worker.worker)
 app.command()(chat.chat)
 app.command()(acp.acp)
 app.command()(mcp.mcp)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"foldline {version('foldline')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _before_any_command(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-def main() -> None:
-    # Python gives None for a stream that was closed, as by `<&-`.
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A conversation or a path may hold any character, whatever the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="foldline")
-    except FoldlineError as error:
-        print(f"foldline: {error}", file=sys.stderr)
-        sys.exit(1)

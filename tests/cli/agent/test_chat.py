@@ -16,7 +16,7 @@ from foldline import Engine, FoldlineError
 from foldline._base.settings import Settings
 from foldline._cli.agent.front import Unseen
 from foldline._cli.agent.server import Server
-from foldline._cli.conversations import forget
+from foldline._cli.store import forget
 from foldline._engine.api import core_of
 from foldline._store import Store, projects
 from tests.fake import Raw, Say

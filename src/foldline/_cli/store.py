@@ -1,0 +1,319 @@
+"""The commands that read or change the store: list, forget, compact, stats, export and gc."""
+
+import json
+import os
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foldline._base.errors import FoldlineError, NotFound
+from foldline._cli import options
+from foldline._cli.output import commit_row, counted, local_time, print_table, stats_report
+
+if TYPE_CHECKING:
+    from foldline._base.settings import Settings
+    from foldline._store import Conversation, Store
+
+Names = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="CONVERSATION", help="Ids from `foldline list`, or points. By default, all."
+    ),
+]
+Folder = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Write one file for each, in this folder.")
+]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        metavar="STORE", help="Copy the whole store to a new SQLite file or postgresql:// URL."
+    ),
+]
+RetentionDays = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N",
+        help="Keep what was used in the last N days. By default, the setting `retention_days`.",
+    ),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")]
+Days = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=100_000, help="Count only the last N days.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def list_conversations(
+    store: options.StorePath = None, tenant: options.Tenant = None, config: options.Config = None
+) -> None:
+    """Show the stored conversations, newest first."""
+    from foldline._base.markup import one_line
+    from foldline._store import Store
+    from foldline._wire import WIRES
+
+    address = options.tenant_settings(config, tenant, store=store).store
+    found = []
+    if Store.exists(address):
+        with closing(Store(address)) as opened:
+            found = opened.conversations()
+    if not found:
+        print(f"No conversations in {Store.shown(address)}.")
+        return
+    rows = [("ID", "UPDATED", "MODEL", "MESSAGES", "CALLS", "FOLDS", "OPENING")]
+    for each in found:
+        opening = one_line(WIRES[each.wire].read(each.opening).text, 50)
+        rows.append(
+            (
+                each.id,
+                local_time(each.updated),
+                one_line(each.model, 30),
+                str(each.messages),
+                str(each.calls),
+                str(each.folds),
+                (f"(fork of {each.parent}) " if each.parent else "") + opening,
+            )
+        )
+    print_table(rows)
+
+
+def forget(
+    conversation: Annotated[
+        str | None,
+        typer.Argument(metavar="CONVERSATION", help="Its id from `foldline list`, or a point."),
+    ] = None,
+    user: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Erase all of this end user's conversations and memory."),
+    ] = None,
+    store: options.StorePath = None,
+    memory: options.MemoryFolder = None,
+    tenant: options.Tenant = None,
+    config: options.Config = None,
+) -> None:
+    """Erase a conversation, or an end user, for good.
+
+    A conversation's folds, summaries and threads go with it, and every message that no other one
+    holds. The memory commits that cite it stay, and are listed.
+    """
+    from foldline._serve.tenants import require_store
+    from foldline._store import Store
+
+    if (conversation is None) == (user is None):
+        raise FoldlineError("Give either a conversation's id or --user ID.")
+    settings = options.tenant_settings(config, tenant, store=store, memory=memory)
+    require_store(settings)
+    with closing(Store(settings.store)) as opened:
+        if conversation is not None:
+            _forget_conversation(opened, settings, conversation)
+        elif user is not None:
+            _forget_user(opened, settings, user)
+
+
+def _forget_conversation(store: "Store", settings: "Settings", name: str) -> None:
+    from foldline._store import erase, names
+    from foldline.memory import Memory
+    from foldline.memory._people import Memories
+
+    people, user = names.remembered_by(store, name), store.end_user(name)
+    id, removed, sharers = erase.forget(store, name)
+    print(f"Forgot {id} and the {removed} messages that it alone held.")
+    if sharers:
+        print(f"Its start is still stored, as part of {', '.join(sharers)}.")
+    if not settings.memory:
+        if people:
+            print("It had a memory. `foldline memory log --memory FOLDER` shows what cites it.")
+        return
+    memories = Memories(Memory(settings.memory))
+    for memory in dict.fromkeys(map(memories.of, [user, *people])):
+        if commits := memory.citing(id):
+            where = "" if memory is memories.main else f" --memory {memory.folder}"
+            print(f"These memory commits cite it. `foldline memory revert ID{where}` undoes one:")
+            print_table([commit_row(commit)[:4] for commit in commits])
+
+
+def _forget_user(store: "Store", settings: "Settings", user: str) -> None:
+    from foldline._base import people
+    from foldline._store import erase, names
+    from foldline.memory import Memory
+    from foldline.memory._people import Memories
+
+    person = people.named(user)
+    conversations = store.conversations_of(person)
+    if not settings.memory and any(names.remembered_by(store, id) for id in conversations):
+        raise FoldlineError("That user has a memory too. Name its folder with --memory.")
+    erase.forget_all(store, conversations)
+    had_memory = bool(settings.memory and Memories(Memory(settings.memory)).erase(person))
+    if not conversations and not had_memory:
+        raise NotFound(f"Nothing is stored for the user {user[:60]!r}.")
+    count = counted(len(conversations), "conversation")
+    print(f"Forgot that user's {count}{' and memory' * had_memory}.")
+
+
+def compact(
+    conversation: options.Conversation,
+    focus: Annotated[
+        str, typer.Option(metavar="TEXT", help="What the brief should keep most of.")
+    ] = "",
+    window: options.Window = None,
+    summarizer: options.Summarizer = None,
+    summarizer_model: options.SummarizerModel = None,
+    store: options.StorePath = None,
+    tenant: options.Tenant = None,
+    config: options.Config = None,
+) -> None:
+    """Fold a conversation now. Its next request gets the shorter view."""
+    from foldline._engine import Core
+    from foldline._serve.tenants import require_store
+
+    settings = options.tenant_settings(
+        config,
+        tenant,
+        window=window,
+        summarizer=summarizer,
+        summarizer_model=summarizer_model,
+        store=store,
+        run_jobs=False,
+    )
+    require_store(settings)
+    with closing(Core(settings)) as core:
+        compacted = core.compact(conversation, focus)
+    if compacted.outcome == "failed":
+        raise FoldlineError(compacted.message)
+    print(compacted.message)
+
+
+def stats(
+    days: Days = None,
+    as_json: AsJson = False,
+    store: options.StorePath = None,
+    tenant: options.Tenant = None,
+    config: options.Config = None,
+) -> None:
+    """Show the totals of calls, folds, cache hits and money.
+
+    The bill is given with and without Foldline.
+    """
+    from foldline._store import Store, totals
+
+    address = options.tenant_settings(config, tenant, store=store).store
+    since = time.time() - days * 86_400 if days else 0
+    whole, models = totals.Totals(), {}
+    if Store.exists(address):
+        with closing(Store(address)) as opened:
+            whole, models = totals.totals(opened, since), totals.by_model(opened, since)
+    if as_json:
+        by_model = {name: each.as_json() for name, each in models.items()}
+        print(json.dumps(whole.as_json() | {"models": by_model}))
+    elif models:
+        print(stats_report(whole, models))
+    else:
+        print(f"No calls in {Store.shown(address)}{' in that time' if days else ''}.")
+
+
+def export(
+    conversations: Names = None,
+    folder: Folder = None,
+    to: Target = None,
+    store: options.StorePath = None,
+    tenant: options.Tenant = None,
+    config: options.Config = None,
+) -> None:
+    """Print conversations' originals as JSON lines, or copy the store.
+
+    A proxy may be using it meanwhile.
+    """
+    from foldline._serve.tenants import chosen, require_store, stored
+    from foldline._store import Store
+
+    settings = options.load_settings(config, store=store)
+    if to is not None:
+        if conversations or folder:
+            raise FoldlineError("--to copies the whole store: give no conversation or --folder.")
+        _copy(stored(settings, tenant), to)
+        return
+    own = chosen(settings, tenant)
+    require_store(own)
+    with closing(Store(own.store)) as opened:
+        known = {each.id: each for each in reversed(opened.conversations())}
+        # Every name is checked before anything is written.
+        wanted = [(name, opened.resolve(name)) for name in conversations or ()]
+        count = 0
+        for name, id in wanted or [(id, id) for id in known]:
+            with suppress(NotFound, KeyError):  # Another process forgot or forked it.
+                _write(_line(opened, name, known[id]), folder, name.strip().lower())
+                count += 1
+    if folder:
+        print(f"Wrote {count:,} conversations to {folder}.")
+
+
+def _line(store: "Store", name: str, about: "Conversation") -> bytes:
+    """One conversation in the shape of a request body, which `foldline replay` reads."""
+    from foldline._base import jsonutil
+    from foldline._wire import WIRES
+
+    wire, messages, times = store.originals(name)
+    fields = {"id": about.id, "parent": about.parent, "wire": wire, "model": about.model}
+    return jsonutil.dumps(fields | {WIRES[wire].history_field: messages, "times": times}) + b"\n"
+
+
+def _write(line: bytes, folder: Path | None, name: str) -> None:
+    if folder is None:
+        sys.stdout.buffer.write(line)
+        return
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = folder / f"{name}.json"
+        with open(path, "wb", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+            path.chmod(0o600)  # An existing file would keep its old mode.
+            file.write(line)
+    except OSError as error:
+        raise FoldlineError(f"Cannot write in {folder}: {error.strerror}.") from None
+
+
+def _copy(tenants: "dict[str, Settings]", to: str) -> None:
+    from foldline._base import settings as _settings
+    from foldline._serve.tenants import settings_of
+    from foldline._store import Store
+    from foldline._store.copy import copy
+
+    there = _settings.validate({"store": to}, {"store": "--to"})
+    for name, own in tenants.items():
+        with (
+            closing(Store(own.store)) as old,
+            closing(Store(settings_of(there, name).store)) as new,
+        ):
+            print(f"{new.path}: copied {copy(old, new):,} conversations", flush=True)
+
+
+def gc(
+    retention_days: RetentionDays = None,
+    dry_run: DryRun = False,
+    store: options.StorePath = None,
+    tenant: options.Tenant = None,
+    config: options.Config = None,
+) -> None:
+    """Forget the conversations that have been idle too long.
+
+    It covers every tenant, unless --tenant names one.
+    """
+    from foldline._serve.tenants import stored
+    from foldline._store import Store, erase
+
+    options.require_certain_store(config, store)
+    settings = options.load_settings(config, store=store, retention_days=retention_days)
+    if (days := settings.retention_days) is None:
+        raise FoldlineError("Say how long to keep conversations, with --retention-days.")
+    since = time.time() - days * 86400
+    for own in stored(settings, tenant).values():
+        with closing(Store(own.store)) as opened:
+            if dry_run:
+                outcome = f"would forget {len(erase.idle(opened, since)):,} conversations"
+            else:
+                outcome = "forgot {:,} conversations and {:,} messages".format(
+                    *erase.expire(opened, since)
+                )
+            print(f"{opened.path}: {outcome}", flush=True)
