@@ -1,6 +1,6 @@
 """The `foldline` command. Each command imports what it needs when it runs, so help is instant."""
 
-from foldline._cli import acp, chat, doctor, inspect, memory, run, serve, store, worker
+from foldline._cli import chat, doctor, inspect, memory, run, serve, store, worker
 from foldline._cli.entry import app, main
 from foldline._cli.mcp import command as mcp
 from foldline._cli.replay import command as replay
@@ -22,5 +22,5 @@ app.command()(store.export)
 app.command()(store.gc)
 app.command()(worker.worker)
 app.command()(chat.chat)
-app.command()(acp.acp)
+app.command()(chat.acp)
 app.command()(mcp.mcp)

@@ -1,5 +1,10 @@
-"""`foldline chat`, and the flags that it shares with `foldline acp`."""
+"""`foldline chat` and `foldline acp`: the same agent, in a terminal and in an editor."""
 
+import importlib.util
+import logging
+import os
+import stat
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,6 +67,44 @@ def chat(
     ) as engine:
         status = asyncio.run(terminal.chat(engine, "" if last else resume, not no_tools, yes))
     raise typer.Exit(status)
+
+
+def acp(
+    upstream: Upstream = None,
+    model: Model = None,
+    window: options.Window = None,
+    store: options.StorePath = None,
+    summarizer: options.Summarizer = None,
+    summarizer_model: options.SummarizerModel = None,
+    memory: options.MemoryFolder = None,
+    no_tools: NoTools = False,
+    yes: Yes = False,
+    config: options.Config = None,
+) -> None:
+    """Serve the agent of `chat` to an editor. It speaks the Agent Client Protocol on stdio."""
+    if not importlib.util.find_spec("acp"):
+        raise FoldlineError("`foldline acp` needs an extra: pip install 'foldline[acp]'.")
+    # asyncio can poll only a pipe, a socket or a terminal, and would hang on a file.
+    mode = os.fstat(sys.stdin.fileno()).st_mode
+    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or sys.stdin.isatty()):
+        raise FoldlineError("`foldline acp` needs a pipe as its input. Let an editor start it.")
+
+    import asyncio
+
+    from foldline._cli.agent import editor
+
+    options.log_to(logging.StreamHandler())
+    with open_engine(
+        config,
+        upstream=upstream,
+        model=model,
+        window=window,
+        store=store,
+        summarizer=summarizer,
+        summarizer_model=summarizer_model,
+        memory=memory,
+    ) as engine:
+        asyncio.run(editor.serve(engine, not no_tools, yes))
 
 
 def open_engine(config: Path | None, **flags: str | None) -> "Engine":
