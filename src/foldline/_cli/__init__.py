@@ -1,6 +1,6 @@
 """The `foldline` command. Each command imports what it needs when it runs, so help is instant."""
 
-from foldline._cli import chat, doctor, inspect, memory, run, serve, store, worker
+from foldline._cli import chat, doctor, inspect, memory, run, serve, store
 from foldline._cli.entry import app, main
 from foldline._cli.mcp import command as mcp
 from foldline._cli.replay import command as replay
@@ -20,7 +20,7 @@ app.command()(store.forget)
 app.add_typer(memory.app, name="memory")
 app.command()(store.export)
 app.command()(store.gc)
-app.command()(worker.worker)
+app.command()(serve.worker)
 app.command()(chat.chat)
 app.command()(chat.acp)
 app.command()(mcp.mcp)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foldline._cli import options
+from foldline._cli.serve import Service
 
 if TYPE_CHECKING:
     from foldline._engine import Core
@@ -33,7 +34,6 @@ def inspect(
     It only reads. A running proxy serves the same pages at /_foldline/. With tenants, the page
     asks for a key.
     """
-    from foldline._cli.service import Service
     from foldline._serve.tenants import stored
 
     service = Service(config, {"store": store, "memory": memory, "run_jobs": False})
@@ -48,7 +48,7 @@ def show(cores: "Tenants | Core", port: int, browser: bool) -> None:
     import contextlib
     import signal
 
-    # Ctrl-C is the usual way out, and no failure. Nor is a service manager's signal.
+    # Ctrl-C and SIGTERM are the normal ways to stop, so both exit with status 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(_serve(cores, port, browser))
@@ -69,11 +69,11 @@ async def _serve(cores: "Tenants | Core", port: int, browser: bool) -> None:
             url = link.for_stream(sys.stdout)
             print(f"The inspector is at {url}\nPress Ctrl-C to stop.", flush=True)
             if browser and sys.stdout.isatty() and _has_desktop():
-                # Every account can read a browser's command line.
+                # Leave the token out: other accounts can read the browser's command line.
                 threading.Thread(target=webbrowser.open, args=(link.public,), daemon=True).start()
             await asyncio.Event().wait()
 
 
 def _has_desktop() -> bool:
-    """Without one, a text browser would take over the terminal."""
+    """Without a desktop, a text browser would take over the terminal."""
     return sys.platform != "linux" or bool(os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"})
