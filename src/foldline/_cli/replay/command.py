@@ -55,7 +55,7 @@ def replay(
     It needs no key, no model and no network, and leaves your store alone.
     """
     settings = options.load_settings(config, window=window, mode=mode, store=":memory:")
-    # A large log is millions of objects and no garbage; looking for some took half the reading.
+    # A large log is millions of live objects, so frequent collections double the time to read it.
     gc.set_threshold(200_000)
     if show is not None and (compare or len(paths) > 1 or paths[0].is_dir()):
         raise FoldlineError("--show takes one file, and does not go with --compare.")
@@ -90,7 +90,7 @@ def _report(
     fail: Callable[[str], None],
 ) -> None:
     from foldline._cli.replay import report
-    from foldline._cli.replay.files import logs_in
+    from foldline._cli.replay.logs.read import logs_in
     from foldline._cli.replay.run import Outcome, Replay
 
     outcomes: list[Outcome] = []
@@ -114,9 +114,8 @@ def _inspect(
     paths: list[Path], settings: "Settings", port: int, browser: bool, fail: Callable[[str], None]
 ) -> None:
     from foldline._cli.replay import report
-    from foldline._cli.replay.files import logs_in
-    from foldline._cli.replay.recording import Recording
-    from foldline._cli.replay.run import Replay
+    from foldline._cli.replay.logs.read import logs_in
+    from foldline._cli.replay.run import Recording, Replay
 
     recording, calls = Recording(settings), 0
     with closing(recording.core):
@@ -136,11 +135,11 @@ def _inspect(
 
 
 def _show(path: Path, settings: "Settings", as_json: bool, number: int) -> None:
-    from foldline._cli.replay.logs import read_log
+    from foldline._cli.replay.logs.read import read_log
+    from foldline._cli.replay.report import view_text
     from foldline._cli.replay.run import Replay
-    from foldline._cli.replay.show import readable
 
     with progress_bar(path.name) as progress:
         replayed = Replay(read_log(path), settings)
         body = replayed.view_at(number, progress)
-    print(json.dumps(body) if as_json else readable(body, number, replayed.calls))
+    print(json.dumps(body) if as_json else view_text(body, number, replayed.calls))

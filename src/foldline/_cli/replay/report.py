@@ -1,14 +1,16 @@
-"""The figures of a replay, as text that fits 80 columns and as JSON."""
+"""A replay's figures and views, as text that fits 80 columns and as JSON."""
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from foldline._base.history import measure, original
 from foldline._base.jsonutil import Json
-from foldline._cli.output import counted, dollars, plain_line, table
+from foldline._cli.output import counted, dollars, plain, plain_line, table
 from foldline._cli.replay.meter import Tally, add_up, ratio
 from foldline._cli.replay.run import EVERYTHING, Outcome, Replay
+from foldline._cli.replay.script import CHAT
 from foldline._engine.models.limits import Window
 
 _WIDTH = 80
@@ -54,7 +56,7 @@ def as_text(path: Path, outcome: Outcome) -> str:
 
 
 def without_figures(path: Path, replay: Replay, notes: list[str]) -> str:
-    """What the inspector's pages do not say of a log."""
+    """A log's heading and notes, for `--inspect`, where the pages show the figures."""
     log = replay.script.log
     lines = _heading(path, log.agent, log.model, replay.calls, replay.window)
     return "\n".join(lines + _notes(notes))
@@ -75,6 +77,17 @@ def total_text(outcomes: Sequence[Outcome]) -> str:
             f"For the {counted(len(priced), 'log')} with a known price, "
             f"the bill is {ours} with Foldline and {without} without."
         )
+    return "\n".join(lines)
+
+
+def view_text(body: Json, number: int, calls: int) -> str:
+    messages = [CHAT.read(raw) for raw in body["messages"]]
+    lines = [f"The view at call {number:,} of {calls:,}"]
+    if names := CHAT.tool_names(body, []):
+        lines.append(plain_line(f"Tools: {', '.join(sorted(names))}"))
+    for message in messages:
+        rule = f"=== {message.role}, {measure(message).tokens:,} tokens ".ljust(_WIDTH, "=")
+        lines += ["", rule, plain(original(message))]
     return "\n".join(lines)
 
 

@@ -10,12 +10,13 @@ from foldline._base.errors import NotFound
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
 from foldline._cli.replay import policies
-from foldline._cli.replay.logs import Log
+from foldline._cli.replay.logs.transcript import Log
 from foldline._cli.replay.meter import Meter, Tally
 from foldline._cli.replay.policies import Sent
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
 from foldline._engine.models.limits import Window
+from foldline._engine.types import ModelCall
 
 DEFAULT_WINDOW = 128_000
 MODES = ("fit", "balanced", "thrifty")
@@ -99,6 +100,27 @@ class Replay:
             "sliding": policies.dropping(self.script, room, room),
             "threshold": policies.dropping(self.script, threshold, threshold // 3),
         }
+
+
+class Recording:
+    """Replays logs into one in-memory store, for the inspector to show."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._now = 0.0
+        self.core = Core(offline(settings), clock=lambda: self._now)
+
+    def add(self, replay: Replay, progress: Callable[[int, int], None]) -> list[str]:
+        """Record every call, and return the replay's notes."""
+        script = replay.script
+        self.core.reload(replay.settings)
+        with Warnings() as warnings:
+            for done, call in enumerate(script.calls, 1):
+                self._now, request = call.time, script.request(call)
+                prepared = self.core.prepare(request)
+                if prepared.conversation:
+                    self.core.emit(ModelCall(request, prepared, call.time, agent=script.log.agent))
+                progress(done, replay.calls)
+        return replay.notes(warnings)
 
 
 class Warnings(logging.Handler):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foldline._base.history import History, measure, total
 from foldline._base.jsonutil import Json
 from foldline._cli.replay import facts
-from foldline._cli.replay.logs import Log
+from foldline._cli.replay.logs.transcript import Log
 from foldline._wire import WIRES
 from foldline._wire.request import Request, read_items, read_request
 

@@ -2,7 +2,7 @@
 
 import json
 
-from foldline._cli.replay.logs import read_log
+from foldline._cli.replay.logs.read import read_log
 
 NOON = "2026-01-01T12:00:00.000Z"
 NOON_SECONDS = 1767268800.0

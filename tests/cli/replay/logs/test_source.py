@@ -7,7 +7,8 @@ import json
 import pytest
 
 from foldline._base.errors import FoldlineError, TooLarge
-from foldline._cli.replay.logs import MAX_BYTES, READERS, NotALog, read_log
+from foldline._cli.replay.logs.read import READERS, read_log
+from foldline._cli.replay.logs.source import MAX_BYTES, NotALog
 from tests.cli.replay.logs.samples import CHAT, LOGS, OUTLINE, jsonl, outline, read, read_bytes
 
 SAVED = {

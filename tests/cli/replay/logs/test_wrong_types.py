@@ -8,7 +8,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from foldline._base.errors import FoldlineError
-from foldline._cli.replay.logs import READERS
+from foldline._cli.replay.logs.read import READERS
 from tests.cli.replay.logs.samples import LOGS, read_bytes
 
 # Names that the readers look for, so that changes reach branches the small logs do not.
