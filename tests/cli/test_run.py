@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from foldline._base.settings import validate
-from foldline._cli.launch.ledger import Ledger
+from foldline._cli.launch.session import RunTotals
 from foldline._store import Store, projects
 from tests.fake import Provider, Say, serving
 from tests.serve.inspector.agent import Agent, new_core
@@ -87,11 +87,11 @@ def test_the_report_counts_hidden_rounds_and_only_its_own_run(tmp_path):
     agent = Agent(new_core(**settings))
     agent.ask("Before the run.")
     agent.core.clock.now += 1
-    ledger = Ledger(agent.core)
+    totals = RunTotals(agent.core)
     Agent(new_core(agent.core.clock, **settings)).ask("In another process.")
     agent.talk.say("What did I say?")
     agent.call(Say(calls=[("recall", {"handle": "m1"})]), Say("That."))
-    report = ledger.report()
+    report = totals.report()
     assert report.startswith("Foldline: 1 call, 0 folds")
     assert "It did not pay" in report
     assert "The bill includes $" in report

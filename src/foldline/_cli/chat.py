@@ -93,7 +93,7 @@ def acp(
 
     from foldline._cli.agent import editor
 
-    options.log_to(logging.StreamHandler())
+    options.log_to(logging.StreamHandler(), logging.getLogger("foldline"))
     with open_engine(
         config,
         upstream=upstream,

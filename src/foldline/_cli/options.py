@@ -105,8 +105,8 @@ def tenant_settings(config: Path | None, tenant: str | None, **flags: Any) -> "S
     return chosen(load_settings(config, **flags), tenant)
 
 
-def log_to(handler: logging.Handler) -> None:
+def log_to(handler: logging.Handler, logger: logging.Logger) -> None:
+    """Add a handler to `logger`, and turn on Foldline's INFO messages."""
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    logger = logging.getLogger("foldline")
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
+    logging.getLogger("foldline").setLevel(logging.INFO)

@@ -1,0 +1,136 @@
+"""Serve the proxy for as long as the agent runs, and then report what it saved."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import platformdirs
+
+from foldline._base.errors import FoldlineError, Unavailable
+from foldline._base.settings import Settings
+from foldline._cli import options
+from foldline._cli.launch.base import Pointed
+from foldline._cli.output import run_report
+from foldline._engine import Core
+from foldline._engine.types import HelperCall, ModelCall
+from foldline._serve.inspector.link import new_token, published
+from foldline._serve.server import serving
+from foldline._store.totals import totals
+
+
+async def run_agent(
+    settings: Settings, upstream: str, program: str, point: Callable[[str], Pointed]
+) -> int:
+    core = Core(settings)
+    core.recorder.folder, token = os.getcwd(), new_token()
+    with closing(core):
+        run_totals, log = RunTotals(core), _log_to_file()
+        _say(f"Foldline: sending to {upstream}; the log is {log.path}")
+        async with serving(core, upstream, 0, token=token, shutdown_seconds=1) as address:
+            with published(address, token) as link:
+                _say(f"  inspector: {link.for_stream(sys.stderr)}")
+                pointed = point(address)
+                code = await _wait_for([program, *pointed.args], _environment(pointed.variables))
+        _say(run_totals.report())
+        if log.warnings:
+            _say(f"  Warnings: {log.warnings}, in {log.path}")
+    return code
+
+
+async def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
+    # The terminal sends these to the agent too, which decides what they mean. A handler, unlike
+    # SIG_IGN, is not inherited.
+    for name in ("SIGINT", "SIGQUIT"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: None)
+    try:
+        agent = await asyncio.create_subprocess_exec(*command, env=environ)
+    except OSError as error:
+        raise FoldlineError(f"Cannot start {command[0]}: {error.strerror}.") from None
+
+    def forward(number: int) -> None:
+        with suppress(ProcessLookupError):
+            agent.send_signal(number)
+
+    if sys.platform != "win32":
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, forward, number)
+    code = await agent.wait()
+    return code if code >= 0 else 128 - code
+
+
+def _environment(variables: Mapping[str, str]) -> dict[str, str]:
+    environ = {**os.environ, **variables}
+    # An HTTP proxy would be sent the key in the clear, and could not reach our loopback.
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environ):
+        for name, twin in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
+            hosts = os.environ.get(name) or os.environ.get(twin)
+            environ[name] = hosts if hosts == "*" else ",".join(filter(None, (hosts, "127.0.0.1")))
+    return environ
+
+
+class RunTotals:
+    """The recorded totals of this run's own conversations, since it began."""
+
+    def __init__(self, core: Core) -> None:
+        self._store, self._since = core.store, core.clock()
+        # Another process may be writing to the same store.
+        self._conversations: set[str] = set()
+        core.listeners.append(self._note)
+
+    def report(self) -> str:
+        try:
+            sums = totals(self._store, self._since, list(self._conversations))
+        except Unavailable as error:
+            return f"Foldline: no figures. {error}"
+        if not sums.calls:
+            return "Foldline: no model call was answered through the proxy."
+        return "Foldline: " + "\n  ".join(run_report(sums))
+
+    def _note(self, call: ModelCall | HelperCall) -> None:
+        if isinstance(call, ModelCall):
+            self._conversations.add(call.prepared.conversation)
+
+
+class _LogFile(RotatingFileHandler):
+    """A log that only its owner can read. It counts warnings, for the final report to mention."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.chmod(0o700)
+        super().__init__(
+            path, maxBytes=2**20, backupCount=1, encoding="utf-8", errors="backslashreplace"
+        )
+        path.chmod(0o600)
+        self.path, self.warnings = path, 0
+
+    def doRollover(self) -> None:
+        super().doRollover()
+        self.path.chmod(0o600)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.warnings += record.levelno >= logging.WARNING
+        super().emit(record)
+
+
+def _log_to_file() -> _LogFile:
+    """The agent owns the terminal, so every logger and warning goes to a file."""
+    path = platformdirs.user_log_path("foldline") / "run.log"
+    try:
+        handler = _LogFile(path)
+    except OSError as error:
+        raise FoldlineError(f"Cannot write the log {path}: {error.strerror}.") from None
+    options.log_to(handler, logging.getLogger())
+    logging.captureWarnings(True)
+    return handler
+
+
+def _say(text: str) -> None:
+    """Print to standard error: standard output belongs to the agent, and may be piped."""
+    print(text, file=sys.stderr, flush=True)
