@@ -23,11 +23,10 @@ import numpy as np
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 sys.path.insert(0, str(SOURCE))
 
-from foldline.scene._crowd import Crowd  # noqa: E402
-from foldline.scene._features import FEATURES, Choice, describe  # noqa: E402
+from foldline.scene._features import FEATURES, RankerInput, describe  # noqa: E402
 from foldline.scene._messages import SURE  # noqa: E402
+from foldline.scene._participants import Participants  # noqa: E402
 from foldline.scene._ranker import LEAVES, Ranker  # noqa: E402
-from foldline.scene._text import Text  # noqa: E402
 
 CREDIT = (
     "Trained on the Ubuntu IRC logs whose reply links were labelled by Kummerfeld et al., "
@@ -88,7 +87,7 @@ def _lines(rows: Iterator[dict[str, Any]]) -> Iterator[Line]:
 def other_room(log: Log, chance: random.Random) -> Log:
     """The log as a smaller room might have had it: fewer threads, fewer names, another pace.
 
-    The data is one crowded channel where most replies open with a name. Few groups are like that.
+    The data is one participantsed channel where most replies open with a name. Few groups are like that.
     """
     share, unnamed = chance.choice([0.15, 0.3, 0.6]), chance.choice([0.3, 0.6, 0.9])
     pace = chance.choice([1, 1, 2, 4])
@@ -115,18 +114,18 @@ class Examples:
         self._weights = array("f")
         self.readings: list[tuple[Line, str | None, float]] = []
         for log in logs:
-            crowd = Crowd()
+            participants = Participants()
             for line in log:
-                text = Text(line.text)
-                choice = describe(crowd, line.sender, line.time, text)
+                text = TokenizedText(line.text)
+                choice = describe(participants, line.sender, line.time, text)
                 to, confidence = ranker.choose(choice) if ranker else _by_name(choice)
                 named = to in choice.named
-                crowd.note(str(line.id), line.sender, line.time, text, to, confidence, named)
+                participants.note(str(line.id), line.sender, line.time, text, to, confidence, named)
                 if line.thread is not None:
                     self._add(choice, line)
                     self.readings.append((line, to, confidence))
 
-    def _add(self, choice: Choice, line: Line) -> None:
+    def _add(self, choice: RankerInput, line: Line) -> None:
         right = [id in line.addressees for id in choice.candidates]
         # The group also stands for anyone off the shortlist, so that no person gains by it.
         right[0] = not any(right)
@@ -155,7 +154,7 @@ class Examples:
         return [_tree(tree["tree_structure"]) for tree in model.dump_model()["tree_info"]]
 
 
-def _by_name(choice: Choice) -> tuple[str | None, float]:
+def _by_name(choice: RankerInput) -> tuple[str | None, float]:
     """The readings that the first round starts from."""
     return next(((id, 1.0) for id in choice.candidates if id in choice.named), (None, 0.5))
 

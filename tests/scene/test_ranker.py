@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-from foldline.scene._features import FEATURES, Candidate, Choice, Setting
+from foldline.scene._features import FEATURES, CandidateFeatures, MessageFeatures, RankerInput
 from foldline.scene._ranker import shipped
 
 WEIGHTS = json.loads(files("foldline.scene").joinpath("weights.json").read_bytes())
@@ -30,7 +30,9 @@ def test_all_trees_at_once_give_what_walking_each_gives():
         return kind(*chance.choices([-1, 0, 0.3, 0.9, 1, 1.5, 4, 20, 300], k=len(kind._fields)))
 
     for _ in range(30):
-        choice = Choice(some(Setting), {id: some(Candidate) for id in (None, "a", "b")}, {}, [])
+        choice = RankerInput(
+            some(MessageFeatures), {id: some(CandidateFeatures) for id in (None, "a", "b")}, {}, []
+        )
         odds = {
             id: math.exp(sum(walk(tree, choice.setting + candidate) for tree in WEIGHTS["trees"]))
             for id, candidate in choice.candidates.items()

@@ -18,7 +18,7 @@ _OURS = re.compile(r"foldline-\w+\.image")
 _OVERHEAD = 1024
 
 
-class InMemory:
+class MemoryCache:
     def __init__(self, seconds: float, size: float) -> None:
         self._lock = forking.lock()
         self._held: TTLCache[str, bytes] = TTLCache(size, seconds, getsizeof=_cost)
@@ -37,7 +37,7 @@ def _cost(data: bytes) -> int:
     return len(data) + _OVERHEAD
 
 
-class InFolder:
+class FolderCache:
     """A folder that cannot be written caches nothing, and fails nothing."""
 
     def __init__(self, folder: Path, seconds: float, size: float) -> None:

@@ -28,7 +28,7 @@ _TRANSIENT = (408, 425, 429)
 _EMBED_IPV4 = tuple(map(ipaddress.ip_network, ("::ffff:0:0/96", "64:ff9b::/96", "::/96")))
 
 
-class _Refused(Exception):
+class _PermanentFailure(Exception):
     """A permanent failure, which is not retried."""
 
 
@@ -66,7 +66,7 @@ async def fetch(url: str, rules: Downloads, allows: Allows) -> bytes | None:
         await asyncio.sleep(rules.backoff * 2 ** (attempt - 1) if attempt else 0)
         try:
             return await asyncio.wait_for(_get(url, rules, allows), rules.timeout)
-        except _Refused as error:
+        except _PermanentFailure as error:
             cause = str(error)
             break
         except (ValueError, aiohttp.NonHttpUrlClientError, aiohttp.TooManyRedirects):
@@ -88,7 +88,7 @@ async def _get(url: str, rules: Downloads, allows: Allows) -> bytes:
         # Every connection is made here, so no redirect or second look-up gets round the check.
         family, kind, protocol, _, address = target
         if not allows(address[0], address[1]):
-            raise _Refused("its address is private")
+            raise _PermanentFailure("its address is private")
         return socket.socket(family, kind, protocol)
 
     connector = aiohttp.TCPConnector(
@@ -110,7 +110,7 @@ async def _get(url: str, rules: Downloads, allows: Allows) -> bytes:
             if not (chunk := await response.content.readany()):
                 return bytes(data)
             data += chunk
-        raise _Refused(f"it exceeds {rules.max_bytes:,.0f} bytes")
+        raise _PermanentFailure(f"it exceeds {rules.max_bytes:,.0f} bytes")
 
 
 def _verbatim(url: str) -> URL:
@@ -128,7 +128,7 @@ class _Resolver(AbstractResolver):
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
         if not (addresses := await asyncio.to_thread(self._look_up, host)):
-            raise _Refused("its host is unknown")
+            raise _PermanentFailure("its host is unknown")
         return [
             ResolveResult(
                 hostname=host,

@@ -14,7 +14,7 @@ from cachetools import LRUCache, TTLCache
 from .._base import forking
 from .._base.checks import NonNegativeFloat, PathName, checked
 from . import _references
-from ._cache import InFolder, InMemory
+from ._cache import FolderCache, MemoryCache
 from ._compress import DEFAULT, compress, is_due, may_decode
 from ._options import MB, Compression, Downloads
 from ._picture import Picture, identify, is_damaged
@@ -43,9 +43,9 @@ class Images:
         self._compression, self._downloads, self._local_files = compression, downloads, local_files
         self._limits = compression or DEFAULT
         self._cache = (
-            InFolder(Path(cache_dir).expanduser().absolute(), cache_seconds, cache_bytes)
+            FolderCache(Path(cache_dir).expanduser().absolute(), cache_seconds, cache_bytes)
             if cache_dir
-            else InMemory(cache_seconds, cache_bytes)
+            else MemoryCache(cache_seconds, cache_bytes)
         )
         self._lock = forking.lock()
         self._busy: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from ._crowd import Crowd, Person, Remark
-from ._names import Grade, Typed
-from ._text import Text
+from ._names import MatchGrade, NameMatch
+from ._participants import Participants, Person, Utterance
+from ._text import TokenizedText
 
 _SPEAKERS = 9
 _NAMED = 4
@@ -21,7 +21,7 @@ _LONG = 7200.0
 _FADE = 0.96
 
 
-class Setting(NamedTuple):
+class MessageFeatures(NamedTuple):
     """What holds for the message, whoever it is for."""
 
     words: float
@@ -50,7 +50,7 @@ class Setting(NamedTuple):
     best_overlap: float
 
 
-class Candidate(NamedTuple):
+class CandidateFeatures(NamedTuple):
     """What holds for one person. The defaults describe the group."""
 
     rank: int = -1
@@ -91,49 +91,55 @@ class Candidate(NamedTuple):
     overlap_behind: float = -1
 
 
-FEATURES = Setting._fields + Candidate._fields
+FEATURES = MessageFeatures._fields + CandidateFeatures._fields
 
 
-class Choice(NamedTuple):
-    setting: Setting
-    candidates: dict[str | None, Candidate]
-    named: dict[str, Typed]
+class RankerInput(NamedTuple):
+    setting: MessageFeatures
+    candidates: dict[str | None, CandidateFeatures]
+    named: dict[str, NameMatch]
     # Those whose name may have been typed, and has not been counted.
     maybe_named: list[str]
 
 
-def describe(crowd: Crowd, sender: str, time: float, text: Text) -> Choice:
-    moment = _Moment(crowd, sender, time, text)
-    candidates: dict[str | None, Candidate] = {None: Candidate()}
-    for rank, id in enumerate(moment.people):
-        candidates[id] = moment.candidate(id, rank)
-    named = {id: typed for id, typed in moment.typed.items() if typed.grade >= Grade.PART}
-    return Choice(moment.setting(), candidates, named, moment.maybe_named)
+def describe(
+    participants: Participants, sender: str, time: float, text: TokenizedText
+) -> RankerInput:
+    builder = _FeatureBuilder(participants, sender, time, text)
+    candidates: dict[str | None, CandidateFeatures] = {None: CandidateFeatures()}
+    for rank, id in enumerate(builder.people):
+        candidates[id] = builder.candidate(id, rank)
+    named = {id: typed for id, typed in builder.typed.items() if typed.grade >= MatchGrade.PART}
+    return RankerInput(builder.setting(), candidates, named, builder.maybe_named)
 
 
-class _Moment:
-    def __init__(self, crowd: Crowd, sender: str, time: float, text: Text) -> None:
-        self.crowd, self.sender, self.time, self.text = crowd, sender, time, text
-        self.me = crowd.people.get(sender) or Person()
+class _FeatureBuilder:
+    def __init__(
+        self, participants: Participants, sender: str, time: float, text: TokenizedText
+    ) -> None:
+        self.participants, self.sender, self.time, self.text = participants, sender, time, text
+        self.me = participants.people.get(sender) or Person()
         self.mine = _first(self.me.said)
         self.my_positions = {remark.position for remark in self.me.said}
-        self.rarity = {term: crowd.rarity(term) ** 2 for term in text.terms}
-        typed = crowd.names.find(text)
+        self.rarity = {term: participants.rarity(term) ** 2 for term in text.terms}
+        typed = participants.names.find(text)
         typed.pop(sender, None)
         self.maybe_named = [id for id in typed if not typed[id].grade]
         typed = {id: each for id, each in typed.items() if each.grade}
         likeliest = sorted(typed, key=lambda id: (typed[id], -self._last_gap(id)), reverse=True)
         self.typed = {id: typed[id] for id in likeliest[:_NAMED]}
         self.people = self._shortlist()
-        self.shared = {id: self._shared(islice(crowd.people[id].said, 4)) for id in self.people}
+        self.shared = {
+            id: self._shared(islice(participants.people[id].said, 4)) for id in self.people
+        }
         self.best_overlap = max(map(sum, self.shared.values()), default=0)
 
-    def setting(self) -> Setting:
+    def setting(self) -> MessageFeatures:
         text, me, mine = self.text, self.me, self.mine
-        lately = list(islice(self.crowd.remarks, 40))
+        lately = list(islice(self.participants.remarks, 40))
         heard = _first(me.heard)
-        best = next(iter(self.typed.values()), Typed())
-        return Setting(
+        best = next(iter(self.typed.values()), NameMatch())
+        return MessageFeatures(
             words=text.words,
             asks=text.asks,
             is_command=text.is_command,
@@ -160,29 +166,29 @@ class _Moment:
             best_overlap=self.best_overlap,
         )
 
-    def candidate(self, id: str, rank: int) -> Candidate:
-        person, mine, sender = self.crowd.people[id], self.mine, self.sender
-        typed = self.typed.get(id, Typed())
+    def candidate(self, id: str, rank: int) -> CandidateFeatures:
+        person, mine, sender = self.participants.people[id], self.mine, self.sender
+        typed = self.typed.get(id, NameMatch())
         last = _first(person.said)
         to = [r for r in self.me.said if r.to == id]
         back = [r for r in person.said if r.to == sender]
         opening = _first(r for r in person.said if r.to is None)
-        shared, horizon = self.shared[id], self.crowd.position - _FAR
+        shared, horizon = self.shared[id], self.participants.position - _FAR
         own_position = max(mine.position, horizon) if mine else horizon
         open_position = max(opening.position, horizon) if opening else horizon
-        return Candidate(
+        return CandidateFeatures(
             rank=rank,
             grade=typed.grade,
             place=typed.place,
             set_off=typed.set_off,
             name_letters=min(typed.letters, 8),
             name_share=typed.share,
-            name_rarity=self.crowd.rarity(typed.unit[:6]) if typed.grade else 0,
+            name_rarity=self.participants.rarity(typed.unit[:6]) if typed.grade else 0,
             name_rank=list(self.typed).index(id) if typed.grade else _NAMED,
             gap=self._gap(last),
             pause=self._pause(last),
             spoken=min(person.spoken, 20),
-            stay=min(self.crowd.position - person.arrived, _FAR) if last else _FAR,
+            stay=min(self.participants.position - person.arrived, _FAR) if last else _FAR,
             spoke_since=len([r for r in person.said if r.position > own_position]),
             last_asks=bool(last and last.asks),
             last_words=last.words if last else 0,
@@ -212,7 +218,7 @@ class _Moment:
     def _shortlist(self) -> list[str]:
         """The latest speakers, whoever is named and the sender's partners: the latest first."""
         speakers: dict[str, None] = {}
-        for remark in self.crowd.remarks:
+        for remark in self.participants.remarks:
             if remark.sender != self.sender:
                 speakers[remark.sender] = None
                 if len(speakers) == _SPEAKERS:
@@ -220,26 +226,26 @@ class _Moment:
         told = [r.to for r in self.me.said if r.to is not None][:_PARTNERS]
         heard = [r.sender for r in islice(self.me.heard, _PARTNERS)]
         ids = dict.fromkeys([*speakers, *self.typed, *told, *heard])
-        known = (id for id in ids if id in self.crowd.people and id != self.sender)
+        known = (id for id in ids if id in self.participants.people and id != self.sender)
         return sorted(known, key=self._last_gap)
 
-    def _shared(self, remarks: Iterable[Remark]) -> list[float]:
+    def _shared(self, remarks: Iterable[Utterance]) -> list[float]:
         """The rarity of each term in common. Sorted, so that sums come out the same every run."""
         terms = {term for remark in remarks for term in remark.terms & self.text.terms}
         return sorted(self.rarity[term] for term in terms)
 
-    def _weight(self, remarks: list[Remark]) -> float:
+    def _weight(self, remarks: list[Utterance]) -> float:
         return sum(r.confidence * _FADE ** self._gap(r) for r in remarks)
 
     def _last_gap(self, id: str) -> int:
-        return self._gap(_first(self.crowd.people[id].said))
+        return self._gap(_first(self.participants.people[id].said))
 
-    def _gap(self, remark: Remark | None) -> int:
-        return min(self.crowd.position - remark.position, _FAR) if remark else _FAR
+    def _gap(self, remark: Utterance | None) -> int:
+        return min(self.participants.position - remark.position, _FAR) if remark else _FAR
 
-    def _pause(self, remark: Remark | None) -> float:
+    def _pause(self, remark: Utterance | None) -> float:
         return min(max(self.time - remark.time, 0), _LONG) if remark else _LONG
 
 
-def _first(remarks: Iterable[Remark]) -> Remark | None:
+def _first(remarks: Iterable[Utterance]) -> Utterance | None:
     return next(iter(remarks), None)

@@ -7,7 +7,7 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
-from ._text import Text, fold, is_unspaced, letters, units, unspaced_runs
+from ._text import TokenizedText, fold, is_unspaced, letters, units, unspaced_runs
 
 _LONGEST_NAME = 64
 # A name that is cut short or misspelt is looked for among those that begin alike.
@@ -41,7 +41,7 @@ _SPOKEN_OF = re.compile(
 _Key = tuple[str, ...] | str
 
 
-class Grade(IntEnum):
+class MatchGrade(IntEnum):
     NONE = 0  # in what `find` gives, the name may be the start of another word
     ALIKE = 1
     PART = 2
@@ -49,30 +49,30 @@ class Grade(IntEnum):
     EXACT = 4  # with its punctuation, which tells "ann" from "ann_"
 
 
-class Typed(NamedTuple):
+class NameMatch(NamedTuple):
     """A name in a text. Of two, the greater is the likelier form of address."""
 
-    grade: Grade = Grade.NONE
+    grade: MatchGrade = MatchGrade.NONE
     place: int = 0  # 3 opens the text, 2 closes it, 1 follows its first word, 0 is inside
     set_off: bool = False  # by a colon, a comma or an @
     letters: int = 0
     share: float = 0  # of the name
     unit: str = ""
-    hails: bool = False  # the whole name, where a form of address stands
+    vocative: bool = False  # the whole name, where a form of address stands
     spoken_of: bool = False
 
 
-class _Form(NamedTuple):
+class _NameForm(NamedTuple):
     units: tuple[str, ...]
-    grade: Grade
+    grade: MatchGrade
     name: str
     letters: int  # of the whole name
 
 
-class Names:
+class NameIndex:
     def __init__(self) -> None:
         # By key, then by person, the one who came last at the end.
-        self._forms: dict[_Key, dict[str, list[_Form]]] = {}
+        self._forms: dict[_Key, dict[str, list[_NameForm]]] = {}
         self._keys: dict[str, set[_Key]] = {}
 
     def set(self, person: str, names: Iterable[str]) -> None:
@@ -90,20 +90,20 @@ class Names:
             if not self._forms[key]:
                 del self._forms[key]
 
-    def find(self, text: Text) -> dict[str, Typed]:
-        found: dict[str, Typed] = {}
+    def find(self, text: TokenizedText) -> dict[str, NameMatch]:
+        found: dict[str, NameMatch] = {}
         # A text that says one thing over and over is searched once, where it first says it.
         places = {text.units[at : at + _PHRASE]: at for at in reversed(range(len(text.units)))}
         for at in sorted(places.values()):
             matches = list(self._matches(text, at))
             # A name typed in full is not a slip for another, nor the start of a shorter one.
-            longest = max((t.letters for _, t in matches if t.grade >= Grade.WHOLE), default=0)
+            longest = max((t.letters for _, t in matches if t.grade >= MatchGrade.WHOLE), default=0)
             for person, typed in matches:
-                if typed.letters + (typed.grade >= Grade.WHOLE) > longest:
+                if typed.letters + (typed.grade >= MatchGrade.WHOLE) > longest:
                     found[person] = max(typed, found.get(person, typed))
         return found
 
-    def _matches(self, text: Text, at: int) -> Iterator[tuple[str, Typed]]:
+    def _matches(self, text: TokenizedText, at: int) -> Iterator[tuple[str, NameMatch]]:
         keys: list[_Key] = [text.units[at : at + 1], text.units[at : at + 2]]
         if at in (0, len(text.units) - 1):
             keys.append(text.units[at][:_START])
@@ -115,7 +115,7 @@ class Names:
                             yield person, typed
 
 
-def _forms(name: str) -> Iterator[_Form]:
+def _forms(name: str) -> Iterator[_NameForm]:
     if not (whole := units(name)):
         return
     parts: list[tuple[str, ...]] = [(unit,) for unit in whole]
@@ -124,19 +124,19 @@ def _forms(name: str) -> Iterator[_Form]:
     for run in unspaced_runs(name):
         # 张小明 is called 小明.
         parts += [tuple(run), tuple(run[1:])] if len(run) == 3 else [tuple(run)]
-    yield _Form(whole, Grade.WHOLE, name, letters(whole))
+    yield _NameForm(whole, MatchGrade.WHOLE, name, letters(whole))
     for part in dict.fromkeys(parts):
         if part != whole and letters(part) >= 3 and len("".join(part)) > 1:
-            yield _Form(part, Grade.PART, name, letters(whole))
+            yield _NameForm(part, MatchGrade.PART, name, letters(whole))
 
 
-def _match(form: _Form, text: Text, at: int) -> Typed | None:
+def _match(form: _NameForm, text: TokenizedText, at: int) -> NameMatch | None:
     unit, end = text.units[at], at + len(form.units)
     if text.units[at:end] == form.units:
-        exact = form.grade is Grade.WHOLE and form.name in text.folded
-        grade, size = Grade.EXACT if exact else form.grade, letters(form.units)
+        exact = form.grade is MatchGrade.WHOLE and form.name in text.folded
+        grade, size = MatchGrade.EXACT if exact else form.grade, letters(form.units)
     elif at in (0, len(text.units) - 1) and len(form.units) == 1 and _alike(unit, form.units[0]):
-        grade, size, end = Grade.ALIKE, len(unit), at + 1
+        grade, size, end = MatchGrade.ALIKE, len(unit), at + 1
     else:
         return None
     before, after = text.mark_before(at), text.mark_after(end - 1)
@@ -146,17 +146,24 @@ def _match(form: _Form, text: Text, at: int) -> Typed | None:
         return None  # One character is part of too many words.
     rest = text.after(end - 1)
     if not set_off and _runs_on(form.units, rest):
-        return Typed(letters=size)
+        return NameMatch(letters=size)
     if is_unspaced(unit) and is_unspaced(text.before(at)[-1:]) and is_unspaced(rest):
-        grade = Grade.ALIKE  # With no spaces to go by, it may be the middle of other words.
+        grade = MatchGrade.ALIKE  # With no spaces to go by, it may be the middle of other words.
     # A greeting is one word, which in Chinese is two characters.
     second = at == 1 or (at == 2 and is_unspaced(text.units[0]))
     place = OPENS if at == 0 else 2 if closes else int(second)
     spoken_of = not set_off and _SPOKEN_OF.match(rest) is not None
-    hails = grade >= Grade.WHOLE and (at == 0 or (closes and (second or set_off)))
+    vocative = grade >= MatchGrade.WHOLE and (at == 0 or (closes and (second or set_off)))
     typed = "".join(text.units[at:end])
-    return Typed(
-        grade, place, set_off, size, size / form.letters, typed, hails and not spoken_of, spoken_of
+    return NameMatch(
+        grade,
+        place,
+        set_off,
+        size,
+        size / form.letters,
+        typed,
+        vocative and not spoken_of,
+        spoken_of,
     )
 
 

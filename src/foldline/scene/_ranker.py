@@ -16,7 +16,7 @@ from itertools import accumulate
 from operator import and_, getitem
 from typing import Any
 
-from ._features import FEATURES, Choice
+from ._features import FEATURES, RankerInput
 
 # The most leaves that a tree may have: the bits of an unsigned int.
 LEAVES = 32
@@ -39,7 +39,7 @@ class Ranker:
             for tests in cleared
         ]
 
-    def choose(self, choice: Choice) -> tuple[str | None, float]:
+    def choose(self, choice: RankerInput) -> tuple[str | None, float]:
         common = self._remaining(choice.setting, 0)
         scores = {
             id: self._score(common & self._remaining(candidate, len(choice.setting)))

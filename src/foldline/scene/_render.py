@@ -54,7 +54,7 @@ def recent_pictures(readings: list[Reading], style: Style) -> list[tuple[Reading
     return [pair for pair in listed if style.gifs or not pair[1].gif][-_PICTURES:]
 
 
-class Scene:
+class SceneWriter:
     def __init__(
         self,
         current: Reading,

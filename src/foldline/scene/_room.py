@@ -7,19 +7,19 @@ from time import time as now
 from uuid import uuid4
 
 from .._base.checks import PositiveInt, checked
-from ._crowd import Crowd
-from ._features import Choice, describe
+from ._features import RankerInput, describe
 from ._messages import SURE, Bot, Member, Message, Picture, Reading, Trigger
 from ._names import OPENS
+from ._participants import Participants
 from ._ranker import shipped
-from ._render import Scene, Style, recent_pictures
-from ._text import Text, has_word
+from ._render import SceneWriter, Style, recent_pictures
+from ._text import TokenizedText, has_word
 
 # Ids outlast their messages, so that a recalled message that is delivered again stays out.
 _IDS = 1000
 # Only what is spelt out is certain.
 _BEST_GUESS = 0.99
-_HAILED = 0.9
+_VOCATIVE = 0.9
 _SILENT_MESSAGES = 40
 # People leave a bot without a goodbye, so a late message is not surely a follow-up.
 _FOLLOW_UP_SECONDS = 300
@@ -41,7 +41,7 @@ class Room:
         """Record a message, the bot's own included. One whose id has been seen changes nothing."""
         if held := self._readings.get(message.id):
             return held
-        message, text = self._with_quote(message), Text(message.text)
+        message, text = self._with_quote(message), TokenizedText(message.text)
         trigger = self._trigger(message)
         to, confidence, named = self._address(message, text, trigger)
         reading = Reading(
@@ -56,10 +56,12 @@ class Room:
             quoted = message.quote.sender if message.quote else None
             for member in filter(None, [*message.mentions, quoted, message.pokes]):
                 # A quote may carry a name that its owner has since changed.
-                known = member is quoted and member.id in self._crowd.people
-                self._crowd.meet(member.id, "" if known else member.name)
-            self._crowd.meet(message.sender, message.name)
-            self._crowd.note(message.id, message.sender, message.time, text, to, confidence, named)
+                known = member is quoted and member.id in self._participants.people
+                self._participants.meet(member.id, "" if known else member.name)
+            self._participants.meet(message.sender, message.name)
+            self._participants.note(
+                message.id, message.sender, message.time, text, to, confidence, named
+            )
         return reading
 
     def add_event(
@@ -82,7 +84,7 @@ class Room:
     @checked
     def remove(self, id: str) -> bool:
         """Take out a recalled message, and its text from quotes. False if it was not held."""
-        self._crowd.forget(id)
+        self._participants.forget(id)
         self._remember(id)
         for key, reading in self._readings.items():
             if (quote := reading.message.quote) and quote.id == id:
@@ -94,9 +96,9 @@ class Room:
         """Forget every message and everyone."""
         self._readings: OrderedDict[str, Reading] = OrderedDict()
         self._ids: OrderedDict[str, None] = OrderedDict()
-        self._crowd = Crowd()
+        self._participants = Participants()
         if self._bot:
-            self._crowd.keep(self._bot.id, self._bot.names)
+            self._participants.keep(self._bot.id, self._bot.names)
 
     @property
     def bot(self) -> Bot | None:
@@ -109,7 +111,7 @@ class Room:
 
     def name(self, id: str) -> str:
         """Someone's latest name, or their id if none is known."""
-        person = self._crowd.people.get(id)
+        person = self._participants.people.get(id)
         return (person and person.name) or id
 
     def render(self, reading: Reading, *, active: bool = False, style: Style | None = None) -> str:
@@ -135,9 +137,9 @@ class Room:
     def _before(self, reading: Reading) -> list[Reading]:
         return [each for each in self._readings.values() if each.position < reading.position]
 
-    def _scene(self, reading: Reading, earlier: list[Reading], style: Style | None) -> Scene:
+    def _scene(self, reading: Reading, earlier: list[Reading], style: Style | None) -> SceneWriter:
         bot = self._bot.id if self._bot else None
-        return Scene(reading, earlier, self.name, bot, style or Style())
+        return SceneWriter(reading, earlier, self.name, bot, style or Style())
 
     def _record(self, reading: Reading) -> bool:
         if reading.message.id in self._ids:
@@ -179,7 +181,7 @@ class Room:
         return next((trigger for trigger, holds in signs.items() if holds), Trigger.UNKNOWN)
 
     def _address(
-        self, message: Message, text: Text, trigger: Trigger
+        self, message: Message, text: TokenizedText, trigger: Trigger
     ) -> tuple[str | None, float, bool]:
         """The addressee, the confidence, and whether the message spells the addressee out."""
         if self._bot and trigger in (Trigger.PRIVATE, Trigger.AT_BOT, Trigger.WAKE_WORD):
@@ -199,26 +201,26 @@ class Room:
             return None, 0, False
         return self._guess(message, text)
 
-    def _guess(self, message: Message, text: Text) -> tuple[str | None, float, bool]:
-        choice = describe(self._crowd, message.sender, message.time, text)
+    def _guess(self, message: Message, text: TokenizedText) -> tuple[str | None, float, bool]:
+        choice = describe(self._participants, message.sender, message.time, text)
         to, confidence = shipped().choose(choice)
-        if hailed := self._hailed(choice, to if confidence >= SURE else None):
-            return hailed, _HAILED, True
+        if vocative := self._vocative(choice, to if confidence >= SURE else None):
+            return vocative, _VOCATIVE, True
         most = _DOUBTFUL if self._is_doubtful(choice, to) else _BEST_GUESS
         return to, min(confidence, most), to in choice.named
 
-    def _hailed(self, choice: Choice, sure_of: str | None) -> str | None:
+    def _vocative(self, choice: RankerInput, sure_of: str | None) -> str | None:
         """The ranker learnt from replies, and knows nothing of hailing one who has been silent."""
         for id, typed in choice.named.items():
             # "Fold, is Ann right?" is for the bot, however lately Ann spoke.
             calls_bot = self._is_bot(id) and typed.place == OPENS and id != sure_of
             silent = choice.candidates[id].gap > _SILENT_MESSAGES
             calls = self._is_bot(id) or (silent and typed.set_off)
-            if typed.hails and (calls_bot or (calls and sure_of not in choice.named)):
+            if typed.vocative and (calls_bot or (calls and sure_of not in choice.named)):
                 return id
         return None
 
-    def _is_doubtful(self, choice: Choice, to: str | None) -> bool:
+    def _is_doubtful(self, choice: RankerInput, to: str | None) -> bool:
         if to in choice.named:
             return self._is_bot(to) and choice.named[to].spoken_of
         if choice.maybe_named and to not in choice.maybe_named:

@@ -22,7 +22,7 @@ _END = 300
 _STEM = 6
 
 
-class Text:
+class TokenizedText:
     def __init__(self, text: str) -> None:
         if len(text) > 2 * _END:
             text = f"{text[:_END]} … {text[-_END:]}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from foldline._base import tokenizer
 from foldline._base.history import FRAMING_TOKENS, History
-from foldline.toolkit._sight import Shown
+from foldline.toolkit._views import SentView
 
 _BAR = 20
 
@@ -49,7 +49,7 @@ class Gauge:
         return "\n".join([*lines, f"{'used':<8}{self.used:>9,} {of}"])
 
 
-def measure(shown: Shown, history: History) -> Gauge:
+def measure(shown: SentView, history: History) -> Gauge:
     """`history` is the one that was shown, or goes on from it."""
     budget, plan, declared = shown.budget, shown.plan, shown.tools
     tools = tokenizer.count(json.dumps(declared, ensure_ascii=False)) + FRAMING_TOKENS

@@ -21,12 +21,12 @@ from foldline._store import outputs
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _gauge, _reading, _repeats, _startup
 from foldline.toolkit._caller import Caller
-from foldline.toolkit._limits import FEWEST_TOKENS, Limits
-from foldline.toolkit._outputs import Output, Paged, Whole
+from foldline.toolkit._limits import MIN_TOKENS, Limits
+from foldline.toolkit._outputs import Output, Resizable, StoredText
 from foldline.toolkit._reading import read_text
 from foldline.toolkit._round import Round
-from foldline.toolkit._sight import Shown, Sight, frame_of
-from foldline.toolkit._tools import Function, as_function
+from foldline.toolkit._tools import ToolFunction, as_function
+from foldline.toolkit._views import SentView, ViewTracker, frame_of
 
 log = logging.getLogger("foldline")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -54,12 +54,12 @@ class Toolkit:
         if not isinstance(limits, Limits | None):
             raise FoldlineError("'limits' must be a foldline.toolkit.Limits.")
         self.limits = limits or Limits()
-        self._core, self._sight, self._wire = (
+        self._core, self._views, self._wire = (
             core_of(engine),
-            Sight.of(core_of(engine)),
+            ViewTracker.of(core_of(engine)),
             _wire(wire),
         )
-        self._functions: dict[str, Function] = {}
+        self._functions: dict[str, ToolFunction] = {}
         self._recall_tool = as_function(self._recall, "recall", None, idempotent=False)
         self.tool(self._read, name="read_file", description=_reading.DESCRIPTION, idempotent=True)
         self.tool(self._query, name="query", description=_data.DESCRIPTION, idempotent=True)
@@ -121,14 +121,14 @@ class Toolkit:
 
     def read_file(self, path: str, offset: int | None = None, limit: int | None = None) -> str:
         found = self._read(Caller(self.root), os.fspath(path), offset, limit)
-        return found.within(min(self.limits.read_tokens, self._sight.room(None).result))
+        return found.within(min(self.limits.read_tokens, self._views.room(None).result))
 
     def query(self, source: str, expression: str = "@") -> str:
         return self._query(Caller(self.root), os.fspath(source), expression).within(self._most())
 
     def bound(self, output: Any, max_tokens: int | None = None) -> str:
         """A text or any data within a budget, with a handle to the whole if it was cut."""
-        whole = Whole(_data.as_text(output), self._store, self.limits.cell_chars)
+        whole = StoredText(_data.as_text(output), self._store, self.limits.cell_chars)
         return whole.within(self._most(max_tokens))
 
     def recall(self, handle: str, offset: int = 0, max_tokens: int | None = None) -> str:
@@ -144,7 +144,7 @@ class Toolkit:
     ) -> _startup.Startup:
         """AGENTS.md, or the files that are named. One that does not exist is passed over."""
         limits = self.limits
-        total = min(limits.startup_total_tokens, self._sight.room(None).result)
+        total = min(limits.startup_total_tokens, self._views.room(None).result)
         total = total if max_tokens is None else min(total, self._most(max_tokens))
         found = _startup.load(
             Caller(self.root), paths or ["AGENTS.md"], limits.startup_file_tokens, total
@@ -162,30 +162,32 @@ class Toolkit:
             return replace(self.gauge(request | {format.history_field: opening}, user=user), tail=0)
         offer = self._core.settings.recall_tool
         read = self._core.read(format, self._plain(request), offer, people.Sender(user))
-        shown = self._sight.last_call(read.history)
+        shown = self._views.last_call(read.history)
         if not shown or shown.frame != frame_of(read):
-            shown = Shown.of(read, self._core.prepare(read, record=False))
+            shown = SentView.of(read, self._core.prepare(read, record=False))
         return _gauge.measure(shown, read.history)
 
     # The built-in tools
 
     def _read(
         self, caller: Caller, path: str, offset: int | None = None, limit: int | None = None
-    ) -> _reading.Page:
+    ) -> _reading.FilePage:
         return _reading.read(caller, self.limits, path, offset, limit)
 
-    def _query(self, caller: Caller, source: str, expression: str = "@") -> Paged:
+    def _query(self, caller: Caller, source: str, expression: str = "@") -> Resizable:
         if self._is_handle(source):
             text = self._original(caller, source)
         else:
             text = read_text(caller.resolve(source), source, self.limits.data_bytes)
-        return Paged(_data.query(text, source, expression, self.limits.cell_chars))
+        return Resizable(_data.query(text, source, expression, self.limits.cell_chars))
 
-    def _recall(self, caller: Caller, handle: str = "", offset: int = 0, query: str = "") -> Paged:
+    def _recall(
+        self, caller: Caller, handle: str = "", offset: int = 0, query: str = ""
+    ) -> Resizable:
         assert caller._request  # Only a round runs this.
         history = caller._request.history
         times = [] if handle else self._core.store.times(history, self._core.clock())
-        return Paged(partial(recall_from, self._core, history, times, handle, query, offset))
+        return Resizable(partial(recall_from, self._core, history, times, handle, query, offset))
 
     def _is_handle(self, source: str) -> bool:
         return bool(_data.HANDLE.fullmatch(source)) and not os.path.lexists(self.root / source)
@@ -213,13 +215,13 @@ class Toolkit:
 
     def _tokens_for(self, output: Output) -> int:
         limits = self.limits
-        return limits.read_tokens if isinstance(output, _reading.Page) else limits.result_tokens
+        return limits.read_tokens if isinstance(output, _reading.FilePage) else limits.result_tokens
 
     def _most(self, asked: int | None = None) -> int:
         if asked is None:
-            return min(self.limits.result_tokens, self._sight.room(None).result)
-        if type(asked) is not int or asked < FEWEST_TOKENS:
-            raise FoldlineError(f"'max_tokens' must be a whole number, at least {FEWEST_TOKENS}.")
+            return min(self.limits.result_tokens, self._views.room(None).result)
+        if type(asked) is not int or asked < MIN_TOKENS:
+            raise FoldlineError(f"'max_tokens' must be a whole number, at least {MIN_TOKENS}.")
         return asked
 
 

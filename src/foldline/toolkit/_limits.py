@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from foldline._base.errors import FoldlineError
 
 # A smaller budget could not hold even the note that says what was cut.
-FEWEST_TOKENS = 100
+MIN_TOKENS = 100
 
 
 @dataclass(slots=True, kw_only=True)
@@ -36,7 +36,7 @@ class Limits:
         names = [field.name for field in fields(self)]
         if name not in names:
             raise FoldlineError(f"Unknown limit '{name}'; use one of {', '.join(names)}.")
-        least = FEWEST_TOKENS if name.endswith("_tokens") else 1
+        least = MIN_TOKENS if name.endswith("_tokens") else 1
         if type(value) is not int or value < least:
             raise FoldlineError(f"The limit '{name}' must be a whole number, at least {least}.")
         object.__setattr__(self, name, value)

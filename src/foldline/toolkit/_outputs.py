@@ -20,7 +20,7 @@ class Output(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Paged:
+class Resizable:
     """What can be asked for again, and so needs no handle."""
 
     draw: Callable[[int], str]
@@ -30,7 +30,7 @@ class Paged:
 
 
 @dataclass(frozen=True)
-class Whole:
+class StoredText:
     """Any text. It is stored when it is first cut."""
 
     text: str

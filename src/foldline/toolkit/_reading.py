@@ -31,7 +31,7 @@ _CUT_TOKENS = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class FilePage:
     first: int
     total: int
     # The start of each line, and the length of all of it.
@@ -61,7 +61,9 @@ class Page:
         return "\n".join([*shown, *notes])
 
 
-def read(caller: Caller, limits: Limits, path: str, offset: int | None, limit: int | None) -> Page:
+def read(
+    caller: Caller, limits: Limits, path: str, offset: int | None, limit: int | None
+) -> FilePage:
     # Models that count from 0 mean the first line by it.
     for name, value, least in (("offset", offset, 0), ("limit", limit, 1)):
         if value is not None and (type(value) is not int or value < least):
@@ -80,7 +82,7 @@ def read(caller: Caller, limits: Limits, path: str, offset: int | None, limit: i
         total += len(lines) + reader.skip(None)
     if first > max(total, 1):
         raise FoldlineError(f"{path} has {total} lines, so offset={first} is past its end.")
-    return Page(first, total, lines)
+    return FilePage(first, total, lines)
 
 
 @contextmanager

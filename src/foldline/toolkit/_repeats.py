@@ -20,7 +20,7 @@ _STUBS = (UNCHANGED, SAME.partition(";")[0], _REPLACED.partition(";")[0])
 _STORED = re.compile(rf"; the whole is ({outputs.HANDLE.pattern})\]$", re.MULTILINE)
 
 
-class _Answered(NamedTuple):
+class _PastResult(NamedTuple):
     call: Call
     asked: int
     message: int
@@ -56,7 +56,7 @@ def newest_only(
 
 def _answered(
     history: History, indexes: Iterable[int], names: Collection[str]
-) -> Iterator[_Answered]:
+) -> Iterator[_PastResult]:
     calls: dict[str, tuple[Call, int]] = {}
     for i in indexes:
         calls |= {call.id: (call, i) for call in history.messages[i].calls}
@@ -64,7 +64,7 @@ def _answered(
             found = calls.get(result.call_id)
             real = not result.failed and not result.text.startswith((ERROR, NOT_RUN, *_STUBS))
             if found and found[0].name in names and real:
-                yield _Answered(*found, i, place, result.text)
+                yield _PastResult(*found, i, place, result.text)
 
 
 def _key(call: Call) -> tuple[str, str]:

@@ -15,9 +15,9 @@ from foldline._wire.recall_tool import NAMES as RECALL
 from foldline._wire.request import Request
 from foldline.toolkit import _data, _repeats
 from foldline.toolkit._caller import Caller, Stop
-from foldline.toolkit._limits import FEWEST_TOKENS
-from foldline.toolkit._outputs import Output, Paged, Whole
-from foldline.toolkit._reading import UNCHANGED, Page
+from foldline.toolkit._limits import MIN_TOKENS
+from foldline.toolkit._outputs import Output, Resizable, StoredText
+from foldline.toolkit._reading import UNCHANGED, FilePage
 from foldline.toolkit._repeats import NOT_RUN
 from foldline.toolkit._tools import arguments_of
 
@@ -36,7 +36,7 @@ class Round:
     def __init__(self, kit: "Toolkit", request: Request, caller: Caller) -> None:
         self._kit, self._request, history = kit, request, request.history
         self._caller = replace(caller, stopped=Stop(caller.stopped), _request=request)
-        self._called, self._room = kit._sight.last_call(history), kit._sight.room(request)
+        self._called, self._room = kit._views.last_call(history), kit._views.room(request)
         replied = history.messages and history.anchor == len(history) - 1
         reply = reply_at(history, history.anchor) if replied else range(0)
         self._point = history.points[reply.start - 1] if reply.start else ""
@@ -50,7 +50,7 @@ class Round:
             return Result(call.id, NOT_RUN, failed=True)
         try:
             value = self._value(call)
-            output = value if isinstance(value, Page | Paged) else self._whole(value)
+            output = value if isinstance(value, FilePage | Resizable) else self._whole(value)
             text = output.within(min(kit._tokens_for(output), self._room.result))
         except Exception as error:
             if not isinstance(error, FoldlineError):
@@ -75,7 +75,7 @@ class Round:
         wants = tokenizer.count_each([result.text for result in results])
         shares = fair_shares(wants, min(self._kit.limits.round_tokens, self._room.round))
         for i, call in enumerate(self.calls):
-            if wants[i] > (share := max(shares[i], FEWEST_TOKENS)):
+            if wants[i] > (share := max(shares[i], MIN_TOKENS)):
                 results[i] = results[i]._replace(text=done[call][1].within(share))
         items = self._request.wire.answers([(each.call_id, each.text) for each in results])
         if self._request.wire.name == "messages":
@@ -94,11 +94,13 @@ class Round:
             raise FoldlineError(f"You have no tool {call.name[:64]!r}. Yours are: {known}.")
         return function(arguments_of(call.arguments), caller)
 
-    def _whole(self, value: Any) -> Whole:
+    def _whole(self, value: Any) -> StoredText:
         text = "" if value is None else _data.as_text(value)
         store = partial(self._kit._store, point=self._point)
         # Some providers refuse an empty result.
-        return Whole(text if text.strip() else "[No output.]", store, self._kit.limits.cell_chars)
+        return StoredText(
+            text if text.strip() else "[No output.]", store, self._kit.limits.cell_chars
+        )
 
     def _stub(self, call: Call, text: str, output: Output) -> str | None:
         function, history = self._kit._functions.get(call.name), self._request.history
@@ -109,10 +111,10 @@ class Round:
             return None
         if not _repeats.in_view(call, text, history, self._called.plan):
             return None
-        if isinstance(output, Page):
+        if isinstance(output, FilePage):
             return UNCHANGED
         try:
-            whole = output if isinstance(output, Whole) else self._whole(text)
+            whole = output if isinstance(output, StoredText) else self._whole(text)
             return _repeats.SAME.format(whole.handle)
         except Unavailable:
             return None

@@ -22,7 +22,7 @@ from foldline._wire.base import Wire
 from foldline.toolkit import _openings, _startup
 from foldline.toolkit._caller import GENERAL, Caller, Stop
 from foldline.toolkit._kit import Toolkit, plain
-from foldline.toolkit._outputs import Paged
+from foldline.toolkit._outputs import Resizable
 from foldline.toolkit._round import Round
 
 log = logging.getLogger("foldline")
@@ -163,7 +163,7 @@ class Subagents:
         type: str | None = None,
         fork: bool = False,
         background: bool = False,
-    ) -> Paged | str:
+    ) -> Resizable | str:
         job = self._job(task, caller, type or (caller.agent if fork else GENERAL), fork)
         if not background:
             return _told(self._work(job), fork)
@@ -171,7 +171,7 @@ class Subagents:
         job = job if caller.depth else replace(job, caller=replace(job.caller, stopped=Stop()))
         return f"Started {self._start(job, fork).id}. Call subagent_result for its report."
 
-    def _result(self, caller: Caller, id: str, wait: bool = True) -> Paged | str:
+    def _result(self, caller: Caller, id: str, wait: bool = True) -> Resizable | str:
         with self._lock:
             found = self._started.get(id.strip())
         if not found:
@@ -202,8 +202,8 @@ class Subagents:
         type, read = self._types[name], parent._request
         assert read  # `_main` and `Round` both give one.
         caller = self._below(parent, type)
-        skills = self._skills(type, kit._sight.room(read).result)
-        called = kit._sight.last_call(read.history)
+        skills = self._skills(type, kit._views.room(read).result)
+        called = kit._views.last_call(read.history)
         point = called.point if called else "".join(read.history.points[-1:])
         if fork and any(each.text or each.attachments for each in read.history.messages):
             request = _openings.forked(read, task, skills, caller)
@@ -327,13 +327,13 @@ def _cut(text: str, tokens: int, handle: str) -> str:
     return f"{head}\n[cut: the whole report ends {handle}]\n{tail}"
 
 
-def _told(report: Report, fork: bool) -> Paged:
+def _told(report: Report, fork: bool) -> Resizable:
     notes = [] if report.outcome == "done" else [f"The subagent ended early: {report.outcome}."]
     if fork and not report.forked:
         notes.append("This conversation was too large to fork, so it saw only the task.")
     notes.append(f"Its transcript is {report.handle or 'not kept'}")
     note = f"[{' '.join(notes)}]"
-    return Paged(
+    return Resizable(
         lambda tokens: (
             f"{_cut(report.text, tokens - tokenizer.count(note) - 2, report.handle)}\n{note}"
         )

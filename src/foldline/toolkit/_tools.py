@@ -23,7 +23,7 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class ToolFunction:
     declared: Tool
     idempotent: bool
     _run: Callable[..., Any]
@@ -69,7 +69,7 @@ def _unquoted(given: Json, wrong: Collection[Any], optional: Collection[Any]) ->
 
 def as_function(
     run: Callable[..., Any], name: str | None, description: str | None, idempotent: bool
-) -> Function:
+) -> ToolFunction:
     if not callable(run):
         raise FoldlineError("A tool must be a function. Give its name as name=.")
     # What a partial has been given by name is the programmer's choice, and not the model's.
@@ -100,13 +100,13 @@ def as_function(
             fields[f"field{len(fields)}"] = hint, Field(default, alias=each.name)
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
         model = create_model(name, __config__=config, **fields)
-        schema = model.model_json_schema(schema_generator=_Lean)
+        schema = model.model_json_schema(schema_generator=_CompactSchema)
     except (NameError, PydanticUserError) as error:
         cause = str(error).partition("\n")[0]
         raise FoldlineError(f"The parameters of {name} have no JSON schema: {cause}") from None
     del schema["title"], schema["additionalProperties"]
     declared = Tool(name, description or inspect.getdoc(inner) or "", schema)
-    return Function(declared, idempotent, run, model, tuple(callers))
+    return ToolFunction(declared, idempotent, run, model, tuple(callers))
 
 
 def arguments_of(text: str) -> Any:
@@ -114,7 +114,7 @@ def arguments_of(text: str) -> Any:
     return jsonutil.parsed(text) if text.strip() else {}
 
 
-class _Lean(GenerateJsonSchema):
+class _CompactSchema(GenerateJsonSchema):
     """Without the titles and null alternatives, which cost tokens and confuse small models."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:

@@ -11,19 +11,19 @@ from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall, Prepared
 from foldline._fold.budget import Budget
 from foldline._wire.request import Request
-from foldline.toolkit._limits import FEWEST_TOKENS
+from foldline.toolkit._limits import MIN_TOKENS
 
 _UNLIMITED = 10**9
 
 
-class Room(NamedTuple):
+class ResultBudget(NamedTuple):
     """The most tokens that the engine will pass on uncut."""
 
     result: int
     round: int
 
 
-class Shown(NamedTuple):
+class SentView(NamedTuple):
     """What is kept of a call. Its history may take megabytes, and is not."""
 
     point: str
@@ -33,7 +33,7 @@ class Shown(NamedTuple):
     frame: str
 
     @classmethod
-    def of(cls, request: Request, prepared: Prepared) -> "Shown":
+    def of(cls, request: Request, prepared: Prepared) -> "SentView":
         point = request.history.points[-1] if request.history.points else ""
         tools = request.body.get("tools")
         return cls(point, prepared.plan, prepared.budget, tools, frame_of(request))
@@ -47,25 +47,25 @@ def frame_of(request: Request) -> str:
     return jsonutil.content_hash([request.model, request.system, prompt, own])
 
 
-class Sight:
+class ViewTracker:
     """An engine has one, however many toolkits come and go."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._calls: LRUCache[str, Shown] = LRUCache(1024)
+        self._calls: LRUCache[str, SentView] = LRUCache(1024)
         self._lock = forking.lock()
 
     @classmethod
-    def of(cls, core: Core) -> "Sight":
+    def of(cls, core: Core) -> "ViewTracker":
         if not any(isinstance(each, cls) for each in core.listeners):
             core.listeners.append(cls(core))
         return next(each for each in core.listeners if isinstance(each, cls))
 
-    def last_call(self, history: History) -> Shown | None:
+    def last_call(self, history: History) -> SentView | None:
         with self._lock:
             return next(filter(None, map(self._calls.get, reversed(history.points))), None)
 
-    def room(self, request: Request | None) -> Room:
+    def room(self, request: Request | None) -> ResultBudget:
         core = self._core
         if request and (called := self.last_call(request.history)):
             window, room = called.budget.own_window, called.budget.room.tokens
@@ -75,13 +75,13 @@ class Sight:
         else:
             window = room = core.settings.window or 0
         if not window:
-            return Room(_UNLIMITED, _UNLIMITED)
+            return ResultBudget(_UNLIMITED, _UNLIMITED)
         # The engine cuts a result over a quarter of the window, which would spoil a page.
-        result = max(min(window // 4, room // 3), FEWEST_TOKENS)
-        return Room(result, max(room // 2, result))
+        result = max(min(window // 4, room // 3), MIN_TOKENS)
+        return ResultBudget(result, max(room // 2, result))
 
     def __call__(self, call: ModelCall | HelperCall) -> None:
         if isinstance(call, ModelCall):
-            shown = Shown.of(call.request, call.prepared)
+            shown = SentView.of(call.request, call.prepared)
             with self._lock:
                 self._calls[shown.point] = shown

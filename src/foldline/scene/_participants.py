@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ._names import Names
-from ._text import Text
+from ._names import NameIndex
+from ._text import TokenizedText
 
 _PEOPLE = 500
 _REMARKS_EACH = 8
 _REMARKS = 300
 
 
-class Remark(NamedTuple):
+class Utterance(NamedTuple):
     """What is left of a message once its text is gone."""
 
     id: str
@@ -36,15 +36,15 @@ class Person:
     spoken: int = 0
     arrived: int = 0
     # Both have the newest first.
-    said: deque[Remark] = field(default_factory=lambda: deque(maxlen=_REMARKS_EACH))
-    heard: deque[Remark] = field(default_factory=lambda: deque(maxlen=_REMARKS_EACH))
+    said: deque[Utterance] = field(default_factory=lambda: deque(maxlen=_REMARKS_EACH))
+    heard: deque[Utterance] = field(default_factory=lambda: deque(maxlen=_REMARKS_EACH))
 
 
-class Crowd:
+class Participants:
     def __init__(self) -> None:
         self.people: OrderedDict[str, Person] = OrderedDict()
-        self.names = Names()
-        self.remarks: deque[Remark] = deque()  # the newest first
+        self.names = NameIndex()
+        self.remarks: deque[Utterance] = deque()  # the newest first
         self.position = 0
         self._uses: Counter[str] = Counter()
         self._aliases: dict[str, Sequence[str]] = {}
@@ -73,13 +73,13 @@ class Crowd:
         id: str,
         sender: str,
         time: float,
-        text: Text,
+        text: TokenizedText,
         to: str | None,
         confidence: float,
         named: bool,
     ) -> None:
         shape = text.terms, text.words, text.asks, text.is_command
-        remark = Remark(id, sender, self.position, time, *shape, to, confidence, named)
+        remark = Utterance(id, sender, self.position, time, *shape, to, confidence, named)
         person = self.meet(sender)
         if not person.spoken:
             person.arrived = self.position
@@ -107,7 +107,7 @@ class Crowd:
         total = len(self.remarks) + 20
         return math.log(total / (self._uses[term] + 1)) / math.log(total)
 
-    def _uncount(self, remark: Remark) -> None:
+    def _uncount(self, remark: Utterance) -> None:
         for term in remark.terms:
             self._uses[term] -= 1
             if not self._uses[term]:
