@@ -27,6 +27,7 @@ from foldline.scene._features import FEATURES, RankerInput, describe  # noqa: E4
 from foldline.scene._messages import SURE  # noqa: E402
 from foldline.scene._participants import Participants  # noqa: E402
 from foldline.scene._ranker import LEAVES, Ranker  # noqa: E402
+from foldline.scene._text import TokenizedText  # noqa: E402
 
 CREDIT = (
     "Trained on the Ubuntu IRC logs whose reply links were labelled by Kummerfeld et al., "
@@ -87,7 +88,7 @@ def _lines(rows: Iterator[dict[str, Any]]) -> Iterator[Line]:
 def other_room(log: Log, chance: random.Random) -> Log:
     """The log as a smaller room might have had it: fewer threads, fewer names, another pace.
 
-    The data is one participantsed channel where most replies open with a name. Few groups are like that.
+    The data is one crowded channel where most replies open with a name. Few groups are like that.
     """
     share, unnamed = chance.choice([0.15, 0.3, 0.6]), chance.choice([0.3, 0.6, 0.9])
     pace = chance.choice([1, 1, 2, 4])

@@ -122,8 +122,8 @@ def test_refusals_name_their_cause(kit, root):
         (["a\0b"], "not a valid path"),
         (["a" * 5000], "at most 4096"),
         (["a.txt", 2], "has 1 lines, so offset=2 is past its end"),
-        (["a.txt", -1], "'offset' must be"),
-        (["a.txt", 1, 0], "'limit' must be"),
+        (["a.txt", -1], "'offset'.*greater than or equal to 0"),
+        (["a.txt", 1, 0], "'limit'.*greater than or equal to 1"),
     ]:
         with pytest.raises(FoldlineError, match=cause):
             kit.read_file(*arguments)

@@ -53,6 +53,7 @@ def checked(target: F) -> F:
         target.__init__ = checked(target.__init__)
         return target
     parameters = inspect.signature(target).parameters
+    positional = [name for name, each in parameters.items() if each.kind < each.VAR_POSITIONAL]
     hints = {
         name: each.annotation
         for name, each in parameters.items()
@@ -61,7 +62,7 @@ def checked(target: F) -> F:
 
     @wraps(target)
     def call(*args: Any, **kwargs: Any) -> Any:
-        for name, value in (*zip(parameters, args, strict=False), *kwargs.items()):
+        for name, value in (*zip(positional, args, strict=False), *kwargs.items()):
             if name in hints:
                 check(name, value, hints[name])
         return target(*args, **kwargs)

@@ -3,9 +3,8 @@
 from foldline._base.history import Call, Result
 from foldline.toolkit._caller import Caller
 from foldline.toolkit._gauge import Gauge
-from foldline.toolkit._kit import Toolkit
+from foldline.toolkit._kit import Round, Toolkit
 from foldline.toolkit._limits import Limits
-from foldline.toolkit._round import Round
 from foldline.toolkit._startup import Startup
 from foldline.toolkit._subagents import AgentType, Report, Subagent, Subagents
 

@@ -14,19 +14,21 @@ _LONGEST_PATH = 4096
 
 
 class Stop(threading.Event):
-    """An event that is also set when the one above it is."""
+    """An event that also sets its children."""
 
-    def __init__(self, above: "Stop | None" = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._below: list[Stop] = []
-        if above:
-            above._below.append(self)
-            if above.is_set():
-                self.set()
+        self._children: list[Stop] = []
+
+    def child(self) -> "Stop":
+        self._children.append(child := Stop())
+        if self.is_set():
+            child.set()
+        return child
 
     def set(self) -> None:
         super().set()
-        for each in self._below:
+        for each in self._children:
             each.set()
 
 
@@ -41,12 +43,6 @@ class Caller:
     """The name of its type."""
     stopped: Stop = field(default_factory=Stop)
     """A `threading.Event` that a slow tool should watch."""
-    # Each agent on the way down adds its allow-list, and a path must pass them all.
-    _files: tuple[tuple[str, ...], ...] = ()
-    _tools: frozenset[str] | None = None
-    _deepest: int | None = None
-    # The history whose last reply made the call.
-    _request: Request | None = field(default=None, repr=False)
 
     def resolve(self, path: str | os.PathLike[str]) -> Path:
         """The real path of a file or folder, which need not exist, if this agent may use it."""
@@ -57,14 +53,9 @@ class Caller:
             real = Path(os.path.realpath(self.root / os.path.expanduser(name)))
         except ValueError:
             raise FoldlineError(f"{name!r} is not a valid path.") from None
-        # Past a loop of links, `realpath` gives up and leaves the later ones as they are.
+        # After a symlink loop, `realpath` leaves the rest unresolved, so resolve it twice.
         if not real.is_relative_to(self.root) or Path(os.path.realpath(real)) != real:
             raise FoldlineError(f"{name} leads outside the workspace, {self.root}.")
-        parts = real.relative_to(self.root).parts
-        for patterns in self._files:
-            if not any(_matches(parts, Path(pattern).parts) for pattern in patterns):
-                allowed = ", ".join(patterns) or "none"
-                raise FoldlineError(f"{name} is not among this agent's files: {allowed}.")
         return real
 
     def allows(self, path: str | os.PathLike[str]) -> bool:
@@ -74,8 +65,32 @@ class Caller:
             return False
         return True
 
-    def _may_use(self, tool: str) -> bool:
-        return self._tools is None or tool in self._tools
+
+@dataclass(frozen=True, slots=True)
+class ScopedCaller(Caller):
+    """The `Caller` that a tool really gets: with the agent's allow-lists and its request."""
+
+    # Each ancestor adds its allow-list, and a path must pass them all.
+    files: tuple[tuple[str, ...], ...] = ()
+    tools: frozenset[str] | None = None
+    max_depth: int | None = None
+    # The request whose last reply made the call, and the `user=` that it came with.
+    request: Request | None = field(default=None, repr=False)
+    user: str | int | None = field(default=None, repr=False)
+
+    def resolve(self, path: str | os.PathLike[str]) -> Path:
+        real = Caller.resolve(self, path)
+        parts = real.relative_to(self.root).parts
+        for patterns in self.files:
+            if not any(_matches(parts, Path(pattern).parts) for pattern in patterns):
+                allowed = ", ".join(patterns) or "none"
+                raise FoldlineError(
+                    f"{os.fspath(path)} is not among this agent's files: {allowed}."
+                )
+        return real
+
+    def may_use(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools
 
 
 def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:

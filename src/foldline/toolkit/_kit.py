@@ -1,4 +1,4 @@
-"""`Toolkit`: the tools of one workspace, and the budgets that their results are held to."""
+"""`Toolkit`, the tools of one workspace, and `Round`, which runs one reply's calls in budget."""
 
 import logging
 import os
@@ -8,28 +8,32 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from pydantic import BaseModel
-
-from foldline._base import jsonutil, people
-from foldline._base.errors import FoldlineError
-from foldline._base.history import look_up
+from foldline._base import tokenizer
+from foldline._base.checks import PathName, checked
+from foldline._base.errors import FoldlineError, Unavailable
+from foldline._base.history import Call, History, Result
 from foldline._base.jsonutil import Json
 from foldline._engine.api import Engine, _wire, core_of
-from foldline._engine.recall import recall_from
+from foldline._fold.edits import reply_at
+from foldline._fold.excerpt import fair_shares
 from foldline._fold.search import page
 from foldline._store import outputs
-from foldline._wire.request import Request
+from foldline._wire.base import RECALL_NAMES
 from foldline.toolkit import _data, _gauge, _reading, _repeats, _startup
-from foldline.toolkit._caller import Caller
-from foldline.toolkit._limits import MIN_TOKENS, Limits
+from foldline.toolkit._caller import Caller, ScopedCaller
+from foldline.toolkit._limits import MIN_TOKENS, Limits, Tokens
 from foldline.toolkit._outputs import Output, Resizable, StoredText
-from foldline.toolkit._reading import read_text
-from foldline.toolkit._round import Round
-from foldline.toolkit._tools import ToolFunction, as_function
-from foldline.toolkit._views import SentView, ViewTracker, frame_of
+from foldline.toolkit._reading import UNCHANGED, FilePage
+from foldline.toolkit._repeats import NOT_RUN
+from foldline.toolkit._tools import arguments_of, as_function
+from foldline.toolkit._views import SentView, frame_of
+from foldline.toolkit._workspace import Workspace
 
 log = logging.getLogger("foldline")
 F = TypeVar("F", bound=Callable[..., Any])
+
+# A shorter result costs no more than the stub that would replace it.
+_MIN_STUBBED_CHARS = 200
 
 
 class Toolkit:
@@ -38,31 +42,22 @@ class Toolkit:
     One toolkit serves many conversations, from any thread.
     """
 
+    @checked
     def __init__(
-        self,
-        root: str | os.PathLike[str],
-        engine: Engine,
-        *,
-        wire: str = "chat",
-        limits: Limits | None = None,
+        self, root: PathName, engine: Engine, *, wire: str = "chat", limits: Limits | None = None
     ) -> None:
         self.root = Path(os.path.realpath(os.path.expanduser(root)))
         if not os.path.isdir(self.root):
             raise FoldlineError(f"The root {os.fspath(root)} is not a folder.")
-        if not isinstance(engine, Engine):
-            raise FoldlineError("'engine' must be a foldline.Engine.")
-        if not isinstance(limits, Limits | None):
-            raise FoldlineError("'limits' must be a foldline.toolkit.Limits.")
-        self.limits = limits or Limits()
-        self._core, self._views, self._wire = (
-            core_of(engine),
-            ViewTracker.of(core_of(engine)),
-            _wire(wire),
-        )
-        self._functions: dict[str, ToolFunction] = {}
-        self._recall_tool = as_function(self._recall, "recall", None, idempotent=False)
-        self.tool(self._read, name="read_file", description=_reading.DESCRIPTION, idempotent=True)
-        self.tool(self._query, name="query", description=_data.DESCRIPTION, idempotent=True)
+        self._workspace = Workspace(self.root, core_of(engine), _wire(wire), limits or Limits())
+
+    @property
+    def limits(self) -> Limits:
+        return self._workspace.limits
+
+    @limits.setter
+    def limits(self, limits: Limits) -> None:
+        self._workspace.limits = limits
 
     # Tools
 
@@ -89,16 +84,17 @@ class Toolkit:
         if run is None:
             return partial(self.tool, name=name, description=description, idempotent=idempotent)
         function = as_function(run, name, description, idempotent)
-        self._functions = self._functions | {function.declared.name: function}
+        self._workspace.functions = self._workspace.functions | {function.declared.name: function}
         return run
 
     def declarations(self) -> list[Json]:
         """The `tools` of a request."""
-        return [self._wire.declaration(each.declared) for each in self._functions.values()]
+        space = self._workspace
+        return [space.wire.declaration(each.declared) for each in space.functions.values()]
 
-    def round(self, request: Json, *, user: str | int | None = None) -> Round:
+    def round(self, request: Json, *, user: str | int | None = None) -> "Round":
         """The calls of the reply that ends this request's history, not yet run."""
-        return Round(self, self._request(request, user), Caller(self.root))
+        return Round(self._workspace, self._workspace.main_agent(request, user))
 
     def answer(self, request: Json, *, user: str | int | None = None) -> list[Json]:
         """Run those calls in order, and give the items to append. Empty if it made no calls."""
@@ -112,125 +108,162 @@ class Toolkit:
 
         This edits the history, so the cache is lost from the first message that changes.
         """
-        read = self._request(request, user)
-        # What a file held before an edit is part of the story, and the brief is made from it.
-        names = {name for name, each in self._functions.items() if each.idempotent} - {"read_file"}
-        return [*read.system, *_repeats.newest_only(read, names, self._store)]
+        space = self._workspace
+        read = space.read(request, user)
+        # Old reads stay: the brief is made from what a file held before each edit.
+        names = {name for name, each in space.functions.items() if each.idempotent} - {"read_file"}
+        return [*read.system, *_repeats.newest_only(read, names, space.save)]
 
     # The same guards, for a harness that runs its own tools
 
     def read_file(self, path: str, offset: int | None = None, limit: int | None = None) -> str:
-        found = self._read(Caller(self.root), os.fspath(path), offset, limit)
-        return found.within(min(self.limits.read_tokens, self._views.room(None).result))
+        found = _reading.read(Caller(self.root), self.limits, os.fspath(path), offset, limit)
+        return found.within(self._capped(self.limits.read_tokens))
 
     def query(self, source: str, expression: str = "@") -> str:
-        return self._query(Caller(self.root), os.fspath(source), expression).within(self._most())
+        found = self._workspace.query(ScopedCaller(self.root), os.fspath(source), expression)
+        return found.within(self._capped(self.limits.result_tokens))
 
-    def bound(self, output: Any, max_tokens: int | None = None) -> str:
+    @checked
+    def bound(self, output: Any, max_tokens: Tokens | None = None) -> str:
         """A text or any data within a budget, with a handle to the whole if it was cut."""
-        whole = StoredText(_data.as_text(output), self._store, self.limits.cell_chars)
-        return whole.within(self._most(max_tokens))
+        text = StoredText(_data.as_text(output), self._workspace.save, self.limits.cell_chars)
+        return text.within(max_tokens or self._capped(self.limits.result_tokens))
 
-    def recall(self, handle: str, offset: int = 0, max_tokens: int | None = None) -> str:
+    @checked
+    def recall(self, handle: str, offset: int = 0, max_tokens: Tokens | None = None) -> str:
         """A page of the output that a handle names."""
-        if not isinstance(handle, str) or type(offset) is not int:
-            raise FoldlineError("'handle' must be of type str, and 'offset' of type int.")
-        return page(outputs.load(self._core.store, handle), offset, self._most(max_tokens))
+        text = outputs.load(self._workspace.core.store, handle)
+        return page(text, offset, max_tokens or self._capped(self.limits.result_tokens))
 
     # The prompt
 
-    def startup_files(
-        self, *paths: str | os.PathLike[str], max_tokens: int | None = None
-    ) -> _startup.Startup:
-        """AGENTS.md, or the files that are named. One that does not exist is passed over."""
-        limits = self.limits
-        total = min(limits.startup_total_tokens, self._views.room(None).result)
-        total = total if max_tokens is None else min(total, self._most(max_tokens))
-        found = _startup.load(
-            Caller(self.root), paths or ["AGENTS.md"], limits.startup_file_tokens, total
+    @checked
+    def startup_files(self, *paths: PathName, max_tokens: Tokens | None = None) -> _startup.Startup:
+        """AGENTS.md, or the files that are named. One that does not exist is skipped."""
+        each, total = (
+            self.limits.startup_file_tokens,
+            self._capped(self.limits.startup_total_tokens),
         )
+        total = min(total, max_tokens or total)
+        found = _startup.load(Caller(self.root), paths or ["AGENTS.md"], each, total)
         for cut in found.cuts:
             log.info("%s", cut)
         return found
 
     def gauge(self, request: Json, *, user: str | int | None = None) -> _gauge.Gauge:
         """The last view of this history and all that came after it. Nothing is recorded."""
-        format = self._wire
-        if isinstance(request, dict) and not request.get(format.history_field):
-            # A wire refuses a request without messages, as before the user's first words.
-            opening = [{"role": "user", "content": ""}]
-            return replace(self.gauge(request | {format.history_field: opening}, user=user), tail=0)
-        offer = self._core.settings.recall_tool
-        read = self._core.read(format, self._plain(request), offer, people.Sender(user))
-        shown = self._views.last_call(read.history)
-        if not shown or shown.frame != frame_of(read):
-            shown = SentView.of(read, self._core.prepare(read, record=False))
-        return _gauge.measure(shown, read.history)
+        space = self._workspace
+        padded = space.padded(request)
+        read = space.read(padded, user, space.core.settings.recall_tool)
+        sent = space.views.last_call(read.history)
+        if not sent or sent.frame != frame_of(read):
+            sent = SentView.of(read, space.core.prepare(read, record=False))
+        gauge = _gauge.measure(sent, read.history)
+        return gauge if padded is request else replace(gauge, tail=0)
 
-    # The built-in tools
-
-    def _read(
-        self, caller: Caller, path: str, offset: int | None = None, limit: int | None = None
-    ) -> _reading.FilePage:
-        return _reading.read(caller, self.limits, path, offset, limit)
-
-    def _query(self, caller: Caller, source: str, expression: str = "@") -> Resizable:
-        if self._is_handle(source):
-            text = self._original(caller, source)
-        else:
-            text = read_text(caller.resolve(source), source, self.limits.data_bytes)
-        return Resizable(_data.query(text, source, expression, self.limits.cell_chars))
-
-    def _recall(
-        self, caller: Caller, handle: str = "", offset: int = 0, query: str = ""
-    ) -> Resizable:
-        assert caller._request  # Only a round runs this.
-        history = caller._request.history
-        times = [] if handle else self._core.store.times(history, self._core.clock())
-        return Resizable(partial(recall_from, self._core, history, times, handle, query, offset))
-
-    def _is_handle(self, source: str) -> bool:
-        return bool(_data.HANDLE.fullmatch(source)) and not os.path.lexists(self.root / source)
-
-    def _original(self, caller: Caller, handle: str) -> str:
-        if caller._request is None:
-            return outputs.load(self._core.store, handle)
-        messages = caller._request.history.messages
-        whole = outputs.named_in(self._core.store, messages, handle)
-        return look_up(messages, handle) if whole is None else whole
-
-    def _request(self, request: Json, user: str | int | None = None) -> Request:
-        return self._core.read(self._wire, self._plain(request), False, people.Sender(user))
-
-    def _plain(self, request: Json) -> Json:
-        """An SDK's examples append its own objects to the history, and `wrap` takes those."""
-        field = self._wire.history_field
-        if not isinstance(request, dict) or not isinstance(request.get(field), list):
-            return request
-        body: Json = jsonutil.plain(request | {field: [plain(item) for item in request[field]]})
-        return body
-
-    def _store(self, text: str, point: str = "") -> str:
-        return outputs.save(self._core.store, text, point, self._core.clock())
-
-    def _tokens_for(self, output: Output) -> int:
-        limits = self.limits
-        return limits.read_tokens if isinstance(output, _reading.FilePage) else limits.result_tokens
-
-    def _most(self, asked: int | None = None) -> int:
-        if asked is None:
-            return min(self.limits.result_tokens, self._views.room(None).result)
-        if type(asked) is not int or asked < MIN_TOKENS:
-            raise FoldlineError(f"'max_tokens' must be a whole number, at least {MIN_TOKENS}.")
-        return asked
+    def _capped(self, tokens: int) -> int:
+        """A limit, lowered to what the engine's window allows one result."""
+        return min(tokens, self._workspace.views.budget(None).result)
 
 
-def plain(item: Any) -> Any:
-    """A message or a reply, with any SDK object as the SDK itself would send it."""
-    if isinstance(item, BaseModel):
-        return item.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
-    for field in ("content", "tool_calls") if isinstance(item, dict) else ():
-        parts = item.get(field)
-        if isinstance(parts, list) and any(isinstance(part, BaseModel) for part in parts):
-            item = item | {field: [plain(part) for part in parts]}
-    return item
+def workspace_of(kit: Toolkit) -> Workspace:
+    """The `Workspace` behind a toolkit, for the rest of this package. It is not public."""
+    return kit._workspace
+
+
+class Round:
+    """Made by `Toolkit.round`. Its calls may run in any order, and from several threads."""
+
+    def __init__(self, workspace: Workspace, caller: ScopedCaller) -> None:
+        assert caller.request
+        self._space, self._request, history = workspace, caller.request, caller.request.history
+        self._caller = replace(caller, stopped=caller.stopped.child())
+        self._sent = workspace.views.last_call(history)
+        self._budget = workspace.views.budget(caller.request)
+        reply = last_reply(history)
+        self._point = history.points[reply.start - 1] if reply.start else ""
+        self.calls: list[Call] = [call for i in reply for call in history.messages[i].calls]
+        self._done: dict[Call, tuple[Result, Output]] = {}
+
+    def run(self, call: Call) -> Result:
+        """A tool's exception becomes a failed result, which the model can act on."""
+        space, failed = self._space, False
+        if self._caller.stopped.is_set():
+            return Result(call.id, NOT_RUN, failed=True)
+        try:
+            value = self._value(call)
+            output = value if isinstance(value, FilePage | Resizable) else self._stored(value)
+            text = output.within(min(space.tokens_for(output), self._budget.result))
+        except Exception as error:
+            if not isinstance(error, FoldlineError):
+                log.debug("the tool %s failed", call.name, exc_info=error)
+            kind = "" if isinstance(error, FoldlineError) else f"{type(error).__name__}: "
+            output, failed = self._stored(f"{_repeats.ERROR}{kind}{error}"), True
+            text = output.within(min(space.limits.result_tokens, self._budget.result))
+        result = Result(call.id, text if failed else self._stub(call, text, output) or text, failed)
+        self._done[call] = result, output
+        return result
+
+    def stop(self) -> None:
+        """Tell the running tools to stop, and start no more. Any thread may call this."""
+        self._caller.stopped.set()
+
+    def results(self) -> list[Json]:
+        """The items to append to the history. Every call has a result, so it stays valid."""
+        if not self.calls:
+            return []
+        done = dict(self._done)
+        results = [done[c][0] if c in done else Result(c.id, NOT_RUN, True) for c in self.calls]
+        wants = tokenizer.count_each([result.text for result in results])
+        shares = fair_shares(wants, min(self._space.limits.round_tokens, self._budget.round))
+        for i, call in enumerate(self.calls):
+            if wants[i] > (share := max(shares[i], MIN_TOKENS)):
+                results[i] = results[i]._replace(text=done[call][1].within(share))
+        items = self._request.wire.answers([(each.call_id, each.text) for each in results])
+        if self._request.wire.name == "messages":
+            for block, result in zip(items[0]["content"], results, strict=True):
+                block.update({"is_error": True} if result.failed else {})
+        return items
+
+    def _value(self, call: Call) -> Any:
+        space, caller = self._space, self._caller
+        function = space.functions.get(call.name)
+        # Under `Engine.prepare` the engine declares `recall`, but leaves its calls to us.
+        if not function and call.name in RECALL_NAMES:
+            return space.recall_tool(arguments_of(call.arguments), caller)
+        if not function or not caller.may_use(call.name):
+            known = ", ".join(filter(caller.may_use, space.functions)) or "none"
+            raise FoldlineError(f"You have no tool {call.name[:64]!r}. Yours are: {known}.")
+        return function(arguments_of(call.arguments), caller)
+
+    def _stored(self, value: Any) -> StoredText:
+        text = "" if value is None else _data.as_text(value)
+        store = partial(self._space.save, point=self._point)
+        # Some providers refuse an empty result.
+        return StoredText(
+            text if text.strip() else "[No output.]", store, self._space.limits.cell_chars
+        )
+
+    def _stub(self, call: Call, text: str, output: Output) -> str | None:
+        function, history = self._space.functions.get(call.name), self._request.history
+        if not (function and function.idempotent and self._sent and len(text) > _MIN_STUBBED_CHARS):
+            return None
+        # Only the plan of the call that made this reply tells what the model has in view.
+        if self._sent.point != self._point:
+            return None
+        if not _repeats.in_view(call, text, history, self._sent.plan):
+            return None
+        if isinstance(output, FilePage):
+            return UNCHANGED
+        try:
+            stored = output if isinstance(output, StoredText) else self._stored(text)
+            return _repeats.SAME.format(stored.handle)
+        except Unavailable:
+            return None
+
+
+def last_reply(history: History) -> range:
+    """The indexes of the reply that ends the history. Empty if something else ends it."""
+    replied = history.messages and history.anchor == len(history) - 1
+    return reply_at(history, history.anchor) if replied else range(0)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from foldline._base.jsonutil import Json
-from foldline._fold.edits import reply_at
 from foldline._wire import content
 from foldline._wire.base import Tool
 from foldline._wire.request import Request
-from foldline.toolkit._caller import Caller
+from foldline.toolkit._caller import ScopedCaller
+from foldline.toolkit._kit import last_reply
 
 _STREAMING = ("stream", "stream_options")
 # These belong to the parent's own task, tools and history.
@@ -48,21 +48,18 @@ def isolated(
     return request | {wire.history_field: items}
 
 
-def forked(parent: Request, task: str, skills: str, caller: Caller) -> Json:
+def forked(parent: Request, task: str, skills: str, caller: ScopedCaller) -> Json:
     """All that is new comes last. The parent's tools stay declared, so limits go in words."""
     wire, history = parent.wire, parent.history
     items = list(wire.items(parent.body))
-    if history.messages and history.anchor == len(history) - 1:
-        calls = [c for i in reply_at(history, history.anchor) for c in history.messages[i].calls]
-        items += wire.answers([(call.id, _ELSEWHERE) for call in calls]) if calls else []
+    if calls := [call for i in last_reply(history) for call in history.messages[i].calls]:
+        items += wire.answers([(call.id, _ELSEWHERE) for call in calls])
     # Some chat templates want a reply before each user message. A result could hold the task
     # too, but a fold keeps the user's words and only a digest of a result.
     if wire.name == "chat" and wire.read(items[-1]).role in ("user", "tool"):
         items.append({"role": "assistant", "content": _READY})
-    limits = [f"You may use only these tools: {', '.join(sorted(caller._tools or ())) or 'none'}."]
-    limits += [
-        f"You may use only these files: {', '.join(own) or 'none'}." for own in caller._files
-    ]
+    limits = [f"You may use only these tools: {', '.join(sorted(caller.tools or ())) or 'none'}."]
+    limits += [f"You may use only these files: {', '.join(own) or 'none'}." for own in caller.files]
     words = _joined(" ".join([_FORKED, _REPORT, *limits]), skills, f"The task:\n{task}")
     request = {key: value for key, value in parent.body.items() if key not in _STREAMING}
     return request | {wire.history_field: [*items, {"role": "user", "content": words}]}

@@ -10,6 +10,7 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 
 from foldline._base import tokenizer
+from foldline._base.checks import NonNegativeInt, PositiveInt, check
 from foldline._base.errors import FoldlineError, NotFound, TooLarge
 from foldline.toolkit._caller import Caller
 from foldline.toolkit._limits import Limits
@@ -64,10 +65,8 @@ class FilePage:
 def read(
     caller: Caller, limits: Limits, path: str, offset: int | None, limit: int | None
 ) -> FilePage:
-    # Models that count from 0 mean the first line by it.
-    for name, value, least in (("offset", offset, 0), ("limit", limit, 1)):
-        if value is not None and (type(value) is not int or value < least):
-            raise FoldlineError(f"'{name}' must be a whole number, 1 or more.")
+    check("offset", offset, NonNegativeInt | None)  # Some models give 0 for the first line.
+    check("limit", limit, PositiveInt | None)
     gate = limits.read_bytes if offset is None and limit is None else None
     first, wanted = offset or 1, min(limit or limits.read_lines, limits.read_lines)
     advice = " for a whole file. Give a range, such as offset=1 and limit=200"

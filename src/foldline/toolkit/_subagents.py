@@ -3,16 +3,18 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from cachetools import LRUCache
+from pydantic import AfterValidator
 
 from foldline._base import forking, jsonutil, tokenizer
+from foldline._base.checks import OR_PATH, Many, PathName, PositiveInt, checked
 from foldline._base.errors import FoldlineError, NotFound, Unavailable, UpstreamFailed
 from foldline._base.history import Size, original
 from foldline._base.jsonutil import Json
@@ -20,10 +22,10 @@ from foldline._base.markup import one_line
 from foldline._base.plan import Edit
 from foldline._wire.base import Wire
 from foldline.toolkit import _openings, _startup
-from foldline.toolkit._caller import GENERAL, Caller, Stop
-from foldline.toolkit._kit import Toolkit, plain
+from foldline.toolkit._caller import GENERAL, Caller, ScopedCaller, Stop
+from foldline.toolkit._kit import Round, Toolkit, workspace_of
 from foldline.toolkit._outputs import Resizable
-from foldline.toolkit._round import Round
+from foldline.toolkit._workspace import plain
 
 log = logging.getLogger("foldline")
 
@@ -39,6 +41,13 @@ _OUT_OF_CALLS = "\n[You can call no more tools. Report what you found, and what 
 _FORK_ROOM = 0.25
 
 
+def _under_root(pattern: str) -> str:
+    if Path(pattern).is_absolute() or ".." in Path(pattern).parts:
+        raise ValueError(f"give patterns under the root, which {pattern} is not")
+    return pattern
+
+
+@checked
 @dataclass(frozen=True, slots=True)
 class AgentType:
     """What a kind of subagent is told, and what it may use. None allows all that its parent may."""
@@ -47,26 +56,15 @@ class AgentType:
     description: str = ""
     system: str | None = None
     """Its system prompt. By default, its parent's."""
-    tools: Sequence[str] | None = None
-    files: Sequence[str] | None = None
+    tools: Many[str] | None = None
+    files: Many[Annotated[str, OR_PATH, AfterValidator(_under_root)]] | None = None
     """Patterns under the root, such as "docs" or "src/**/*.py"."""
-    skills: Sequence[str | os.PathLike[str]] = ()
+    skills: Many[PathName] = ()
     """Files, or folders with a SKILL.md, whose text it starts with."""
-    max_depth: int = 1
+    max_depth: PositiveInt = 1
     """The deepest level at which it and those below it run. At 1, it starts none of its own."""
-    max_calls: int = 30
+    max_calls: PositiveInt = 30
     model: str | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("tools", "files", "skills"):
-            if isinstance(getattr(self, name), str | os.PathLike):
-                raise FoldlineError(f"'{name}' of the agent type {self.name} must be a list.")
-        for path in map(Path, self.files or ()):
-            if path.is_absolute() or ".." in path.parts:
-                raise FoldlineError(f"'files' are patterns under the root, and {path} is not.")
-        for name in ("max_depth", "max_calls"):
-            if type(value := getattr(self, name)) is not int or value < 1:
-                raise FoldlineError(f"'{name}' of the agent type {self.name} must be 1 or more.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,9 +82,8 @@ class Report:
 class Subagent:
     """One that runs in the background."""
 
-    def __init__(self, id: str, stopped: Stop) -> None:
-        self.id, self._stopped = id, stopped
-        self._future: Future[Report] = Future()
+    def __init__(self, id: str, stopped: Stop, future: Future[Report]) -> None:
+        self.id, self._stopped, self._future = id, stopped, future
 
     def stop(self) -> None:
         """It ends after the model call or the tool that it is in."""
@@ -101,7 +98,7 @@ class Subagent:
 class _Job:
     request: Json
     type: AgentType
-    caller: Caller
+    caller: ScopedCaller
     forked: bool
     # The parent's point, with which the transcript is forgotten.
     point: str
@@ -117,10 +114,10 @@ class Subagents:
     def __init__(
         self, kit: Toolkit, ask: Callable[[Json], Any], types: Iterable[AgentType] = ()
     ) -> None:
-        self._kit, self._ask, self._wire = kit, ask, kit._wire
+        self._kit, self._space, self._ask = kit, workspace_of(kit), ask
         general = AgentType(GENERAL, "The main agent's own type, with its tools.")
         self._types = {each.name: each for each in (general, *types)}
-        self._running: set[Subagent] = set()
+        self._running: dict[Subagent, Future[Report]] = {}
         self._started: LRUCache[str, tuple[Subagent, bool]] = LRUCache(1000)
         self._lock = forking.lock()
         forking.in_child(self, Subagents._forked)
@@ -130,17 +127,22 @@ class Subagents:
 
     def _forked(self) -> None:
         """Those at work stay with the parent process."""
-        self._running, self._started = set(), LRUCache(self._started.maxsize)
+        self._running, self._started = {}, LRUCache(self._started.maxsize)
 
     def run(self, task: str, parent: Json, type: str = GENERAL, *, fork: bool = False) -> Report:
         """`parent` is the main agent's request. An isolated subagent takes only its settings."""
-        return self._work(self._job(task, self._main(parent), type, fork))
+        return self._work(
+            self._job(task, self._space.main_agent(self._space.padded(parent), None), type, fork)
+        )
 
     def start(
         self, task: str, parent: Json, type: str = GENERAL, *, fork: bool = False
     ) -> Subagent:
         """As `run`, in the background."""
-        return self._start(self._job(task, self._main(parent), type, fork), fork)
+        return self._start(
+            self._job(task, self._space.main_agent(self._space.padded(parent), None), type, fork),
+            fork,
+        )
 
     def close(self) -> None:
         """Stop all that run in the background. It does not wait for them."""
@@ -158,7 +160,7 @@ class Subagents:
 
     def _subagent(
         self,
-        caller: Caller,
+        caller: ScopedCaller,
         task: str,
         type: str | None = None,
         fork: bool = False,
@@ -171,7 +173,7 @@ class Subagents:
         job = job if caller.depth else replace(job, caller=replace(job.caller, stopped=Stop()))
         return f"Started {self._start(job, fork).id}. Call subagent_result for its report."
 
-    def _result(self, caller: Caller, id: str, wait: bool = True) -> Resizable | str:
+    def _result(self, caller: ScopedCaller, id: str, wait: bool = True) -> Resizable | str:
         with self._lock:
             found = self._started.get(id.strip())
         if not found:
@@ -184,14 +186,7 @@ class Subagents:
 
     # The work
 
-    def _main(self, request: Json) -> Caller:
-        """An isolated subagent needs no history, and a wire refuses a request without one."""
-        field = self._wire.history_field
-        if isinstance(request, dict) and not request.get(field):
-            request = request | {field: [{"role": "user", "content": ""}]}
-        return Caller(self._kit.root, _request=self._kit._request(request))
-
-    def _job(self, task: str, parent: Caller, name: str, fork: bool) -> _Job:
+    def _job(self, task: str, parent: ScopedCaller, name: str, fork: bool) -> _Job:
         kit = self._kit
         if not isinstance(task, str) or not task.strip():
             raise FoldlineError("Give the subagent a task.")
@@ -199,40 +194,42 @@ class Subagents:
             raise NotFound(f"No agent type {name[:40]!r}; use one of {', '.join(self._types)}.")
         if fork and name != parent.agent:
             raise FoldlineError(f"A fork has its parent's type, {parent.agent}; drop one of them.")
-        type, read = self._types[name], parent._request
+        type, read = self._types[name], parent.request
         assert read  # `_main` and `Round` both give one.
         caller = self._below(parent, type)
-        skills = self._skills(type, kit._views.room(read).result)
-        called = kit._views.last_call(read.history)
+        skills = self._skills(type, self._space.views.budget(read).result)
+        called = self._space.views.last_call(read.history)
         point = called.point if called else "".join(read.history.points[-1:])
         if fork and any(each.text or each.attachments for each in read.history.messages):
             request = _openings.forked(read, task, skills, caller)
             gauge = kit.gauge(request)
             if not gauge.window or (gauge.free or 0) >= gauge.window * _FORK_ROOM:
                 return _Job(request, type, caller, True, point)
-        tools = [each.declared for key, each in kit._functions.items() if caller._may_use(key)]
+        tools = [
+            each.declared for key, each in self._space.functions.items() if caller.may_use(key)
+        ]
         request = _openings.isolated(read, task, type.system, skills, tools)
         request |= {"model": type.model} if type.model else {}
         return _Job(request, type, caller, False, point)
 
-    def _below(self, parent: Caller, type: AgentType) -> Caller:
+    def _below(self, parent: ScopedCaller, type: AgentType) -> ScopedCaller:
         """A subagent can never do more than the agent that started it."""
-        known = self._kit._functions
+        known = self._space.functions
         if unknown := [name for name in type.tools or () if name not in known]:
             raise FoldlineError(f"The agent type {type.name} lists an unknown tool: {unknown[0]}.")
-        depth, deepest = parent.depth + 1, min(parent._deepest or type.max_depth, type.max_depth)
-        tools = set(filter(parent._may_use, known if type.tools is None else type.tools))
+        depth, deepest = parent.depth + 1, min(parent.max_depth or type.max_depth, type.max_depth)
+        tools = set(filter(parent.may_use, known if type.tools is None else type.tools))
         tools |= set(_TOOLS) if _TOOLS[0] in tools else set()
         if depth > deepest:
             raise FoldlineError(f"A subagent of type {type.name} cannot run {depth} levels deep.")
-        return Caller(
+        return ScopedCaller(
             root=parent.root,
             depth=depth,
             agent=type.name,
-            stopped=Stop(parent.stopped),
-            _files=parent._files + (() if type.files is None else (tuple(type.files),)),
-            _tools=frozenset(tools - set(_TOOLS) if depth == deepest else tools),
-            _deepest=deepest,
+            stopped=parent.stopped.child(),
+            files=parent.files + (() if type.files is None else (tuple(type.files),)),
+            tools=frozenset(tools - set(_TOOLS) if depth == deepest else tools),
+            max_depth=deepest,
         )
 
     def _skills(self, type: AgentType, tokens: int) -> str:
@@ -245,25 +242,26 @@ class Subagents:
         return self._kit.startup_files(*paths, max_tokens=tokens).text if paths else ""
 
     def _start(self, job: _Job, fork: bool) -> Subagent:
+        future: Future[Report] = Future()
         # An id that cannot be guessed keeps one conversation from another's reports.
-        subagent = Subagent(f"agent-{os.urandom(4).hex()}", job.caller.stopped)
+        subagent = Subagent(f"agent-{os.urandom(4).hex()}", job.caller.stopped, future)
         with self._lock:
-            self._running = {each for each in self._running if not each._future.done()}
+            self._running = {each: own for each, own in self._running.items() if not own.done()}
             if len(self._running) >= (most := self._kit.limits.subagents):
                 raise FoldlineError(f"{most} subagents are at work already; wait for one of them.")
-            self._running.add(subagent)
+            self._running[subagent] = future
             self._started[subagent.id] = subagent, fork
-        threading.Thread(target=self._finish, args=(subagent, job), daemon=True).start()
+        threading.Thread(target=self._finish, args=(future, job), daemon=True).start()
         return subagent
 
-    def _finish(self, subagent: Subagent, job: _Job) -> None:
+    def _finish(self, future: Future[Report], job: _Job) -> None:
         try:
-            subagent._future.set_result(self._work(job))
+            future.set_result(self._work(job))
         except BaseException as error:
-            subagent._future.set_exception(error)
+            future.set_exception(error)
 
     def _work(self, job: _Job) -> Report:
-        kit, wire, caller = self._kit, self._wire, job.caller
+        space, wire, caller = self._space, self._space.wire, job.caller
         items = list(job.request[wire.history_field])
         start, said = len(items) - 1, ""
         outcome: Any = "stopped"
@@ -279,7 +277,7 @@ class Subagents:
                 reply = _reply(wire, self._ask(wire.forbid_calls(request()) if last else request()))
                 items += wire.resendable(job.request, reply)
                 said = "\n".join(filter(None, (wire.read(item).text for item in reply))) or said
-                round = Round(kit, kit._request(request()), caller)
+                round = Round(space, replace(caller, request=space.read(request(), None)))
                 if last or not round.calls:
                     outcome = "out of calls" if last else "done"
                     break
@@ -294,11 +292,11 @@ class Subagents:
             # Nobody is left to ask for the reports of those that it started.
             caller.stopped.set()
         try:
-            handle = kit._store(_transcript(wire, items[start:]), job.point)
+            handle = space.save(_transcript(wire, items[start:]), job.point)
         except Unavailable as error:
             log.warning("%s A subagent's report is passed on whole, without a transcript", error)
             handle = ""
-        text = _cut(said, kit.limits.report_tokens, handle)
+        text = _cut(said, space.limits.report_tokens, handle)
         return Report(text, handle, outcome, job.forked, calls)
 
 

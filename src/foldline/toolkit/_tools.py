@@ -16,7 +16,7 @@ from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
 from foldline._wire.base import Tool
-from foldline.toolkit._caller import Caller
+from foldline.toolkit._caller import Caller, ScopedCaller
 
 # What every provider accepts.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -31,7 +31,7 @@ class ToolFunction:
     # The parameters that take the `Caller`.
     _callers: tuple[str, ...]
 
-    def __call__(self, arguments: Any, caller: Caller) -> Any:
+    def __call__(self, arguments: Any, caller: ScopedCaller) -> Any:
         if not isinstance(arguments, dict):
             raise FoldlineError("The arguments must be a JSON object.")
         fields = {field.alias: field for field in self._model.model_fields.values()}
@@ -90,7 +90,7 @@ def as_function(
             hint = hints.get(each.name, Any if each.annotation is each.empty else each.annotation)
             if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
                 raise FoldlineError(f"The tool {name} must take '{each.name}' by one plain name.")
-            if hint in (Caller, Caller | None):
+            if hint in (Caller, Caller | None, ScopedCaller):
                 callers.append(each.name)
                 continue
             # By alias, since a parameter may be called `schema` or `json`, as pydantic's own are.

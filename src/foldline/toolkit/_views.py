@@ -65,7 +65,7 @@ class ViewTracker:
         with self._lock:
             return next(filter(None, map(self._calls.get, reversed(history.points))), None)
 
-    def room(self, request: Request | None) -> ResultBudget:
+    def budget(self, request: Request | None) -> ResultBudget:
         core = self._core
         if request and (called := self.last_call(request.history)):
             window, room = called.budget.own_window, called.budget.room.tokens

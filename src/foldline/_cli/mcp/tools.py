@@ -14,7 +14,9 @@ from foldline._wire import WIRES
 from foldline._wire.base import Tool
 from foldline._wire.request import read_request
 from foldline.memory import Memory, Source
-from foldline.toolkit import Caller, Toolkit
+from foldline.toolkit import Toolkit
+from foldline.toolkit._caller import ScopedCaller
+from foldline.toolkit._kit import workspace_of
 from foldline.toolkit._tools import as_function
 
 _Offset = Annotated[int, Field(description="With a handle: the first character.")]
@@ -76,7 +78,7 @@ class Tools:
         self._project = Project(self._store, kit.root)
         recall = self._recall_own if conversation else self._recall
         described = _RECALL.rpartition(" With neither")[0] if conversation else _RECALL
-        self._functions = kit._functions | {
+        self._functions = workspace_of(kit).functions | {
             "recall": as_function(recall, "recall", described, True)
         }
         self.declared = [each.declared for each in self._functions.values()]
@@ -84,21 +86,21 @@ class Tools:
 
     def call(self, name: str, arguments: Json) -> list[str]:
         """The blocks of a result. A refusal is a `FoldlineError`."""
-        kit = self._kit
+        workspace = workspace_of(self._kit)
         if self._memory and name not in self._functions:
             source = Source(self._only or "")
-            return [self._memory.call(name, arguments, source, kit.limits.result_tokens)]
-        caller, whose = Caller(kit.root), list[str]()
+            return [self._memory.call(name, arguments, source, workspace.limits.result_tokens)]
+        caller, whose = ScopedCaller(workspace.root), list[str]()
         given = as_text(arguments.get("source"))
-        if name == "query" and kit._is_handle(given):
+        if name == "query" and workspace.is_handle(given):
             conversation, whose = (self._only, []) if self._only else self._newest()
             wire, items, _ = self._store.originals(conversation)
             request = read_request(WIRES[wire], {WIRES[wire].history_field: items}, False)
-            caller = Caller(kit.root, _request=request)
+            caller = ScopedCaller(workspace.root, request=request)
         output = self._functions[name](arguments, caller)
         if isinstance(output, list):
             return output
-        return [output.within(kit._tokens_for(output)), *whose]
+        return [output.within(workspace.tokens_for(output)), *whose]
 
     def _recall(
         self,
