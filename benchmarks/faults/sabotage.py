@@ -36,13 +36,13 @@ def amnesia():
 
 def write_behind():
     """Lossless: a view is sent first, and its originals are stored a moment later."""
-    from foldline._store import Store, tree
+    from foldline._store import Store, histories
 
     record = Store.record
 
     def later(*arguments, **named):
         threading.Timer(2, record, arguments, named).start()
-        return tree.Grown("", False)
+        return histories.Grown("", False)
 
     Store.record = later
 

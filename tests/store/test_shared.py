@@ -11,6 +11,7 @@ from foldline._base.settings import validate
 from foldline._engine.api import core_of
 from foldline._store import Store
 from foldline._store.jobs import Queue
+from foldline._store.vectors import lacking_vectors, load_vectors, save_vectors
 from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, user
 from tests.store.conftest import rows
@@ -124,7 +125,7 @@ def test_values_have_the_same_types_on_both_databases(replicas, store):
 def test_vectors_are_kept_for_stored_messages_only(replicas, store, address):
     replicas[0].prepare(body([user("One."), reply(), user("Two.")]))
     keys = sorted((key for key, _ in rows(address)["messages"]), reverse=True)
-    store.save_vectors({keys[1]: b"old", "gone": b"x"}, "e")
-    store.save_vectors({keys[1]: b"\0\xff"}, "e")
-    assert store.vectors([*keys, "gone"], "e") == {keys[1]: b"\0\xff"}
-    assert store.lacking_vectors([*keys, "gone"], "e") == [keys[0], keys[2]]
+    save_vectors(store, {keys[1]: b"old", "gone": b"x"}, "e")
+    save_vectors(store, {keys[1]: b"\0\xff"}, "e")
+    assert load_vectors(store, [*keys, "gone"], "e") == {keys[1]: b"\0\xff"}
+    assert lacking_vectors(store, [*keys, "gone"], "e") == [keys[0], keys[2]]

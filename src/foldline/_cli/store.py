@@ -114,11 +114,11 @@ def forget(
 
 
 def _forget_conversation(store: "Store", settings: "Settings", name: str) -> None:
-    from foldline._store import erase, names
+    from foldline._store import erase, jobs
     from foldline.memory import Memory
     from foldline.memory._people import Memories
 
-    people, user = names.remembered_by(store, name), store.end_user(name)
+    people, user = jobs.remembered_by(store, name), store.end_user(name)
     id, removed, sharers = erase.forget(store, name)
     print(f"Forgot {id} and the {removed} messages that it alone held.")
     if sharers:
@@ -137,13 +137,13 @@ def _forget_conversation(store: "Store", settings: "Settings", name: str) -> Non
 
 def _forget_user(store: "Store", settings: "Settings", user: str) -> None:
     from foldline._base import people
-    from foldline._store import erase, names
+    from foldline._store import erase, jobs
     from foldline.memory import Memory
     from foldline.memory._people import Memories
 
     person = people.named(user)
     conversations = store.conversations_of(person)
-    if not settings.memory and any(names.remembered_by(store, id) for id in conversations):
+    if not settings.memory and any(jobs.remembered_by(store, id) for id in conversations):
         raise FoldlineError("That user has a memory too. Name its folder with --memory.")
     erase.forget_all(store, conversations)
     had_memory = bool(settings.memory and Memories(Memory(settings.memory)).erase(person))

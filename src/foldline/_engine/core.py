@@ -31,7 +31,7 @@ from foldline._engine.types import Compacted, HelperCall, ModelCall, Origin, Pre
 from foldline._fold import hidden
 from foldline._fold.budget import Budget, PlanInputs, Sources
 from foldline._fold.plan import next_plan, note_ahead
-from foldline._store import Recorded, Stamp, Store, erase, names
+from foldline._store import Recorded, Stamp, Store, erase
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
 from foldline._wire.request import Request, read_items, read_request
@@ -201,7 +201,7 @@ class Core:
             and self.settings.summarizer
             and (inputs.compacting or self.settings.wait_for_summary)
         ):
-            known_as = names.conversation_of(self.store, history)
+            known_as = self.store.conversation_of(history)
             unfolded = StoredRequest(request, task.write(before, known_as), inputs, task.origin)
             plan, summary = waiting.with_summary(self.idle, sources, unfolded, plan, replan)
 
@@ -234,7 +234,7 @@ class Core:
 
     def _stored(self, name: str, focus: str) -> Task:
         wire, items, _ = self.store.originals(name)
-        body = {"model": names.model_of(self.store, name), WIRES[wire].history_field: items}
+        body = {"model": self.store.model_of(name), WIRES[wire].history_field: items}
         request = read_request(WIRES[wire], body, False)
         history = request.history.of_user(self.store.end_user(name))
         last = self.store.last_plan(history)

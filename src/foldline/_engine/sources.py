@@ -8,7 +8,7 @@ from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.idle import Idle
 from foldline._fold.summaries import Summary
-from foldline._store import Store, names
+from foldline._store import Store
 from foldline._wire.request import Request
 
 if TYPE_CHECKING:
@@ -55,5 +55,5 @@ class RequestSources:
     def thread(self, question: str, shown: str, tokens: int) -> str:
         if not self.memory_service:
             return ""
-        conversation = names.conversation_of(self.store, self.request.history)
+        conversation = self.store.conversation_of(self.request.history)
         return self.memory_service.thread(self.request, conversation, question, shown, tokens)

@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from foldline._base.errors import Unavailable
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
+from foldline._store import jobs
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -95,16 +96,16 @@ class _Ready(Collector):
 
 def _stored(cores: Mapping[str, Core]) -> Iterator[Metric]:
     up = GaugeMetricFamily("foldline_store_up", "Whether the store answers.", labels=["tenant"])
-    jobs = GaugeMetricFamily("foldline_jobs", "Idle jobs in the store.", labels=["tenant", "state"])
+    gauge = GaugeMetricFamily(
+        "foldline_jobs", "Idle jobs in the store.", labels=["tenant", "state"]
+    )
     for tenant, core in cores.items():
         try:
-            with core.store.db.reading() as db:
-                query = "SELECT state, count(*) FROM jobs GROUP BY state"
-                counts = dict(db.execute(query).fetchall())
+            counts = jobs.counts(core.store)
         except Unavailable:
             up.add_metric([tenant], 0)
             continue
         up.add_metric([tenant], 1)
         for state in _JOB_STATES:
-            jobs.add_metric([tenant, state], counts.get(state, 0))
-    yield from (up, jobs)
+            gauge.add_metric([tenant, state], counts.get(state, 0))
+    yield from (up, gauge)

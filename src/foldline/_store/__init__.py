@@ -1,6 +1,6 @@
-"""Originals and decisions, in an SQLite file or in PostgreSQL."""
+"""Originals and decisions, in an SQLite file or in PostgreSQL. All SQL is in this package."""
 
-from foldline._store.database import Connection
-from foldline._store.store import Conversation, Recorded, Stamp, Store
+from foldline._store.plans import Recorded, Stamp
+from foldline._store.store import Conversation, Store
 
-__all__ = ["Connection", "Conversation", "Recorded", "Stamp", "Store"]
+__all__ = ["Conversation", "Recorded", "Stamp", "Store"]

@@ -7,7 +7,7 @@ from foldline._base import jsonutil
 from foldline._base.history import History
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
-from foldline._store import tree
+from foldline._store import histories
 from foldline._store.codec import to_name, to_text
 from foldline._store.store import Store
 
@@ -22,7 +22,7 @@ class ListedChat(NamedTuple):
 def save(store: Store, id: str, folder: Path, history: History, now: float) -> bool:
     """False until one of the chat's requests is stored: `forget` could not find it before that."""
     with store.db.writing() as db:
-        if not (known := tree.known_length(db, history)):
+        if not (known := histories.known_length(db, history)):
             return False
         title = to_name(one_line(history.messages[0].text.replace("\0", " "), 60))
         rest = to_text([message.raw for message in history.messages[known:]])

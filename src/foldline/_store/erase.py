@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from foldline._store import tree
+from foldline._store import histories
 from foldline._store.database import Connection
 from foldline._store.store import Store
 
@@ -14,7 +14,7 @@ _BATCH_OUTPUTS = 50
 def forget(store: Store, name: str) -> tuple[str, int, list[str]]:
     """Returns its id, how many messages were its alone, and who shares its start."""
     with store.db.writing(durable=True) as db:
-        conversation, _ = tree.resolve(db, name)
+        conversation, _ = histories.resolve(db, name)
         sharers = _sharers(db, conversation)
         removed = _remove(db, conversation)
     store.db.purge()
@@ -103,7 +103,7 @@ def _remove(db: Connection, conversation: str) -> int:
         heirs.setdefault(point, fork)
     for point, heir in heirs.items():
         db.execute(
-            tree.ANCESTORS + "UPDATE points SET conversation = ?"
+            histories.ANCESTORS + "UPDATE points SET conversation = ?"
             " WHERE id IN (SELECT id FROM chain WHERE conversation = ?)",
             (point, heir, conversation),
         )

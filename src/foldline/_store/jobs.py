@@ -1,4 +1,4 @@
-"""The jobs in the store. Any number of processes may claim them, and each claim has one winner."""
+"""The queue of background jobs. Many processes may claim them, and each claim has one winner."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from foldline._base import jsonutil
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
 from foldline._store.codec import to_text
-from foldline._store.names import is_stored
+from foldline._store.histories import is_stored, resolve
 from foldline._store.store import Store
 from foldline._wire.request import Request
 
@@ -16,6 +16,7 @@ from foldline._wire.request import Request
 LEASE_SECONDS = 15
 MEMORY_KINDS = ("flush", "reflection", "thread")
 _COLUMNS = "name, point, conversation, kind, start, stop, state, tries, person, result"
+_LISTED = "conversation, point, kind, start, stop, state, tries, due, queued, result"
 
 
 class Job(NamedTuple):
@@ -31,7 +32,7 @@ class Job(NamedTuple):
     tries: int
     # Whose request queued it. Nobody else is sent its result.
     person: str
-    # What it was asked ("tokens"), and then what came of it ("text", or "error").
+    # Its parameters ("tokens") and, once it has run, its outcome ("text" or "error").
     result: Json
 
     @property
@@ -40,10 +41,10 @@ class Job(NamedTuple):
 
 
 class Queue:
-    """Processes with other settings may share the store.
+    """The jobs that this process may see, in a store shared with differently configured ones.
 
-    So none works on another's memory, and none but a worker sends a conversation to a summariser
-    other than the one that its own process named.
+    Memory jobs belong to one memory folder. Only a worker process runs jobs that were queued for
+    another summariser.
     """
 
     def __init__(self, store: Store, settings: Settings) -> None:
@@ -71,7 +72,7 @@ class Queue:
         )
 
     def add(self, jobs: Iterable[Job], now: float, *, delay: float = 0, anew: bool = False) -> None:
-        """With `anew`, a job replaces the one of its name. None is added at a forgotten point."""
+        """With `anew`, replace a job of the same name. Jobs at forgotten points are skipped."""
         kept = ("point", "start", "stop", "state", "tries", "person", "result", "due", "summarizer")
         update = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in kept)
         with self._db.writing() as db:
@@ -97,14 +98,14 @@ class Queue:
             " AND (NOT kind = ANY(?) OR name LIKE ?)"
             + (" AND summarizer = ?" if self._own_only else "")
             + ("" if conversations is None else " AND conversation = ANY(?)")
-            # What must not be lost comes first, then what the next fold gains most from.
+            # Flushes come first, since they must not be lost; then summaries, for the next fold.
             + " ORDER BY CASE kind WHEN 'flush' THEN 0 WHEN 'summary' THEN 1 ELSE 2 END,"
             " queued, stop LIMIT 1"
         )
         given: list[object] = [self._summarizer] if self._own_only else []
         given += [] if conversations is None else [list(conversations)]
         values = (now, list(MEMORY_KINDS), f"%{self._suffix}", *given)
-        # Most of the time there is none, and looking must not hold up a request's write.
+        # Check without the write lock first: usually no job is due, and requests need the lock.
         with self._db.reading() as db:
             if not db.execute(query, values).fetchone():
                 return None
@@ -142,6 +143,34 @@ class Queue:
                     db.execute(
                         f"UPDATE jobs SET summarizer = ?1 {where}", (self._summarizer, names)
                     )
+
+
+def counts(store: Store) -> dict[str, int]:
+    """How many jobs are in each state."""
+    with store.db.reading() as db:
+        return dict(db.execute("SELECT state, count(*) FROM jobs GROUP BY state").fetchall())
+
+
+def listed(store: Store, most: int) -> list[Json]:
+    """Unfinished jobs first, then the newest. `result` is JSON text."""
+    with store.db.reading() as db:
+        rows = db.execute(
+            f"SELECT {_LISTED} FROM jobs"
+            " ORDER BY state NOT IN ('queued', 'running'), queued DESC LIMIT ?",
+            (most,),
+        )
+        return [dict(zip(_LISTED.split(", "), row, strict=True)) for row in rows]
+
+
+def remembered_by(store: Store, name: str) -> list[str]:
+    """The people whose memory a conversation's jobs wrote to, in any memory folder."""
+    with store.db.reading() as db:
+        rows = db.execute(
+            "SELECT DISTINCT person FROM points p JOIN jobs ON point = p.id"
+            " WHERE p.conversation = ? AND kind = ANY(?)",
+            (resolve(db, name)[0], list(MEMORY_KINDS)),
+        )
+        return [person for (person,) in rows]
 
 
 def _job(row: Sequence[object]) -> Job:

@@ -7,7 +7,7 @@ from foldline._base import jsonutil
 from foldline._base.errors import NotFound
 from foldline._base.history import Message, original
 from foldline._store.codec import to_text
-from foldline._store.names import is_stored
+from foldline._store.histories import is_stored
 from foldline._store.store import Store
 
 HANDLE = re.compile(r"out-[0-9a-f]{10}")
@@ -18,7 +18,7 @@ def handle_of(text: str) -> str:
 
 
 def save(store: Store, text: str, point: str, now: float) -> str:
-    """It is forgotten with the conversation that holds `point`, if the store knows that point."""
+    """Returns the handle. If `point` is stored, the output is erased with its conversation."""
     handle = handle_of(text)
     with store.db.writing(durable=True) as db:
         owner = point if is_stored(db, point) else None
@@ -39,7 +39,7 @@ def load(store: Store, handle: str) -> str:
 
 
 def named_in(store: Store, messages: Sequence[Message], handle: str) -> str | None:
-    """None for any other kind of handle. A model reaches only the outputs that it was told of."""
+    """Load an output only if these messages mention it. None if it is no output handle."""
     handle = handle.strip()
     if not HANDLE.fullmatch(handle):
         return None

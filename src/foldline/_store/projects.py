@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from foldline._base import jsonutil
 from foldline._base.history import History
-from foldline._store import tree
+from foldline._store import histories
 from foldline._store.codec import to_name
 from foldline._store.database import Connection
 from foldline._store.store import Store
 
 
 class Sent(NamedTuple):
-    """A conversation, as far as one project took it."""
+    """A conversation, up to the last point that was sent from one project."""
 
     conversation: str
     point: str
@@ -24,7 +24,7 @@ class Sent(NamedTuple):
 
 
 def record(db: Connection, folder: str, conversation: str, history: History, now: float) -> None:
-    """A shorter history is a new start with the same words, and leaves the longer one in place."""
+    """Keep the longest history: a shorter one is a new conversation with the same opening."""
     asks = (i for i, message in enumerate(history.messages) if message.role == "user")
     opening = history.keys[next(asks, 0)]
     db.execute(
@@ -62,8 +62,8 @@ def point_of(store: Store, folders: Sequence[str], name: str) -> str | None:
         heads = db.execute(query, (list(folders),)).fetchall()
         if point := dict(heads).get(name):
             return str(point)
-        if not db.execute("SELECT 1 FROM points WHERE id = ?", (name,)).fetchone():
+        if not histories.is_stored(db, name):
             return None
-        query = tree.ANCESTORS + "SELECT 1 FROM chain WHERE id = ?"
+        query = histories.ANCESTORS + "SELECT 1 FROM chain WHERE id = ?"
         held = any(db.execute(query, (head, name)).fetchone() for _, head in heads)
         return name if held else None

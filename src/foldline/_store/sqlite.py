@@ -7,13 +7,13 @@ import sqlite3
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from foldline._base import forking, jsonutil
+from foldline._base import forking
 from foldline._base.errors import Unavailable
 from foldline._store import schema
+from foldline._store.codec import to_text
 from foldline._store.database import Connection, Rows
 
 _BUSY_SECONDS = 5
@@ -189,10 +189,8 @@ class _Connection:
 
     def execute(self, query: str, parameters: Sequence[Any] = (), /) -> Rows:
         if "= ANY(" in query:
-            # Most lists hold one value, and then SQLite needs no table of them.
-            single = all(len(p) == 1 for p in parameters if isinstance(p, list))
-            query = _without_any(query, single)
-            parameters = [_listed(p, single) if isinstance(p, list) else p for p in parameters]
+            query = _ANY.sub(r"IN (SELECT value FROM json_each(\1))", query)
+            parameters = [to_text(p) if isinstance(p, list) else p for p in parameters]
         return self._db.execute(query, parameters)
 
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> None:
@@ -203,15 +201,6 @@ class _Connection:
 
     def resume_ids(self) -> None:
         """SQLite does so by itself."""
-
-
-@lru_cache(512)
-def _without_any(query: str, single: bool) -> str:
-    return _ANY.sub(r"= \1" if single else r"IN (SELECT value FROM json_each(\1))", query)
-
-
-def _listed(values: list[Any], single: bool) -> Any:
-    return values[0] if single else jsonutil.body(values).decode()
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from foldline._base import jsonutil
 from foldline._store.codec import to_name, to_text
-from foldline._store.names import is_stored
+from foldline._store.histories import is_stored
 from foldline._store.store import Store
 
 

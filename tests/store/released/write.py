@@ -11,7 +11,8 @@ from pathlib import Path
 
 from foldline._cli.agent import chats
 from foldline._engine.exchange import Exchange
-from foldline._store import outputs, projects, schema, tree
+from foldline._store import histories, outputs, projects, schema
+from foldline._store.vectors import save_vectors
 from foldline._wire import WIRES
 from tests.engine.background.rig import TOPICS, summarised
 from tests.fake import Provider, Say
@@ -64,10 +65,10 @@ def main():
             history = rig.request(messages).history
             outputs.save(store, OUTPUT, history.points[-1], rig.now)
             chats.save(store, chats.Chat(Path("project"), "kept", messages), rig.now)
-            store.save_vectors({history.keys[0]: b"\0\0\x80?"}, "embedder")
+            save_vectors(store, {history.keys[0]: b"\0\0\x80?"}, "embedder")
             store.save_scale("other", 1.25)
             with store.db.writing() as db:
-                conversation, _ = tree.resolve(db, history.points[-1])
+                conversation, _ = histories.resolve(db, history.points[-1])
                 projects.record(db, "/project", conversation, history, 0)
                 db.execute(
                     "INSERT INTO captions VALUES (?, 0, 'A black square.')", history.keys[:1]

@@ -16,6 +16,7 @@ from foldline._base.settings import Settings
 from foldline._engine.background.worker import Worker
 from foldline._engine.client import Backoff, Endpoint, HelperClient
 from foldline._store import Store
+from foldline._store.vectors import lacking_vectors, load_vectors, save_vectors
 
 log = logging.getLogger("foldline")
 
@@ -118,19 +119,23 @@ class Embeddings:
 
     def _stored(self, keys: Sequence[str]) -> dict[int, Sequence[float]]:
         try:
-            found = self._store.vectors(keys, self._model) if self._settings.embeddings_url else {}
+            found = (
+                load_vectors(self._store, keys, self._model)
+                if self._settings.embeddings_url
+                else {}
+            )
         except Unavailable:
             return {}
         return {i: array("f", found[key]) for i, key in enumerate(keys) if key in found}
 
     def _save(self, texts: dict[str, str]) -> None:
         try:
-            keys = self._store.lacking_vectors(list(texts), self._model) if self._available else []
+            keys = lacking_vectors(self._store, list(texts), self._model) if self._available else []
             for start in range(0, len(keys), _BATCH):
                 batch = keys[start : start + _BATCH]
                 vectors = self._embed([texts[key] for key in batch], _BATCH_SECONDS)
                 made = {key: v.tobytes() for key, v in zip(batch, vectors, strict=True)}
-                self._store.save_vectors(made, self._model)
+                save_vectors(self._store, made, self._model)
             if keys:
                 self._backoff.succeed()
         except _FAILURES as error:

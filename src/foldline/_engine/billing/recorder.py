@@ -9,13 +9,13 @@ from foldline._base import forking, jsonutil, tokenizer
 from foldline._base.jsonutil import Json
 from foldline._base.plan import size_of
 from foldline._base.prices import Prices
-from foldline._engine.billing import bill, folders, frames, rows
+from foldline._engine.billing import bill, folders, frames
 from foldline._engine.billing.bill import Bill, Prompt
-from foldline._engine.billing.rows import Earlier
 from foldline._engine.billing.subagents import Subagents
 from foldline._engine.models.limits import Models
 from foldline._engine.types import HelperCall, ModelCall, Prepared
-from foldline._store import Store, projects
+from foldline._store import Store, calls
+from foldline._store.calls import EarlierCall
 from foldline._store.codec import to_name, to_text
 
 _SETUP_LENGTH = 8
@@ -26,7 +26,7 @@ _tokens_of = attrgetter("tokens")
 
 class Recorder:
     def __init__(self, store: Store, models: Models) -> None:
-        self._db, self._models = store.db, models
+        self._store, self._models = store, models
         # The working folder of a client that does not state one, where the process knows it.
         self.folder: str | None = None
         self._lock = forking.lock()
@@ -50,10 +50,9 @@ class Recorder:
     def _worked(self, work: HelperCall, prices: Prices) -> None:
         sent = bill.measured(work.usage, prices)
         sent = sent._replace(cost=sent.cost + work.usage.output * prices.output)
-        with self._db.writing() as db:
-            if rows.parent_of(db, work.conversation) is not None:
+        with calls.writing(self._store) as rows:
+            if rows.parent_of(work.conversation) is not None:
                 rows.add(
-                    db,
                     conversation=work.conversation,
                     time=work.time,
                     seconds=work.seconds,
@@ -68,15 +67,15 @@ class Recorder:
         request, prepared, history = call.request, call.prepared, call.request.history
         conversation = prepared.conversation
         model, setup = to_name(request.model[:_NAME_LENGTH]), request.frame[:_SETUP_LENGTH]
-        with self._db.writing() as db:
-            if not (recent := rows.recent(db, conversation)):
-                if (parent := rows.parent_of(db, conversation)) is None:
+        with calls.writing(self._store) as rows:
+            if not (recent := rows.recent(conversation)):
+                if (parent := rows.parent_of(conversation)) is None:
                     return
-                rows.label(db, conversation, call.agent)
-                recent = rows.recent(db, parent) if parent else []
+                rows.label(conversation, call.agent)
+                recent = rows.recent(parent) if parent else []
             alike = (each for each in recent if (each.model, each.setup) == (model, setup))
             earlier = next(alike, recent[0] if recent else None)
-            shared = rows.shared_length(db, history, earlier) if earlier else 0
+            shared = rows.shared_length(history, earlier) if earlier else 0
 
             # A fold may come from a request that then failed, or from a user's command.
             if prepared.plan.line > (earlier.line if earlier else 0):
@@ -87,11 +86,10 @@ class Recorder:
                 links = self._subagents.links(conversation, history, shared)
                 folder = folders.folder_of(self._frame(call).system, history, self.folder)
             if folder:
-                projects.record(db, folder, conversation, history, call.time)
+                rows.add_project(folder, conversation, history, call.time)
             sent, without, lost = _bills(call, earlier, plain, view, prices)
             broke = broke or lost
             rows.add(
-                db,
                 conversation=conversation,
                 time=call.time,
                 seconds=prepared.seconds,
@@ -100,7 +98,7 @@ class Recorder:
                 point=history.points[-1],
                 length=len(history),
                 decisions=rows.decisions(
-                    db, history.points[-1], request.frame, prepared.budget.reserve
+                    history.points[-1], request.frame, prepared.budget.reserve
                 ),
                 setup=setup,
                 window_tokens=prepared.budget.window,
@@ -113,7 +111,7 @@ class Recorder:
                 **_columns(sent, without, prices),
             )
             for parent, child in links:
-                rows.link(db, parent, child)
+                rows.link(parent, child)
 
     def _frame(self, call: ModelCall) -> frames.Frame:
         setup = call.request.frame[:_SETUP_LENGTH]
@@ -121,7 +119,9 @@ class Recorder:
             self._frames[setup] = frames.read(call.request)
         return self._frames[setup]
 
-    def _broken(self, call: ModelCall, earlier: Earlier | None, model: str, shared: int) -> Json:
+    def _broken(
+        self, call: ModelCall, earlier: EarlierCall | None, model: str, shared: int
+    ) -> Json:
         """What the client changed in the prefix that it had sent before."""
         if earlier is None:
             return {}
@@ -141,7 +141,7 @@ class Recorder:
         return {}
 
     def _prompts(
-        self, call: ModelCall, earlier: Earlier | None, shared: int, broke: Json
+        self, call: ModelCall, earlier: EarlierCall | None, shared: int, broke: Json
     ) -> tuple[Prompt, Prompt]:
         """The history and the view, each with how much of it no cache can hold."""
         history, fixed, prepared = call.request.history, call.request.fixed.tokens, call.prepared
@@ -170,7 +170,7 @@ class Recorder:
 
 
 def _bills(
-    call: ModelCall, earlier: Earlier | None, plain: Prompt, view: Prompt, prices: Prices
+    call: ModelCall, earlier: EarlierCall | None, plain: Prompt, view: Prompt, prices: Prices
 ) -> tuple[Bill, Bill, Json]:
     """With Foldline, without it, and why the cache was lost if that was not the client's doing."""
     usage, folded, scale = call.usage, call.prepared.folded, call.prepared.budget.scale

@@ -1,16 +1,16 @@
 """One call: its history beside its view, and the originals behind its handles."""
 
-from foldline._base import jsonutil
 from foldline._base.errors import NotFound
 from foldline._base.history import History, look_up, look_up_images, original
 from foldline._base.jsonutil import Json
-from foldline._base.plan import Fold, Plan
+from foldline._base.plan import Fold
 from foldline._engine import Core
 from foldline._engine.billing.frames import difference
 from foldline._serve.inspector import fates, histories
-from foldline._serve.inspector.conversation import calls_of, describe
+from foldline._serve.inspector.conversation import describe
 from foldline._serve.inspector.query import Query
 from foldline._store import Store, codec
+from foldline._store.calls import calls_of, end_of, plan_of
 from foldline._wire import WIRES
 
 _PAGE = 200_000
@@ -25,7 +25,7 @@ def call(core: Core, query: Query) -> Json:
         raise NotFound(f"There is no call {number}; this conversation has {len(calls):,}.")
     row = calls[number - 1]
     wire, history, _ = histories.up_to(store, row["point"], row["length"])
-    plan = _plan(store, row["id"], history)
+    plan = plan_of(store, row["id"], history)
     folds = [n for n, each in enumerate(calls, 1) if each["fold"]]
     if row["broke"] and row["broke"]["cause"] == "message":
         row["broke"] |= _edit(store, row["broke"], history)
@@ -57,20 +57,6 @@ def original_of(core: Core, query: Query) -> Json:
     }
 
 
-def _plan(store: Store, call: int, history: History) -> Plan:
-    with store.db.reading() as db:
-        found = db.execute("SELECT decisions FROM calls WHERE id = ?", (call,)).fetchone()
-        if not found or not (ids := jsonutil.loads(found[0] or "[]")):
-            return Plan()
-        rows = db.execute(
-            "SELECT id, kind, position, body FROM decisions WHERE id = ANY(?) AND position < ?",
-            (ids, len(history)),
-        ).fetchall()
-    folds = (codec.decode_fold(body, id) for id, kind, _, body in rows if kind == "fold")
-    edits = {at: codec.decode_edit(body, id) for id, kind, at, body in rows if kind != "fold"}
-    return Plan(next(folds, None), edits)
-
-
 def _fold(fold: Fold, made_at: int) -> Json:
     """`made_at` is 0 for a fold that came from a parent."""
     return {
@@ -83,11 +69,9 @@ def _fold(fold: Fold, made_at: int) -> Json:
 
 
 def _edit(store: Store, broke: Json, history: History) -> Json:
-    """How the first message that differs read in the call before."""
-    with store.db.reading() as db:
-        query = "SELECT c.point, length FROM calls c JOIN points p ON p.id = c.point WHERE c.id = ?"
-        if not (earlier := db.execute(query, (broke["call"],)).fetchone()):
-            return {}
+    """How the first changed message differs from its text in the previous call."""
+    if not (earlier := end_of(store, broke["call"])):
+        return {}
     index, before = broke["index"], histories.up_to(store, *earlier).history
     was, now = before.messages[index], history.messages[index]
     if original(was) != original(now):

@@ -13,12 +13,10 @@ from foldline._engine import Core
 from foldline._fold import topics
 from foldline._serve.inspector import histories, listing
 from foldline._serve.inspector.query import Query
-from foldline._store import Store
+from foldline._store import Store, browse
+from foldline._store.calls import calls_of
 from foldline._wire.base import Wire
 
-_FIELDS = ["id", "time", "seconds", "kind", "model", "point", "length", "window_tokens"]
-_FIELDS += ["measured", "prompt", "cached", "output", "cost", "price", "fold", "broke"]
-_FIELDS += ["plain_prompt", "plain_cached", "plain_cost", "report"]
 _MOST_RELATIVES = 100
 _NEWS_WIDTH = 90
 
@@ -26,7 +24,7 @@ _NEWS_WIDTH = 90
 def conversation(core: Core, query: Query) -> Json:
     store, id = core.store, query.text("id")
     about = describe(store, id)
-    below = [branch.id for branch in listing.branches(store) if branch.above == id]
+    below = [branch.id for branch in browse.branches(store) if branch.above == id]
     relatives = listing.describe(store, [*below[:_MOST_RELATIVES], about["parent"] or ""])
     rows = calls_of(store, id)
     calls = [row for row in rows if row["point"]]
@@ -47,28 +45,14 @@ def describe(store: Store, id: str) -> Json:
     return found[id]
 
 
-def calls_of(store: Store, conversation: str) -> list[Json]:
-    """In order. Those with a point are the conversation's own, and are numbered from 1."""
-    with store.db.reading() as db:
-        query = f"SELECT {', '.join(_FIELDS)} FROM calls WHERE conversation = ? ORDER BY id"
-        found = db.execute(query, (conversation,)).fetchall()
-    rows = [dict(zip(_FIELDS, row, strict=True)) for row in found]
-    for row in rows:
-        row["broke"] = row["broke"] and jsonutil.loads(row["broke"])
-    return rows
-
-
 def _replaced(store: Store, wire: Wire, history: History, calls: list[Json]) -> dict[str, Message]:
     """By point, each last message of a call that the client has since edited or dropped."""
     points = list({call["point"] for call in calls}.difference(history.points))
-    with store.db.reading() as db:
-        query = "SELECT id, body FROM points JOIN messages ON key = message WHERE id = ANY(?)"
-        rows = db.execute(query, (points,)).fetchall()
-    return {point: wire.read(jsonutil.loads(body)) for point, body in rows}
+    return {point: wire.read(raw) for point, raw in browse.messages_at(store, points).items()}
 
 
 def _news(history: History, call: Json, replaced: dict[str, Message]) -> str:
-    """What a call brought: the user's words, or the results of these tool calls."""
+    """What is new in a call: the user's words, or the tool calls that it answers."""
     last = call["length"] - 1
     if call["kind"] != "reply" or last >= len(history):
         return ""
@@ -88,7 +72,7 @@ def _blocks(
 ) -> list[Json]:
     start, peak = settings.topic_split_start, settings.topic_split_peak
     starts = [0, *topics.block_starts(history.messages, times=times, start=start, peak=peak)]
-    # Of the blocks that were there before its first call, only the last is its own.
+    # Skip the blocks that it inherited: all that ended before its first call.
     starts = starts[bisect_right(starts, calls[0]["length"] - 1) - 1 :] if calls else starts
     blocks = []
     for first, stop in zip(starts, [*starts[1:], len(history)], strict=True):

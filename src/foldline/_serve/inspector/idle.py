@@ -1,4 +1,4 @@
-"""What is done between requests: the jobs, and the memory that they write."""
+"""The pages for background work: the jobs, and the memory that they write."""
 
 from typing import TYPE_CHECKING
 
@@ -9,31 +9,23 @@ from foldline._base.jsonutil import Json
 from foldline._engine import Core
 from foldline._serve.inspector import listing
 from foldline._serve.inspector.query import Query
+from foldline._store.jobs import counts, listed
 
 if TYPE_CHECKING:
     from foldline.memory import Commit, Memory
 
 _MOST_JOBS, _MOST_COMMITS = 200, 100
-_FIELDS = ["conversation", "point", "kind", "start", "stop", "state", "tries", "due", "queued"]
 
 
 def jobs(core: Core, query: Query) -> Json:
-    """Those not yet done come first."""
-    with core.store.db.reading() as db:
-        counts = db.execute("SELECT state, count(*) FROM jobs GROUP BY state").fetchall()
-        found = db.execute(
-            f"SELECT result, {', '.join(_FIELDS)} FROM jobs"
-            f" ORDER BY state NOT IN ('queued', 'running'), queued DESC LIMIT {_MOST_JOBS}"
-        ).fetchall()
-    rows: list[Json] = [
-        dict(zip(_FIELDS, row, strict=True)) | {"result": _said(r)} for r, *row in found
-    ]
+    rows = listed(core.store, _MOST_JOBS)
     about = listing.describe(core.store, list({row["conversation"] for row in rows}))
     for row in rows:
         span = range(row.pop("start"), row.pop("stop"))
+        row["result"] = _result_text(row["result"])
         row["handles"] = span_handle(span) if span else ""
         row["title"] = about.get(row["conversation"], {}).get("title", "")
-    return {"counts": dict(map(tuple, counts)), "rows": rows, "on": bool(core.settings.summarizer)}
+    return {"counts": counts(core.store), "rows": rows, "on": bool(core.settings.summarizer)}
 
 
 def memory(core: Core, query: Query) -> Json:
@@ -68,6 +60,6 @@ def _commit(commit: "Commit") -> Json:
     return commit._asdict() | {"source": commit.source._asdict()}
 
 
-def _said(result: str) -> str:
-    """A job's result is JSON of its own shape. Its words are what a reader wants."""
+def _result_text(result: str) -> str:
+    """The strings in a job's result, whose JSON shape depends on the kind of job."""
     return "\n".join(filter(None, jsonutil.strings(jsonutil.parsed(result))))[:4000]

@@ -1,7 +1,7 @@
 """Find words in every conversation's originals, newest first.
 
-The store keeps no index, so this scans. It reads one conversation at a time, which lets the
-proxy's writes through, and it stops at a page of hits or after a moment.
+The store keeps no index, so this scans. It reads one conversation per transaction, so as not to
+block the proxy's writes, and stops at a page of hits or at a time limit.
 """
 
 import re
@@ -13,9 +13,9 @@ from foldline._base.history import handle, original
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
 from foldline._serve.inspector import listing
-from foldline._serve.inspector.conversation import calls_of
 from foldline._serve.inspector.query import Query
-from foldline._store import Store, tree
+from foldline._store import Store, browse
+from foldline._store.calls import calls_of
 from foldline._wire import WIRES
 
 # Phones and Chinese keyboards type curly quotes.
@@ -32,8 +32,7 @@ def search(core: Core, query: Query) -> Json:
     if not 1 <= len(terms) <= _MOST_TERMS:
         raise FoldlineError(f"Give from 1 to {_MOST_TERMS} words or quoted phrases.")
     store, only, at = core.store, query.text("id"), query.number("from")
-    newest = sorted(listing.branches(store), key=lambda branch: -branch.updated)
-    ids = [branch.id for branch in newest if not only or branch.id == only]
+    ids = [branch.id for branch in browse.branches(store) if not only or branch.id == only]
     found: dict[str, Json] = {}
     deadline = time.monotonic() + _SECONDS
     while at < len(ids) and len(found) < _CONVERSATIONS and time.monotonic() < deadline:
@@ -48,43 +47,23 @@ def search(core: Core, query: Query) -> Json:
 
 
 def _hits(store: Store, conversation: str, terms: list[str], most: int) -> Json | None:
-    # SQLite lowers only ASCII, so other scripts are tried in their usual cases.
-    cases = [{_like(case(t)) for case in (str, str.lower, str.upper, str.title)} for t in terms]
-    like = "lower(body) LIKE lower(?) ESCAPE '!'"
-    where = " AND ".join(f"({' OR '.join([like] * len(each))})" for each in cases)
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT p.id, body FROM points p JOIN messages ON key = message"
-            f" WHERE conversation = ? AND {where}",
-            (conversation, *(pattern for each in cases for pattern in each)),
-        ).fetchall()
-        if not rows:
-            return None
-        query = "SELECT wire, head, length FROM conversations WHERE id = ?"
-        wire, head, length = db.execute(query, (conversation,)).fetchone()
-        chain = db.execute(tree.ANCESTORS + "SELECT id, back FROM chain", (head,))
-        places = {id: length - 1 - back for id, back in chain}
-
+    if not (found := browse.matches(store, conversation, terms)):
+        return None
     patterns = [re.compile(re.escape(term), re.IGNORECASE) for term in terms]
     # A call that is off this chain may hold another message under the same handle.
-    ends = [places.get(row["point"], -1) for row in calls_of(store, conversation) if row["point"]]
+    points = (row["point"] for row in calls_of(store, conversation))
+    ends = [found.indexes.get(point, -1) for point in points if point]
     hits: list[Json] = []
-    for index, body in sorted(((places[id], b) for id, b in rows if id in places), reverse=True):
-        message = WIRES[wire].read(jsonutil.loads(body))
+    for index, body in found.messages:
+        message = WIRES[found.wire].read(jsonutil.loads(body))
         text = original(message)
         if all(pattern.search(text) for pattern in patterns):
             if len(hits) == most:
-                return {"hits": hits, "more": True, "point": head}
+                return {"hits": hits, "more": True, "point": found.head}
             call = next((n for n, end in enumerate(ends, 1) if end >= index), 0)
             place = {"handle": handle(index), "call": call}
             hits.append(place | {"role": message.role, "parts": _snippet(text, patterns)})
-    return {"hits": hits, "more": False, "point": head} if hits else None
-
-
-def _like(term: str) -> str:
-    """As it stands in stored JSON, where a call's arguments are escaped twice."""
-    pieces = re.split(r'["\\\x00-\x1f]', term.lower() if term.isascii() else term)
-    return "%".join(["", *(re.sub(r"[!%_]", r"!\g<0>", piece) for piece in pieces), ""])
+    return {"hits": hits, "more": False, "point": found.head} if hits else None
 
 
 def _snippet(text: str, patterns: list[re.Pattern[str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The tree of points, and the conversations that are its branches."""
+"""Histories as a tree of points, and the conversations that are its branches."""
 
 from bisect import bisect_left
 from typing import NamedTuple
@@ -30,8 +30,12 @@ class Grown(NamedTuple):
     shifted: bool
 
 
+def is_stored(db: Connection, point: str) -> bool:
+    return _owner(db, point) is not None
+
+
 def known_length(db: Connection, history: History) -> int:
-    """How many of a history's points are stored. They are always its first ones."""
+    """How many of a history's points are stored. The stored points are always a prefix."""
     points = history.points
     # Most requests add a few messages to a known history, and one query finds where.
     start = max(len(points) - _LAST_POINTS, 0)
@@ -101,7 +105,7 @@ def _branch(db: Connection, history: History, known: int) -> tuple[str | None, b
         return None, False
     query = f"SELECT c.id, tip, tip_length {_OWNER}"
     id, tip, length = db.execute(query, (history.points[known - 1],)).fetchone()
-    # Only the last reply must match: what followed it may have been temporary.
+    # Only the last reply must match, since the messages after it may have been temporary.
     return id, tip is None or (length <= len(history) and history.points[length - 1] == tip)
 
 
@@ -135,7 +139,7 @@ def _begin(
     db: Connection, history: History, known: int, parent: str | None, wire: str, now: float
 ) -> str:
     id = history.points[-1][:_ID_LENGTH]
-    # The conversation that was named after this point may have lost it to a fork since.
+    # The id may be taken by an older conversation, whose point a fork has since inherited.
     while db.execute("SELECT 1 FROM conversations WHERE id = ?", (id,)).fetchone():
         id = jsonutil.content_hash(id)[:_ID_LENGTH]
     asks = (i for i, message in enumerate(history.messages) if message.role == "user")
@@ -143,7 +147,7 @@ def _begin(
         "INSERT INTO conversations VALUES (?, ?, ?, '', NULL, 0, '', 0, ?, 0, ?, ?, ?)",
         (id, parent, wire, history.keys[next(asks, 0)], now, now, history.user),
     )
-    # A fork's first request looked like its parent's, until the parent went another way.
+    # A fork's first request was recorded under its parent. Move the points that only it uses.
     for point in reversed(history.points[:known]):
         taken = db.execute(
             "UPDATE points SET conversation = ?1 WHERE id = ?2 AND conversation = ?3"
