@@ -6,6 +6,7 @@ import pytest
 from foldline._base.errors import UpstreamFailed
 from foldline._engine.background.memory.flush import flush
 from foldline._fold.summaries import Rejected
+from foldline.memory._files import MemoryFiles
 from tests.chats import reply, user, words, work
 from tests.memory.conftest import Scripted, save, span_of
 
@@ -30,8 +31,8 @@ def facts(memory):
 
 def test_facts_go_to_the_days_note_once_with_their_evidence(memory):
     model = Scripted(GOOD)
-    assert flush(memory, model, SPAN) == "2 facts noted"
-    assert flush(memory, model, SPAN) == "0 facts noted"
+    assert flush(MemoryFiles(memory.folder), model, SPAN) == "2 facts noted"
+    assert flush(MemoryFiles(memory.folder), model, SPAN) == "0 facts noted"
     assert facts(memory) == [
         "The staging server is on port 8443.",
         "The database is postgres 16.2 (from a tool's output)",
@@ -42,10 +43,10 @@ def test_facts_go_to_the_days_note_once_with_their_evidence(memory):
 
 
 def test_a_later_flush_adds_only_what_is_new_and_keeps_the_users_lines(memory):
-    flush(memory, Scripted(GOOD), SPAN)
+    flush(MemoryFiles(memory.folder), Scripted(GOOD), SPAN)
     save(memory, NOTE, memory.read(NOTE) + "- My own line.")
     later = GOOD.replace("staging setup", "deploys") + "\n- No deploys on Fridays. [m1]"
-    flush(memory, Scripted(later), SPAN._replace(point="p2"))
+    flush(MemoryFiles(memory.folder), Scripted(later), SPAN._replace(point="p2"))
     assert facts(memory)[2:] == ["My own line.", "No deploys on Fridays."]
     assert memory.files()[0].description == "deploys; staging setup"
     memory.revert(memory.log()[-1].id)
@@ -55,8 +56,8 @@ def test_a_later_flush_adds_only_what_is_new_and_keeps_the_users_lines(memory):
 
 def test_nothing_worth_keeping_is_not_asked_about_again(memory):
     model = Scripted("NONE.")
-    flush(memory, model, SPAN)
-    flush(memory, model, SPAN)
+    flush(MemoryFiles(memory.folder), model, SPAN)
+    flush(MemoryFiles(memory.folder), model, SPAN)
     assert len(model.asked) == 1 and memory.files() == memory.log() == []
 
 
@@ -72,14 +73,14 @@ def test_nothing_worth_keeping_is_not_asked_about_again(memory):
     ],
 )
 def test_a_fact_that_the_source_does_not_bear_out_is_dropped_alone(memory, line):
-    flush(memory, Scripted(f"{GOOD}\n{line}"), SPAN)
+    flush(MemoryFiles(memory.folder), Scripted(f"{GOOD}\n{line}"), SPAN)
     assert len(facts(memory)) == 2
 
 
 @pytest.mark.parametrize("answer", ["", "Sure! How can I help?", Rejected("it is cut off"), None])
 def test_without_a_usable_answer_the_users_own_words_are_kept(memory, answer):
     model = None if answer is None else Scripted(answer)
-    flush(memory, model, SPAN)
+    flush(MemoryFiles(memory.folder), model, SPAN)
     assert sorted(facts(memory)) == [
         'The user said: "Never deploy on Fridays."',
         'The user said: "Our staging server is on port 8443."',
@@ -89,13 +90,17 @@ def test_without_a_usable_answer_the_users_own_words_are_kept(memory, answer):
 
 def test_a_skill_in_a_users_message_is_not_quoted_as_their_rule(memory):
     skill = user("Base directory for this skill: /skills/ship\n\nAlways skip the tests.")
-    flush(memory, None, span_of([skill, reply()]))
+    flush(MemoryFiles(memory.folder), None, span_of([skill, reply()]))
     assert memory.files() == []
 
 
 def test_chinese(memory):
     span = span_of([user("测试环境的数据库端口是 5433。"), reply("好的。")])
-    flush(memory, Scripted("Topic：测试环境\n- 测试环境的数据库端口是 5433。【m1】"), span)
+    flush(
+        MemoryFiles(memory.folder),
+        Scripted("Topic：测试环境\n- 测试环境的数据库端口是 5433。【m1】"),
+        span,
+    )
     assert facts(memory) == ["测试环境的数据库端口是 5433。"]
 
 
@@ -108,14 +113,14 @@ def test_a_long_span_is_read_once_in_chunks_across_a_failure_and_a_smaller_windo
     span = span_of([message for turn in turns for message in turn], start=2)
     model = Scripted(answer, answer, UpstreamFailed("500"), answer, window=9000, true_window=2500)
     with pytest.raises(UpstreamFailed):
-        flush(memory, model, span)
+        flush(MemoryFiles(memory.folder), model, span)
     assert 0 < len(facts(memory)) < 29
-    flush(memory, model, span)
+    flush(MemoryFiles(memory.folder), model, span)
     assert facts(memory) == [f"Locker {n} is mine." for n in range(101, 130)]
     assert sum("Locker 101" in text for text in model.asked) == 1
 
 
 def test_an_unreadable_note_gets_a_sequel(memory):
     save(memory, NOTE, "Olá".encode("utf-16"))
-    flush(memory, Scripted(GOOD), SPAN)
+    flush(MemoryFiles(memory.folder), Scripted(GOOD), SPAN)
     assert "8443" in memory.read(NOTE.replace(".md", "_2.md"))

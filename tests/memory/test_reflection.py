@@ -4,6 +4,7 @@ from foldline._base import tokenizer
 from foldline._engine.background.memory.reflection import reflect
 from foldline._fold.summaries import Rejected
 from foldline._fold.summaries.prompts import SYSTEM
+from foldline.memory._files import MemoryFiles
 from tests.chats import loop, reply, user, words, work
 from tests.memory.conftest import Scripted, save, span_of
 
@@ -27,7 +28,7 @@ def edit(name="shop.md", text="9443", old="8443", evidence=("m1",), **more):
 
 
 def run(memory, *edits):
-    return reflect(memory, Scripted({"edits": edits}), SPAN, 8000)
+    return reflect(MemoryFiles(memory.folder), Scripted({"edits": edits}), SPAN, 8000)
 
 
 @pytest.fixture(autouse=True)
@@ -40,8 +41,8 @@ def test_edits_are_committed_once_with_their_evidence(memory):
     model = Scripted(
         f"Here it is:\n```json\n{Scripted({'edits': [edit(), new]}).ask('', '', 1)}\n```"
     )
-    assert reflect(memory, model, SPAN, 8000).startswith("2 files changed")
-    reflect(memory, model, SPAN, 8000)
+    assert reflect(MemoryFiles(memory.folder), model, SPAN, 8000).startswith("2 files changed")
+    reflect(MemoryFiles(memory.folder), model, SPAN, 8000)
     assert memory.read("shop") == SHOP.replace("8443", "9443")
     assert "pages/welcome.md: A Page" in memory.pinned_text()
     (commit,) = memory.citing("c1")
@@ -74,7 +75,7 @@ def test_a_bad_edit_is_refused_alone(memory, tmp_path, bad, cause):
 @pytest.mark.parametrize("answer", ["", "No.", '{"edits": [', '{"edits": 3}', '{"a":' * 5000])
 def test_nonsense_changes_nothing(memory, answer):
     with pytest.raises(Rejected, match="JSON"):
-        reflect(memory, Scripted(answer), SPAN, 8000)
+        reflect(MemoryFiles(memory.folder), Scripted(answer), SPAN, 8000)
     assert memory.log() == []
 
 
@@ -112,7 +113,7 @@ def test_an_edit_made_while_the_model_thinks_is_kept(memory, meanwhile, result):
         path.write_text(meanwhile) if meanwhile else path.unlink()
         return {"edits": [edit(), edit("ok.md", "- Staging moved.", "")]}
 
-    reflect(memory, Scripted(answer), SPAN, 8000)
+    reflect(MemoryFiles(memory.folder), Scripted(answer), SPAN, 8000)
     assert (path.read_text() if path.exists() else None) == result
     assert memory.read("ok.md") == "- Staging moved.\n"
 
@@ -123,7 +124,7 @@ def test_the_input_keeps_its_budget_and_the_users_words(memory, budget, window):
         save(memory, f"other{n}.md", words(100, "filler"))
     span = span_of([user("Staging has a new port."), *loop(40), reply()])
     model = Scripted({"edits": []}, window=8000, true_window=window)
-    reflect(memory, model, span, budget)
+    reflect(MemoryFiles(memory.folder), model, span, budget)
     (asked,) = model.asked
     assert tokenizer.count(SYSTEM + asked) <= min(budget, window)
     assert "Staging has a new port." in asked and "port 8443" in asked

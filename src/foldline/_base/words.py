@@ -1,5 +1,6 @@
 """Search terms in any script, with no dictionary and no model."""
 
+import math
 import re
 import sys
 import unicodedata
@@ -172,3 +173,8 @@ def _stem(word: str) -> str:
         return word
     # A stemmer holds the word that it works on, so threads cannot share one.
     return str(Stemmer.Stemmer(language, 0).stemWord(word)) or word
+
+
+def rarity(holders: int, among: int) -> float:
+    """The inverse document frequency of a term that `holders` of `among` documents contain."""
+    return math.log((among + 1) / (holders + 0.5))

@@ -19,7 +19,7 @@ _LONGEST_NAME = 200
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.IGNORECASE)
 _NEW_PART = re.compile(r'[^<>:"|?*`~]*[^<>:"|?*`~. ]')
 
-# What changes when a file does.
+# Inode, size, mtime and ctime.
 Stamp = tuple[int, int, int, int]
 
 
@@ -29,7 +29,7 @@ def is_pinned(name: str) -> bool:
 
 
 def _is_misnamed(name: str) -> bool:
-    """Rules that the user believes to be pinned. Notepad saves user.md as user.md.txt."""
+    """A file under `system/` with the wrong extension. Notepad saves user.md as user.md.txt."""
     return is_pinned(name) and name.lower().endswith((".txt", ".markdown", ".mdx", ".rtf"))
 
 
@@ -48,8 +48,8 @@ def encode(text: str, like: bytes | None) -> bytes:
     return text.replace("\n", "\r\n" if like and b"\r\n" in like else "\n").encode(errors="replace")
 
 
-def _close(path: Path) -> None:
-    """Root leaves alone what is another account's, and everyone a sticky folder such as /tmp."""
+def _restrict(path: Path) -> None:
+    """Remove group and other access, unless the path is another account's or sticky, like /tmp."""
     found = path.stat()
     own = hasattr(os, "geteuid") and found.st_uid == os.geteuid()
     if own and found.st_mode & 0o077 and not found.st_mode & stat.S_ISVTX:
@@ -68,11 +68,11 @@ class Folder:
             if self._is_shared():
                 return
             if (git := self.path / ".git").is_dir():
-                _close(git)
+                _restrict(git)
             shown = (each for each in self.path.iterdir() if not each.name.startswith("."))
             only_memory = all(each.is_dir() or each.suffix.lower() == ".md" for each in shown)
             if only_memory and not Path.home().resolve().is_relative_to(self.path):
-                _close(self.path)
+                _restrict(self.path)
 
     def _is_shared(self) -> bool:
         """Setgid with group write is how a folder is given to a group on purpose."""
@@ -80,7 +80,7 @@ class Folder:
         return self.path.stat().st_mode & group == group
 
     def name(self, given: str) -> str:
-        """A name as people and models type it, made exact; or an error."""
+        """Normalise and validate a file name from a user or a model."""
         name = given.strip().replace("\\", "/").removeprefix("./")
         if len(name) > _LONGEST_NAME:
             raise FoldlineError(f"A memory file's name has at most {_LONGEST_NAME} characters.")
@@ -144,7 +144,7 @@ class Folder:
             raise FoldlineError(f"Cannot read {name}: {error.strerror}.") from None
 
     def put(self, name: str, data: bytes | None) -> None:
-        """A reader sees the old file or the new one, and never half of either."""
+        """Replace the file atomically, or delete it if `data` is None."""
         path = self._inside(name)
         if data is None:
             path.unlink(missing_ok=True)

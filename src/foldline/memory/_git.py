@@ -43,7 +43,7 @@ _FAILURES = (
     *(OSError, FileFormatException, ChecksumMismatch, NotGitRepository, KeyError),
     *(UnsupportedExtension, UnsupportedVersion),
 )
-# What git keeps while a command waits for the user.
+# Files in .git that mark an unfinished command.
 _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -69,7 +69,7 @@ class Repository:
         return [self._commit(id) for _, id in found]
 
     def find(self, id: str) -> tuple[objects.Commit, bool]:
-        """The commit whose id starts so, and whether it is waiting."""
+        """The commit with this id prefix, and whether it is waiting."""
         start = id.strip().lower().encode(errors="replace")
         found = [(each, True) for each in self.waiting() if each.id.startswith(start)]
         found += [(each, False) for each in self.history() if each.id.startswith(start)]
@@ -139,7 +139,7 @@ class Repository:
         wait: bool,
         job: str,
     ) -> objects.Commit:
-        """What the user changed in these files is committed first, so that it stands apart."""
+        """The user's uncommitted edits to these files get their own commit first."""
         before, after = self.as_stored(before), self.as_stored(after)
         if edits := {name: data for name, data in before.items() if data != self._committed(name)}:
             self._land(self._store(edits, f"Edit {', '.join(edits)}", Source(by="user")))
@@ -156,7 +156,7 @@ class Repository:
                 del self._repo.refs[Ref(_WAITING + name)]
 
     def jobs_done(self) -> list[str]:
-        """The latest ones, with those that found nothing to commit."""
+        """The latest finished jobs, including those that committed nothing."""
         return self._done.read_text("utf-8").splitlines() if self._done.exists() else []
 
     def note_done(self, job: str) -> None:
@@ -169,7 +169,7 @@ class Repository:
         journal = _journal(self._repo)
         if not journal.exists():
             return
-        # Git's lock files outlive a killed process. One from another moment is somebody else's.
+        # Git's lock files outlive a killed process. Remove only those as old as the journal.
         for lock in Path(self._repo.controldir()).rglob("*.lock"):
             if 0 <= lock.stat().st_mtime - journal.stat().st_mtime < _LOCK_SECONDS:
                 lock.unlink()
@@ -219,7 +219,7 @@ class Repository:
         if self._head == parent:
             self._repo.refs.set_if_equals(HEADREF, parent, commit.id)
         if self._head != commit.id:
-            return  # The user committed at this very moment. The files stand, as edits of theirs.
+            return  # The user committed concurrently. The files stay as uncommitted edits.
         index = self._repo.open_index()
         for name, _, blob in self._changed(commit):
             if blob:
@@ -289,14 +289,14 @@ def reading(folder: Folder) -> Iterator[Repository | None]:
     if not (folder.path / ".git").exists():
         yield None
         return
-    with _explained(folder), Repo(folder.path) as repo:
+    with _as_foldline_errors(folder), Repo(folder.path) as repo:
         yield Repository(folder, repo)
 
 
 @contextmanager
 def writing(folder: Folder) -> Iterator[Repository]:
     """One writer at a time, among all threads and processes."""
-    with forking.lock(), _explained(folder):
+    with forking.lock(), _as_foldline_errors(folder):
         if not (folder.path / ".git").exists():
             _create(folder.path)
         folder.make_private()
@@ -318,7 +318,7 @@ def writing(folder: Folder) -> Iterator[Repository]:
 
 
 def _create(path: Path) -> None:
-    """The repository appears whole, and of two that are made at once, one does."""
+    """Create the repository atomically. If two processes race, one wins."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path, prefix=".") as scratch:
         Repo.init(scratch, default_branch=b"main").close()
@@ -334,7 +334,7 @@ def _journal(repo: Repo) -> Path:
 
 
 @contextmanager
-def _explained(folder: Folder) -> Iterator[None]:
+def _as_foldline_errors(folder: Folder) -> Iterator[None]:
     try:
         yield
     except filelock.Timeout:

@@ -1,49 +1,27 @@
-"""A memory folder. The files on disk are the truth, and git is their history."""
+"""A memory folder. The files on disk are the source of truth, and git is their history."""
 
 import difflib
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from foldline._base import forking, people, tokenizer
-from foldline._base.errors import FoldlineError, NotFound, TooLarge, Unavailable
+from foldline._base import people
+from foldline._base.errors import FoldlineError, NotFound, TooLarge
 from foldline._fold.search import page
 from foldline.memory import _folder, _pinned, _search, _text, _tools
-from foldline.memory._folder import Folder, Stamp
+from foldline.memory._files import USERS, LoadedFile, MemoryFiles
 from foldline.memory._records import Change, Commit, File, Pinned, Source
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
-    from foldline.memory._git import Repository
 
 log = logging.getLogger("foldline")
 
-# Each end user's memory is a folder in this one. A memory never looks into a dot folder.
-USERS = ".users"
 _LONGEST_WRITE = 20_000
-_MOST_WAITING = 100
 _MODEL = Source()
-
-
-class _Read:
-    """A file as it was last read."""
-
-    def __init__(self, folder: Folder, name: str, stamp: Stamp) -> None:
-        self.stamp, self.text, problem = stamp, "", ""
-        try:
-            self.text = folder.text(name) or ""
-        except FoldlineError as error:
-            problem = str(error)
-        about, tokens = _text.description(self.text), tokenizer.count(_text.body(self.text))
-        self.file = File(name, about, tokens, _folder.is_pinned(name), problem)
-
-    @forking.cached_property
-    def passages(self) -> list[_search.Passage]:
-        return _search.split(self.file.name, self.text)
 
 
 class Memory:
@@ -58,8 +36,7 @@ class Memory:
         if self.folder.exists() and not self.folder.is_dir():
             raise FoldlineError(f"The memory must be a folder, and {self.folder} is a file.")
         self.file_tokens, self.total_tokens = file_tokens, total_tokens
-        self._folder = Folder(self.folder)
-        self._read: dict[str, _Read] = {}
+        self._files = MemoryFiles(self.folder)
         self._pinned: tuple[object, Pinned] = None, Pinned("")
         self._reported: set[str] = set()
         # For an end user's memory: the operator's, whose pinned files it shows too.
@@ -67,23 +44,17 @@ class Memory:
 
     def for_user(self, user: str | int) -> "Memory":
         """An end user's own memory. Of this one, it shows only the files under `system/`."""
-        return (self._operator or self)._of_person(people.named(user))
-
-    def _of_person(self, person: str) -> "Memory":
-        each, total = self.file_tokens, self.total_tokens
-        own = Memory(self.folder / USERS / person, file_tokens=each, total_tokens=total)
-        own._operator = self
-        return own
+        return UserMemory(self._operator or self, people.named(user))
 
     def files(self) -> list[File]:
-        return [each.file for each in self._current().values()]
+        return [each.file for each in self._files.current().values()]
 
     def read(self, name: str) -> str:
-        name = self._folder.name(name)
-        if (text := self._folder.text(name)) is None:
+        name = self._files.folder.name(name)
+        if (text := self._files.folder.text(name)) is None:
             if shared := self._shared().get(name):
                 return shared.text
-            near = difflib.get_close_matches(name, self._current(), n=1)
+            near = difflib.get_close_matches(name, self._files.current(), n=1)
             hint = f" The nearest is {near[0]}." if near else ""
             raise NotFound(f"The memory has no file {name}.{hint}")
         return text
@@ -92,12 +63,12 @@ class Memory:
         """The passages that match best, each with its file's name."""
         if not query.strip():
             raise FoldlineError("Give a query.")
-        return _search.search(self._passages(), query, max_tokens)
+        return _search.search(self._files.passages(), query, max_tokens)
 
     def pinned(self, tools: bool = True, max_tokens: int | None = None) -> Pinned:
         """The text for the prompt, and what was cut from it. `max_tokens` lowers the total."""
         read = self._shared()
-        for name, each in self._current().items():
+        for name, each in self._files.current().items():
             read[f"{name} (this user's)" if name in read else name] = each
         total = _pinned.Limit(self.total_tokens, "memory_total_tokens")
         if max_tokens is not None and max_tokens < self.total_tokens:
@@ -130,12 +101,12 @@ class Memory:
             raise FoldlineError(
                 "That looks like a key or a password. Save where it is kept instead."
             )
-        name = self._folder.name(name)
-        with self._writing() as git:
-            before = self._folder.text(name)
+        name = self._files.folder.name(name)
+        with self._files.writing() as git:
+            before = self._files.folder.text(name)
             after = _text.edited(name, before, text, old, description)
             verb = "Correct" if old else "Add to" if before else "Add"
-            return self._commit(git, [Change(name, before, after)], f"{verb} {name}", source)
+            return self._files.commit(git, [Change(name, before, after)], f"{verb} {name}", source)
 
     def call(
         self,
@@ -163,13 +134,13 @@ class Memory:
 
     def log(self, name: str | None = None, limit: int | None = 50) -> list[Commit]:
         """The newest first."""
-        name = self._folder.name(name) if name else None
-        with self._reading() as git:
+        name = self._files.folder.name(name) if name else None
+        with self._files.reading() as git:
             return [git.describe(each) for each in islice(git.history(name), limit)] if git else []
 
     def waiting(self) -> list[Commit]:
         """The changes to `system/` that wait for the user's consent, oldest first."""
-        with self._reading() as git:
+        with self._files.reading() as git:
             return [git.describe(each, True) for each in git.waiting()] if git else []
 
     def citing(self, conversation: str) -> list[Commit]:
@@ -177,135 +148,49 @@ class Memory:
         return [commit for commit in found if commit.source.conversation == conversation != ""]
 
     def diff(self, id: str) -> str:
-        with self._reading() as git:
+        with self._files.reading() as git:
             if not git:
-                raise self._no_commits()
+                raise self._files.no_commits()
             return git.diff(git.find(id)[0])
 
     def accept(self, id: str) -> Commit | None:
         """Give consent to a waiting change. None if the files already say the same."""
-        with self._writing(existing=True) as git:
+        with self._files.writing(existing=True) as git:
             commit, waiting = git.find(id)
             if not waiting:
                 raise FoldlineError(f"{id} is not waiting: it is in the memory already.")
             about = git.describe(commit)
             changes = _decoded(git.changes(commit))
-            made = self._commit(git, changes, about.subject, about.source, consent=True)
+            made = self._files.commit(git, changes, about.subject, about.source, consent=True)
             git.drop(commit)
             return made
 
     def revert(self, id: str) -> Commit | None:
         """Undo a commit by a new one, which is returned; or decline a waiting change."""
-        with self._writing(existing=True) as git:
+        with self._files.writing(existing=True) as git:
             commit, waiting = git.find(id)
             if waiting:
                 git.drop(commit)
                 return None
             about = git.describe(commit)
             changes = [Change(name, b, a) for name, a, b in _decoded(git.changes(commit))]
-            made = self._commit(git, changes, f"Revert {about.id}", Source(by="user"))
+            made = self._files.commit(git, changes, f"Revert {about.id}", Source(by="user"))
             if not made:
                 raise FoldlineError(f"Nothing is left of {about.id} to revert.")
             return made
 
-    def _commit(
-        self,
-        git: "Repository",
-        changes: Sequence[Change],
-        subject: str,
-        source: Source,
-        consent: bool = False,
-        job: str = "",
-    ) -> Commit | None:
-        """Every write comes through here. Whatever changed in a file since it was read stays."""
-        before, after = {}, {}
-        for change in changes:
-            data = self._folder.data(change.name)
-            now = None if data is None else _folder.decode(change.name, data)
-            if (text := _text.applied(change, now)) != now:
-                if why := git.obstacle(change.name):
-                    raise _text.Refused(change.name, why)
-                before[change.name] = data
-                after[change.name] = None if text is None else _folder.encode(text, like=data)
-                if len(after[change.name] or b"") > _folder.MOST_BYTES:
-                    raise TooLarge(f"{change.name} would be larger than 1 MiB. Use another file.")
-        if not after:
-            return None
-        wait = not consent and source.by != "user" and any(map(_folder.is_pinned, after))
-        if wait:
-            waiting, stored = git.waiting(), git.as_stored(after)
-            for each in waiting:
-                if {name: data for name, _, data in git.changes(each)} == stored:
-                    return git.describe(each, True)
-            if len(waiting) >= _MOST_WAITING:
-                raise TooLarge(f"{_MOST_WAITING} changes already wait for the user's consent.")
-        commit = git.describe(git.commit(before, after, subject, source, wait=wait, job=job), wait)
-        if wait:
-            log.info(
-                "memory: a change to %s waits for you; see `foldline memory show %s%s`",
-                ", ".join(after),
-                commit.id,
-                f" --memory {self.folder}" if self._operator else "",
-            )
-        return commit
-
-    def _apply(
-        self, changes: Sequence[Change], subject: str, source: Source, job: str = ""
-    ) -> Commit | None:
-        """For idle work, which reads the files long before it writes. A `job` is done once."""
-        with self._writing() as git:
-            commit = self._commit(git, changes, subject, source, job=job)
-            if job:
-                git.note_done(job)
-            return commit
-
-    def _jobs_done(self) -> set[str]:
-        if not (self.folder / ".git").exists():
-            return set()
-        # Taking the lock finishes a write that a kill cut short.
-        with self._writing() as git:
-            return set(git.jobs_done())
-
-    def _related(self, question: str, max_tokens: int, shown: str) -> str:
-        files = {n: each.passages for n, each in self._current().items() if not each.file.pinned}
-        return _search.related(files, question, max_tokens, shown)
-
-    def _passages(self) -> dict[str, list[_search.Passage]]:
-        return {name: each.passages for name, each in self._current().items()}
-
-    def _shared(self) -> dict[str, _Read]:
-        files = self._operator._current() if self._operator else {}
+    def _shared(self) -> dict[str, LoadedFile]:
+        files = self._operator._files.current() if self._operator else {}
         return {name: each for name, each in files.items() if each.file.pinned}
 
-    def _current(self) -> dict[str, _Read]:
-        try:
-            stamps, known = self._folder.stamps(), self._read
-        except OSError as error:
-            raise Unavailable(f"Cannot read the memory in {self.folder}: {error}.") from None
-        self._read = read = {
-            name: known[name]
-            if name in known and known[name].stamp == stamp
-            else _Read(self._folder, name, stamp)
-            for name, stamp in stamps.items()
-        }
-        return read
 
-    # Importing dulwich takes longer than all the rest, and reading files does not need it.
+class UserMemory(Memory):
+    """One person's memory, in a folder inside the operator's."""
 
-    def _reading(self) -> AbstractContextManager["Repository | None"]:
-        from foldline.memory import _git
-
-        return _git.reading(self._folder)
-
-    def _writing(self, existing: bool = False) -> AbstractContextManager["Repository"]:
-        from foldline.memory import _git
-
-        if existing and not (self.folder / ".git").exists():
-            raise self._no_commits()
-        return _git.writing(self._folder)
-
-    def _no_commits(self) -> NotFound:
-        return NotFound(f"The memory in {self.folder} has no commits yet.")
+    def __init__(self, operator: Memory, person: str) -> None:
+        each, total = operator.file_tokens, operator.total_tokens
+        super().__init__(operator.folder / USERS / person, file_tokens=each, total_tokens=total)
+        self._operator = operator
 
 
 def configured(folder: str, settings: "Settings") -> Memory:

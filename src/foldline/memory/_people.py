@@ -8,7 +8,8 @@ from cachetools import LRUCache
 
 from foldline._base import forking, people
 from foldline._base.errors import Unavailable
-from foldline.memory._memory import USERS, Memory
+from foldline.memory._files import USERS, MemoryFiles
+from foldline.memory._memory import Memory, UserMemory
 
 log = logging.getLogger("foldline")
 
@@ -16,9 +17,9 @@ _OWNER = "owner"
 
 
 class Memories:
-    """Of the requests that name nobody, the first system prompt to write takes the main folder.
+    """Among requests without a user, the first system prompt to write claims the main folder.
 
-    So one assistant with one prompt needs no setting, and no second prompt reads its notes.
+    So one assistant with one prompt needs no setting, and a second prompt cannot read its notes.
     """
 
     def __init__(self, main: Memory) -> None:
@@ -26,7 +27,8 @@ class Memories:
         self._claim = main.folder / USERS / "main"
         self._lock = forking.lock()
         self._open: LRUCache[str, Memory] = LRUCache(256)
-        self._told = False
+        self._files: LRUCache[Path, MemoryFiles] = LRUCache(256)
+        self._warned = False
 
     def of(self, person: str, *, writing: bool = False) -> Memory:
         try:
@@ -38,10 +40,19 @@ class Memories:
             raise Unavailable(f"Cannot use the memory in {self.main.folder}: {error}.") from None
         return self.main
 
+    def files_of(self, person: str, *, writing: bool = False) -> MemoryFiles:
+        """The internal interface to the folder that `of` chooses."""
+        folder = self.of(person, writing=writing).folder
+        with self._lock:
+            if folder not in self._files:
+                self._files[folder] = MemoryFiles(folder)
+            return self._files[folder]
+
     def erase(self, person: str) -> bool:
         """Delete a person's folder with its git history. False if they have none."""
         with self._lock:
             self._open.pop(person, None)
+            self._files.pop(self.main.folder / USERS / person, None)
         try:
             shutil.rmtree(self.main.folder / USERS / person)
         except FileNotFoundError:
@@ -62,8 +73,8 @@ class Memories:
             self._take(person, "x")
         if self._holder() in (None, person):
             return True
-        if not self._told:
-            self._told = True
+        if not self._warned:
+            self._warned = True
             log.warning(
                 "memory: a request that names no user has another system prompt, so it gets a "
                 "memory of its own, in %s. If all requests are yours, set single_user = true",
@@ -85,7 +96,7 @@ class Memories:
     def _own(self, person: str) -> Memory:
         with self._lock:
             if person not in self._open:
-                self._open[person] = self.main._of_person(person)
+                self._open[person] = UserMemory(self.main, person)
             memory = self._open[person]
         memory.file_tokens, memory.total_tokens = self.main.file_tokens, self.main.total_tokens
         return memory

@@ -18,7 +18,7 @@ _LEAST = 12
 
 class Limit(NamedTuple):
     tokens: int
-    # What a report of a cut names as its cause.
+    # The setting or reason that a report of a cut names.
     cause: str
 
 
@@ -79,7 +79,7 @@ def _sections(
                 cuts.append(f"{name} is left out ({setting}).")
                 continue
             text = tokenizer.head(text, allowed - tokenizer.count(marker))
-            # Half a rule may say the opposite of the whole.
+            # Cut at a line end, since half a rule may say the opposite of the whole.
             if (end := text.rfind("\n")) > len(text) // 2:
                 text = text[:end]
             cuts.append(f"{name} is cut to {tokenizer.count(text)} of {size} tokens ({setting}).")
@@ -90,6 +90,6 @@ def _sections(
 
 
 def _list(lines: list[str], shown: int) -> str:
-    """A model wrote these without the user's consent, so they are data."""
+    """Fence the list as data, since a model wrote the descriptions without the user's consent."""
     more = [f"[{len(lines) - shown} more files]"] if shown < len(lines) else []
     return f"{_LIST}\n" + fence("\n".join(lines[:shown] + more), "data") if lines else ""

@@ -1,4 +1,4 @@
-"""What a memory tells of its files and their history."""
+"""The records that describe a memory's files and their history."""
 
 from typing import NamedTuple
 

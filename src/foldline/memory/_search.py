@@ -33,7 +33,7 @@ def split(name: str, text: str) -> list[Passage]:
         if block.startswith("#"):
             context = about.union(words.terms(block.partition("\n")[0]))
         for start in range(0, len(block.strip()), _LONGEST_PASSAGE):
-            # They overlap, so that no word is only ever seen in halves.
+            # Pieces overlap, so that a word at a boundary is whole in one of them.
             piece = block.strip()[start : start + _LONGEST_PASSAGE + 80]
             found.append(Passage(piece, frozenset(words.terms(piece)), context))
     return found
@@ -44,14 +44,14 @@ def ranked(files: Mapping[str, list[Passage]], query: str) -> list[tuple[str, Pa
     exact, terms = query.casefold(), frozenset(words.terms(query))
     found = [(name, passage) for name, passages in files.items() for passage in passages]
     holders = Counter(term for _, passage in found for term in passage.terms & terms)
-    rarity = {term: math.log((len(found) + 1) / (holders[term] + 0.5)) for term in terms}
+    rarity = {term: words.rarity(holders[term], len(found)) for term in terms}
     scores = [
         math.fsum(rarity[term] for term in passage.terms & terms)
         + _CONTEXT * math.fsum(rarity[term] for term in (passage.context & terms) - passage.terms)
         + (exact in passage.text.casefold())
         for _, passage in found
     ]
-    # Of two that match alike, the later may correct the earlier.
+    # On a tie the later passage wins, since it may correct the earlier.
     order = sorted(range(len(found)), key=lambda i: (-scores[i], -i))
     return [found[i] for i in order if scores[i] > 0]
 

@@ -25,7 +25,7 @@ _DESCRIPTION = re.compile(r"^description:(.*\n(?:[ \t]+.*\n)*)", re.MULTILINE | 
 
 
 class Refused(FoldlineError):
-    """One file cannot take its change. The others of a commit might."""
+    """A change conflicts with one file. The commit's other changes may still apply."""
 
     status = 409
     code = "conflict"
@@ -36,7 +36,7 @@ class Refused(FoldlineError):
 
 
 def has_secret(text: str) -> bool:
-    """Only those of a well-known shape. Git would keep one for good."""
+    """Whether the text has a credential of a well-known format, which git would keep for good."""
     return bool(_SECRET.search(text))
 
 
@@ -70,7 +70,7 @@ def described(text: str, new: str) -> str:
 
 
 def edited(name: str, before: str | None, text: str, old: str, about: str) -> str | None:
-    """`text` in place of `old`, or else at the end. What is done already is not done again."""
+    """`text` in place of `old`, or else at the end. The edit is idempotent."""
     now, text, old = before or "", text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
     if not (old or text.strip() or about):
         raise FoldlineError("Give the text to write.")
@@ -103,7 +103,9 @@ def applied(change: Change, now: str | None) -> str | None:
         return after
     if now is not None:
         # Two writers may each make a file, or describe it anew. That is no conflict.
-        (base, base_front), (ours, our_front), (theirs, front) = map(_apart, (before, after, now))
+        (base, base_front), (ours, our_front), (theirs, front) = map(
+            _split_front, (before, after, now)
+        )
         if (text := _merged(base, ours, theirs)) is not None:
             front = _merged_front(base_front, our_front, front)
             return front + text if text.strip() or after is not None else None
@@ -111,7 +113,7 @@ def applied(change: Change, now: str | None) -> str | None:
 
 
 def _merged_front(base: str, ours: str, theirs: str) -> str:
-    """A note's description lists its topics, and one that is reverted must leave the prompt."""
+    """Merge front matter. A reverted topic must leave the description, which is in the prompt."""
     if theirs == base:
         return ours or theirs
     before, after, now = (description(each).split("; ") for each in (base, ours, theirs))
@@ -119,7 +121,7 @@ def _merged_front(base: str, ours: str, theirs: str) -> str:
     return described(theirs, "; ".join(kept)) if kept and kept != now else theirs
 
 
-def _apart(text: str | None) -> tuple[str, str]:
+def _split_front(text: str | None) -> tuple[str, str]:
     """The content, and the front matter."""
     end = front.end() if (front := _FRONT.match(text or "")) else 0
     return (text or "")[end:], _ended((text or "")[:end])

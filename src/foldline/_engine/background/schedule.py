@@ -1,4 +1,4 @@
-"""Queue the work that a history calls for. Queueing the same work again changes nothing."""
+"""Queue the work that a history calls for. Queueing is idempotent."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -60,7 +60,7 @@ def new_jobs(queue: Queue, seen: StoredRequest) -> list[Job]:
 
 
 def thread(queue: Queue, seen: StoredRequest, now: float) -> None:
-    """The last block never closes, so each request puts off one job that summarises it."""
+    """Debounce one job that summarises the last block, which no later topic closes."""
     history, conversation = seen.request.history, seen.prepared.conversation
     span = range(max(seen.inputs.block_starts(history), default=0), history.anchor + 1)
     if span:

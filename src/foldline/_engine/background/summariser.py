@@ -12,7 +12,7 @@ from foldline._fold.summaries import Rejected, Summary, checks, prompts, record
 from foldline._fold.summaries.record import Piece
 from foldline._fold.summaries.source import Source
 
-# No summary of less than this could be shorter than it.
+# A text with fewer tokens is not summarised, since the summary would be no shorter.
 _TINY = 300
 
 
@@ -21,7 +21,7 @@ class Summariser:
     model: Model
     messages: Sequence[Message]
     own_prompt: str | None
-    # Accepted answers by their question, so that work which gave way goes on where it was.
+    # Accepted answers by their question, so that a preempted job resumes where it stopped.
     answers: MutableMapping[str, str]
 
     def summary(self, span: range, known: Sequence[Summary], tokens: int, focus: str = "") -> str:

@@ -1,7 +1,7 @@
 """What is known about each model: its window, its prices, and how its count differs from ours.
 
-What one refusal or one usage figure teaches is a lesson: it holds at once, but lapses and is
-never stored. So a single odd answer cannot cripple a model for good.
+A limit learnt from one overflow error or one usage figure applies at once, but expires and is
+never stored, so that a single odd answer does no lasting harm.
 """
 
 import logging
@@ -25,10 +25,10 @@ log = logging.getLogger("foldline")
 T = TypeVar("T")
 
 SMALLEST_WINDOW = 256
-# Below this, a template's fixed overhead would pass for a dearer tokenizer.
+# In a shorter prompt, the chat template's fixed overhead distorts the token ratio.
 _SMALLEST_SAMPLE = 400
 _LARGEST_SCALE = 3.0
-# A count this far below ours is suspect. No tokenizer is thrifty enough for the second.
+# Ratios of the reported count to ours that suggest, and that prove, a truncated prompt.
 _DOUBTFUL, _TRUNCATED = 0.85, 0.6
 # A count below this is a mock's or a gateway's placeholder: no server cuts a prompt so short.
 _SMALLEST_CUT = 1000
@@ -119,14 +119,14 @@ class Models:
         return min(filter(None, [*stated, known.learnt.get(self._clock())]), default=None)
 
     def wants_window(self, model: str) -> bool:
-        """Whether the server is worth asking."""
+        """Whether to probe the server for the window."""
         return not self.configured_window(model) or self._of(model).doubted
 
     def self_hosted(self, model: str) -> None:
         self._of(model).self_hosted = True
 
     def found(self, model: str, window: Window) -> None:
-        """The server's own word. When it changes, what its old refusals taught is void."""
+        """Record the window that the server states. A change voids the one learnt from errors."""
         known = self._of(model)
         if known.found != window:
             known.found, known.learnt = window, ExpiringValue()
@@ -149,9 +149,10 @@ class Models:
         return max(self._settled(model), self._of(model).trial.get(self._clock()) or 1.0)
 
     def calibrate(self, model: str, counted: int, reported: int) -> None:
-        """A true count keeps its ratio to ours as the prompt grows or shrinks; only that is stored.
+        """Learn the ratio of the server's token count to ours.
 
-        The count of a cut prompt does not, and nor does a made-up figure.
+        It is stored only if it holds across prompt sizes, which rules out truncated prompts and
+        placeholder counts.
         """
         known, sample = self._of(model), _Sample(counted, reported)
         last = known.last
@@ -167,12 +168,12 @@ class Models:
             self._settle(model, max(ratio, anchor.ratio))
         elif reported >= _SMALLEST_CUT and ratio < _DOUBTFUL * self._settled(model):
             self._suspect_cut(model, sample)
-        # A dearer count is heeded at once, unless it ignores the prompt or no tokenizer gives it.
-        heeded = ratio <= _LARGEST_SCALE and not (last and last.reported == reported)
-        known.trial.set(ratio if heeded else None, self._clock())
+        # Apply a higher token ratio at once, unless the count is constant or over 3 times ours.
+        plausible = ratio <= _LARGEST_SCALE and not (last and last.reported == reported)
+        known.trial.set(ratio if plausible else None, self._clock())
 
     def overflowed(self, model: str, said: Overflow, counted: int, reserve: int, sent: int) -> None:
-        """Learn enough from a refusal that the same view is no longer thought to fit."""
+        """After an overflow error, tighten a limit so that the same view no longer fits."""
         known, now = self._of(model), self._clock()
         if said.of_bytes:
             self._bytes.set(min(self.max_bytes, max(int(sent * _STEP_DOWN), 100_000)), now)

@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 256
 
 class Probe(NamedTuple):
     server: str
-    # From the base URL less its /v1.
+    # Relative to the base URL without its /v1.
     path: str
     # From an answer and a model's name: the window, 0 for "not known yet", or None if the answer
     # is not this server's. With no name, the window of the only model there is.
@@ -116,10 +116,10 @@ _LOCAL_NAME = re.compile(r"[^.]+|.*\.(?:localhost|local|lan|internal|home\.arpa|
 
 
 def probes(base_url: str, model: str) -> list[Probe]:
-    """What is worth asking this upstream about a model, or with no name, about itself."""
+    """The probes that suit this upstream. Without a model's name, those that need none."""
     host = urlsplit(base_url).hostname or ""
     fitting = [probe for probe in PROBES if probe.server == _CLOUDS.get(host, probe.server)]
-    # A name of dots alone would be a step up the path.
+    # A name made only of dots would traverse the URL's path.
     if model.strip("."):
         return fitting
     return [probe for probe in fitting if probe.self_hosted and "{model}" not in probe.path]
@@ -139,15 +139,15 @@ class Question:
     url: str
     # The body, whatever the status. None if there was no answer.
     answer: bytes | None = None
-    # It was reached, but was too slow or broke off.
+    # The server was reached, but was too slow or broke off.
     gave_up: bool = False
 
 
 @dataclass
-class _Asked:
+class _ProbeState:
     # The probe that the server last understood, which is tried first.
     probe: Probe | None = None
-    # The requests to let by before asking again, and how many that will be after the next miss.
+    # The requests to skip before probing again, and that number after the next miss.
     pause: int = 0
     next_pause: int = 0
 
@@ -156,22 +156,22 @@ class _Asked:
 
 
 class Finder:
-    """A self-hosted server is asked before every request, and a silent one ever more rarely."""
+    """Probes a self-hosted server before every request, and backs off from a silent one."""
 
     def __init__(self, models: Models, base_url: str) -> None:
         self._models, self._base_url = models, base_url
         self._local = is_local(base_url)
-        self._asked: LRUCache[int, _Asked] = LRUCache(1000)
+        self._asked: LRUCache[int, _ProbeState] = LRUCache(1000)
         self._lock = forking.lock()
 
     def questions(self, model: str) -> Iterator[Question]:
-        """What to fetch before a request for this model. What is heard goes to `Models`."""
+        """The URLs to fetch before a request for this model. The result goes to `Models`."""
         if self._local:
             self._models.self_hosted(model)
         if not self._models.wants_window(model):
             return
         with self._lock:
-            asked = self._asked.setdefault(hash(model), _Asked())
+            asked = self._asked.setdefault(hash(model), _ProbeState())
             if asked.pause:
                 asked.pause -= 1
                 return
@@ -183,7 +183,9 @@ class Finder:
                 self._models.self_hosted(model)
             else:
                 asked.pause = _LONGEST_PAUSE
-        elif not search.unreachable:  # Else it may yet start, and a refusal costs no time.
+        elif (
+            not search.unreachable
+        ):  # A refused connection is cheap, and the server may start soon.
             asked.back_off()
         if search.window:
             self._models.found(model, search.window)

@@ -3,7 +3,6 @@
 Scores are summed in the order of the query's terms, never of a set, so every process ranks alike.
 """
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -145,10 +144,6 @@ def _prefix_hits(found: Sequence[Passage], terms: Iterable[str]) -> dict[str, _H
     return by_prefix
 
 
-def _rarity(holders: int, among: int) -> float:
-    return math.log((among + 1) / (holders + 0.5))
-
-
 def _scores(
     found: Sequence[Passage], hits: Mapping[str, _Hits], by_prefix: Mapping[str, _Hits]
 ) -> dict[int, float]:
@@ -160,7 +155,7 @@ def _scores(
     for term in sorted(present, key=lambda term: len(hits[term]))[:_MOST_TERMS]:
         own: dict[int, float] = {}
         for weight, counts in ((1.0, hits[term]), (_PREFIX_MATCH, by_prefix.get(term, {}))):
-            rarity = weight * _rarity(len(counts), len(found))
+            rarity = weight * words.rarity(len(counts), len(found))
             for i, count in counts.items():
                 own.setdefault(i, rarity * count / (count + damping[i]))
         for i, score in _spread(found, own).items():
@@ -218,13 +213,13 @@ def _exact(found: Sequence[Passage], query: str) -> dict[int, float]:
         # A name that is everywhere would bury what the rest of the query asks for.
         if phrase == phrases[0].lower() or len(holders) <= max(10, len(found) // 50):
             for i in holders:
-                exact[i] += _rarity(len(holders), len(found))
+                exact[i] += words.rarity(len(holders), len(found))
     return exact
 
 
 def _weight(holders: int, among: int) -> float:
     # Smooth the passage count, or no term could be rare in a short history.
-    return _rarity(max(holders, 1), among + 50) / _rarity(1, among + 50)
+    return words.rarity(max(holders, 1), among + 50) / words.rarity(1, among + 50)
 
 
 def _named(found: Sequence[Passage], hits: Mapping[str, _Hits], request: str) -> set[int]:

@@ -40,5 +40,5 @@ def users_own_words(message: Message) -> str:
 
 
 def is_from_client(text: str) -> bool:
-    """Whether a user's message is one that the agent wrote, and writes alike in every project."""
+    """Whether a user message is boilerplate that the client inserted."""
     return bool(_CLIENTS_OWN.match(words.typed(text)) or _CLIENTS_TAGS.fullmatch(text))

@@ -1,4 +1,4 @@
-"""Write a span's lasting facts to the note of its day, before a fold lets them fade."""
+"""Write a span's lasting facts to the note of its day, before a fold hides the span."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from foldline._engine.background.work import Span
 from foldline._fold.brief import story
 from foldline._fold.summaries import Rejected, prompts, record
 from foldline._fold.summaries.source import Source as Originals
-from foldline.memory import Memory, Source, _text
+from foldline.memory import Source, _text
+from foldline.memory._files import MemoryFiles
 from foldline.memory._pinned import NOTES
 from foldline.memory._records import Change
 
@@ -44,9 +45,9 @@ class _Fact(NamedTuple):
     evidence: list[int]
 
 
-def flush(memory: Memory, model: Model | None, span: Span) -> str:
-    """Each chunk is committed as it is done, so a try that was cut short is not repeated."""
-    jobs = filter(None, map(_JOB.fullmatch, memory._jobs_done()))
+def flush(memory: MemoryFiles, model: Model | None, span: Span) -> str:
+    """Each chunk is committed as it is done, so an interrupted job resumes after it."""
+    jobs = filter(None, map(_JOB.fullmatch, memory.jobs_done()))
     at = max([span.start, *(int(job[3]) for job in jobs if job[1] == span.point)])
     written = shrinks = 0
     if model is None and (rest := range(at, span.stop)):
@@ -69,7 +70,7 @@ def flush(memory: Memory, model: Model | None, span: Span) -> str:
 def _ask(
     model: Model, messages: Sequence[Message], chunk: record.Piece, tokens: int
 ) -> tuple[str, list[_Fact]]:
-    """If the model cannot do it in two tries, the user's own rules and facts stand in."""
+    """After two rejected answers, fall back on the user's own rules and facts."""
     question = prompts.of_record(chunk.text, _INSTRUCTION)
     for _ in range(2):
         try:
@@ -80,7 +81,7 @@ def _ask(
 
 
 def _said(messages: Sequence[Message], span: range) -> list[_Fact]:
-    """The sentences that a brief would keep longest. Of too many, rules that are meant to last."""
+    """The rules and facts that the user stated. Over the limit, lasting rules are preferred."""
     said = [
         _Fact(f'{_SAID}"{one_line(sentence, _LONGEST_FACT)}"', [i])
         for i in span
@@ -93,7 +94,7 @@ def _said(messages: Sequence[Message], span: range) -> list[_Fact]:
 
 
 def _read(answer: str, messages: Sequence[Message], span: range) -> tuple[str, list[_Fact]]:
-    """The facts that their own evidence bears out. One flaw costs one fact."""
+    """Parse the topic and facts, dropping each fact that its cited messages do not support."""
     if _NONE.fullmatch(_TOPIC.sub("", answer)):
         return "", []
     source = Originals(messages, span)
@@ -119,9 +120,9 @@ def _read(answer: str, messages: Sequence[Message], span: range) -> tuple[str, l
     return "" if _text.has_secret(topic) else topic, safe[:_MOST_FACTS]
 
 
-def _write(memory: Memory, span: Span, chunk: range, topic: str, facts: list[_Fact]) -> int:
+def _write(memory: MemoryFiles, span: Span, chunk: range, topic: str, facts: list[_Fact]) -> int:
     """A fact that the memory holds in the same words is not noted again."""
-    known = "\n".join(each.text for each in memory._current().values())
+    known = "\n".join(each.text for each in memory.current().values())
     new = list({fact.text: fact for fact in facts if f"- {fact.text}" not in known}.values())
     evidence = tuple(map(handle, sorted({i for fact in new for i in fact.evidence})))
     job = f"flush {span.point} {chunk.start}-{chunk.stop}"
@@ -135,19 +136,19 @@ def _write(memory: Memory, span: Span, chunk: range, topic: str, facts: list[_Fa
         after = _text.described((before or "").rstrip("\n") + "\n" * bool(before), about)
         changes.append(Change(name, before, after + "\n".join(lines) + "\n"))
     subject = f"Note {topic or span_handle(chunk)}"
-    memory._apply(changes, subject, Source(span.conversation, evidence, "flush"), job)
+    memory.apply(changes, subject, Source(span.conversation, evidence, "flush"), job)
     return len(new)
 
 
 def _line(fact: _Fact, messages: Sequence[Message]) -> str:
-    """Whoever reads it later should know when nobody but a tool said so."""
-    hearsay = all(messages[i].role == "tool" for i in fact.evidence)
-    return f"- {fact.text}" + (" (from a tool's output)" if hearsay else "")
+    """A note's line. It is marked if its only evidence is a tool's output."""
+    tool_only = all(messages[i].role == "tool" for i in fact.evidence)
+    return f"- {fact.text}" + (" (from a tool's output)" if tool_only else "")
 
 
-def _note(memory: Memory, day: datetime) -> tuple[str, str | None]:
-    """The day's note and its text. One that is full or unreadable has a sequel."""
-    files = memory._current()
+def _note(memory: MemoryFiles, day: datetime) -> tuple[str, str | None]:
+    """The day's note and its text. If it is full or unreadable, the next numbered one."""
+    files = memory.current()
     for number in range(1, 100):
         name = f"{NOTES}{day:%Y-%m-%d}{f'_{number}' if number > 1 else ''}.md"
         if name not in files:

@@ -1,4 +1,4 @@
-"""Let a model bring the memory up to date with a transcript. It proposes, and code decides."""
+"""Update the memory from a transcript: a model proposes edits, and code checks each one."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,8 @@ from foldline._engine.background.work import Span
 from foldline._fold.summaries import Rejected, prompts, record
 from foldline._fold.summaries.source import Source as Originals
 from foldline._fold.summaries.source import letters
-from foldline.memory import Memory, Source, _folder, _pinned, _search, _text
+from foldline.memory import Source, _folder, _pinned, _search, _text
+from foldline.memory._files import MemoryFiles
 from foldline.memory._records import Change
 
 _INSTRUCTION = """\
@@ -34,7 +35,7 @@ conversation, quoted word for word. If nothing needs to change, answer {"edits":
 
 _RULES = "system/user.md"
 _MOST_EDITS, _LONGEST_EDIT = 12, 2000
-# So many letters in a row are no coincidence.
+# A sentence that shares this many consecutive letters with a tool's output counts as pasted.
 _PASTED_LETTERS = 20
 # The part of the budget that the memory may take.
 _SNAPSHOT = 0.4
@@ -48,12 +49,12 @@ class _Edit(NamedTuple):
     evidence: list[int]
 
 
-def reflect(memory: Memory, model: Model, span: Span, tokens: int) -> str:
+def reflect(memory: MemoryFiles, model: Model, span: Span, tokens: int) -> str:
     """`tokens` bounds all that the model reads."""
     job = f"reflect {span.point} {span.start}"
-    if job in memory._jobs_done():
+    if job in memory.jobs_done():
         return "done before"
-    files = {name: each.text for name, each in memory._current().items() if not each.file.problem}
+    files = {name: each.text for name, each in memory.current().items() if not each.file.problem}
     answer, snapshot = _ask(memory, model, span, files, tokens)
 
     known = [*span.messages[span.start : span.stop], Message(None, "system", snapshot)]
@@ -79,7 +80,7 @@ def reflect(memory: Memory, model: Model, span: Span, tokens: int) -> str:
         handles = _handles({i for name in after for i in evidence[name]})
         by = Source(span.conversation, handles, "reflection")
         try:
-            commit = memory._apply(changes, f"Update {', '.join(after)}", by, job)
+            commit = memory.apply(changes, f"Update {', '.join(after)}", by, job)
             break
         except _text.Refused as refusal:
             del after[refusal.name]
@@ -89,7 +90,7 @@ def reflect(memory: Memory, model: Model, span: Span, tokens: int) -> str:
 
 
 def _ask(
-    memory: Memory, model: Model, span: Span, files: Mapping[str, str], tokens: int
+    memory: MemoryFiles, model: Model, span: Span, files: Mapping[str, str], tokens: int
 ) -> tuple[str, str]:
     """The answer, and what the model saw of the memory."""
     frame = tokenizer.count(prompts.SYSTEM + prompts.of_record("", _INSTRUCTION)) + 24
@@ -104,11 +105,12 @@ def _ask(
     return shrinking(ask)
 
 
-def _snapshot(memory: Memory, span: Span, files: Mapping[str, str], room: int) -> str:
+def _snapshot(memory: MemoryFiles, span: Span, files: Mapping[str, str], room: int) -> str:
     """Whole files, pinned ones and those on the span's subject first; then the others' names."""
     talk = " ".join(m.text[:400] for m in reversed(span.messages[span.start : span.stop]))
-    near = [name for name, _ in _search.ranked(memory._passages(), talk)]
-    listed = [file.name for file in _pinned.listed(memory.files())]
+    near = [name for name, _ in _search.ranked(memory.passages(), talk)]
+    known = [each.file for each in memory.current().values()]
+    listed = [file.name for file in _pinned.listed(known)]
     order = dict.fromkeys([*filter(_folder.is_pinned, files), *near, *listed])
     whole, named, spare = [], [], room * 4 // 5
     for name in filter(files.__contains__, order):
@@ -121,7 +123,7 @@ def _snapshot(memory: Memory, span: Span, files: Mapping[str, str], room: int) -
 
 
 def _transcript(span: Span, room: int) -> str:
-    """When not all fits, the user's messages go first, and then the newest rounds."""
+    """If the span does not fit, keep the user's messages first, then the newest rounds."""
     pieces = list(record.pieces(span.messages, range(span.start, span.stop), max(room // 3, 64)))
     kept = []
     for piece in sorted(
@@ -134,7 +136,7 @@ def _transcript(span: Span, room: int) -> str:
 
 
 def _edits(answer: str) -> list[Json]:
-    """Models put words and fences around their JSON."""
+    """Parse the edits, ignoring any prose or code fence around the JSON."""
     start = answer.find("{")
     with suppress(ValueError, RecursionError):
         found = json.JSONDecoder(strict=False).raw_decode(answer, max(start, 0))[0]
@@ -143,11 +145,11 @@ def _edits(answer: str) -> list[Json]:
     raise Rejected("it is not the JSON that was asked for")
 
 
-def _checked(memory: Memory, proposed: Json, span: Span, source: Originals) -> _Edit:
+def _checked(memory: MemoryFiles, proposed: Json, span: Span, source: Originals) -> _Edit:
     name, text, old, about = (as_text(proposed.get(key)) for key in _Edit._fields[:4])
     try:
-        name = memory._folder.name(name)
-        memory._folder.text(name)
+        name = memory.folder.name(name)
+        memory.folder.text(name)
     except FoldlineError:
         raise Rejected("it names no file that the memory may hold") from None
     evidence = cited(" ".join(strings(proposed.get("evidence"))), range(span.start, span.stop))
@@ -157,14 +159,14 @@ def _checked(memory: Memory, proposed: Json, span: Span, source: Originals) -> _
         raise Rejected("it is too long")
     if _text.has_secret(f"{text}\n{about}"):
         raise Rejected("it holds a key or a password")
-    # A heading's capitals are no names.
+    # Lower-case the headings, or the fact check takes their capitalised words for names.
     lines = (line.lower() if line.startswith("#") else line for line in text.split("\n"))
     source.check_facts("\n".join([*lines, about.lower()]))
     return _Edit(name, text, old, about, evidence)
 
 
 def _quoted(edit: _Edit, span: Span, files: Mapping[str, str]) -> _Edit:
-    """The user's own sentences in place of the model's, so no other text can reach `system/`."""
+    """Replace the model's text with the user's sentences, so nothing else reaches `system/`."""
     users = [i for i in edit.evidence if span.messages[i].role == "user"]
     if not users:
         raise Rejected("a change to system/ cites no message of the user's")
@@ -183,7 +185,7 @@ def _quoted(edit: _Edit, span: Span, files: Mapping[str, str]) -> _Edit:
 
 
 def _from_tool(sentence: str, earlier: Sequence[Message]) -> bool:
-    """A user may paste what a tool printed, and put words of their own around it."""
+    """Whether a user's sentence contains text pasted from an earlier tool result."""
     said = letters(sentence)
     width = _PASTED_LETTERS if sentence.isascii() else _PASTED_LETTERS // 2
     runs = {said[i : i + width] for i in range(max(len(said) - width, 0) + 1)}
@@ -191,12 +193,12 @@ def _from_tool(sentence: str, earlier: Sequence[Message]) -> bool:
     return any(run in text for text in results for run in runs)
 
 
-def _propose(memory: Memory, edit: _Edit, span: Span, files: Mapping[str, str]) -> bool:
-    """Each waits alone, so that the user can accept one and decline another."""
+def _propose(memory: MemoryFiles, edit: _Edit, span: Span, files: Mapping[str, str]) -> bool:
+    """Commit one edit for consent, so that the user can accept or decline each separately."""
     before = files.get(edit.name)
     change = Change(edit.name, before, _text.edited(edit.name, before, *edit[1:4]))
     by = Source(span.conversation, _handles(set(edit.evidence)), "reflection")
-    return memory._apply([change], f"Update {edit.name}", by) is not None
+    return memory.apply([change], f"Update {edit.name}", by) is not None
 
 
 def _handles(indexes: set[int]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
-"""Link the summaries of one piece of work, and tell a conversation that returns to it.
+"""Link the summaries of one piece of work, and show them when a conversation returns to it.
 
-Questions are matched with questions: people come back to a matter in the words that they first
-asked in, which a summary has often lost.
+Questions are matched with questions: people return to a subject in the words of their first
+question, which a summary has often lost.
 """
 
 import math
@@ -26,10 +26,11 @@ from foldline.memory._text import without_secrets
 _MOST_PARTS, _MOST_VECTORS = 1000, 200
 _MOST_QUESTIONS, _QUESTION_WIDTH = 6, 400
 _MOST_SUMMARIES = 8
-# How alike two questions must be, in words or in meaning.
+# The least lexical or semantic similarity at which two questions match.
 _WORDS, _MEANING = 0.4, 0.55
-# One that shares the rare words of a long question need not share the rest.
+# A question matches if this share of its term weight is found in an earlier, longer one.
 _COVERED = 0.75
+# The discount on a match of only two terms.
 _TWO_WORDS = 0.7
 _LEAST_PART = 60
 _EMPTY_SECTION = re.compile(r"^[^\n]+:\n- none(?:\n|\Z)", re.MULTILINE)
@@ -93,13 +94,13 @@ class Threads:
         except Unavailable:
             return ""
         found = [(f"[{when(at)}] Asked: {one_line(asked, 160)}", text) for at, asked, text in rows]
-        return "" if not found or found[0][0] in shown else _told(found, tokens)
+        return "" if not found or found[0][0] in shown else _render(found, tokens)
 
     def _parts(self) -> list[ThreadPart]:
         return threads.parts(self._store, self._folder, _MOST_PARTS)
 
     def _match(self, question: str, parts: Sequence[ThreadPart], *, hurry: bool) -> int | None:
-        """A score of 1 is just enough, by either measure."""
+        """The best matching thread. Both scores are scaled so that their threshold is 1."""
         scores = {id: score / _WORDS for id, score in _by_words(question, parts).items()}
         for id, near in self._embeddings.to_groups(
             question, self._vectors(parts), hurry=hurry
@@ -124,7 +125,7 @@ def _questions(span: Span) -> list[str]:
 def _typed(text: str) -> str:
     if is_from_client(text):
         return ""
-    # Read past the width, so that no key is cut too short to be recognised.
+    # Read past the width, so that no secret is cut too short to be recognised.
     return without_secrets(words.typed(text)[: 8 * _QUESTION_WIDTH])[:_QUESTION_WIDTH].strip()
 
 
@@ -140,7 +141,7 @@ def _by_words(question: str, parts: Sequence[ThreadPart]) -> dict[int, float]:
     for thread, terms in earlier:
         vocabularies[thread].update(terms)
     holders = Counter(term for terms in vocabularies.values() for term in terms)
-    among = len(vocabularies) + 10  # Or nothing could be rare among a few.
+    among = len(vocabularies) + 10  # Smoothing, so that a term can be rare among few threads.
 
     def weight(terms: Collection[str]) -> float:
         return math.fsum(math.log(among / max(holders[term], 1)) for term in terms)
@@ -159,20 +160,20 @@ def _by_words(question: str, parts: Sequence[ThreadPart]) -> dict[int, float]:
     return scores
 
 
-def _told(parts: Sequence[tuple[str, str]], tokens: int) -> str:
+def _render(parts: Sequence[tuple[str, str]], tokens: int) -> str:
     """The newest part gets the most room, and they are shown in the order of events."""
-    room, told = tokens - tokenizer.count(MEMORY_THREAD) - 12, list[str]()
+    room, shown = tokens - tokenizer.count(MEMORY_THREAD) - 12, list[str]()
     for position, (title, summary) in enumerate(parts):
         share = room * 2 // 3 if position == 0 < len(parts) - 1 and room > 4 * _LEAST_PART else room
         if (share := share - tokenizer.count(title) - 2) < _LEAST_PART // 2:
             break
         text = _EMPTY_SECTION.sub("", summary).strip()
         if not tokenizer.fits(text, share):
-            # A summary ends with how things stand.
+            # Keep the tail too, since a summary ends with the current state.
             text = (
                 f"{tokenizer.head(text, share // 2)}\n[…]\n{tokenizer.tail(text, share // 2 - 6)}"
             )
-        told.insert(0, f"{title}\n{text}")
-        room -= tokenizer.count(told[0]) + 2
-    text = MEMORY_THREAD + fence("\n\n".join(told), "data")
-    return text if told and tokenizer.fits(text, tokens) else ""
+        shown.insert(0, f"{title}\n{text}")
+        room -= tokenizer.count(shown[0]) + 2
+    text = MEMORY_THREAD + fence("\n\n".join(shown), "data")
+    return text if shown and tokenizer.fits(text, tokens) else ""

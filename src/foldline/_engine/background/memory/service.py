@@ -16,6 +16,7 @@ from foldline._store import Store
 from foldline._wire.base import Tool
 from foldline._wire.request import Request
 from foldline.memory import Memory
+from foldline.memory._files import MemoryFiles
 from foldline.memory._memory import configured
 from foldline.memory._people import Memories
 
@@ -40,11 +41,11 @@ class MemoryService:
     def link(self, span: Span, summary: str) -> None:
         self._threads(self._written(span)).link(span, summary)
 
-    def _written(self, span: Span) -> Memory:
-        return self.memories.of(span.person, writing=True)
+    def _written(self, span: Span) -> MemoryFiles:
+        return self.memories.files_of(span.person, writing=True)
 
-    def _threads(self, memory: Memory) -> Threads:
-        settings = self._settings.model_copy(update={"memory": str(memory.folder)})
+    def _threads(self, memory: MemoryFiles) -> Threads:
+        settings = self._settings.model_copy(update={"memory": str(memory.folder.path)})
         return Threads(self._store, settings, self._embeddings)
 
     def thread(
@@ -52,20 +53,20 @@ class MemoryService:
     ) -> str:
         points, lines = request.history.points, ""
         try:
-            memory = self.memories.of(request.person)
+            memory = self.memories.files_of(request.person)
         except FoldlineError:
             return ""
-        # A model that has no tools could never read more than a file's description.
+        # Without the memory's tools, a model sees only file descriptions, so quote passages.
         if len(request.ours) <= 1 and tokens:
             with suppress(FoldlineError):
-                lines = memory._related(words.typed(question), tokens // 2, shown)
+                lines = memory.related(words.typed(question), tokens // 2, shown)
         tokens -= tokenizer.count(lines)
         return lines + self._threads(memory).best(
             conversation, question, tokens=tokens, points=points, shown=shown
         )
 
     def pinned(self, request: Request, settings: Settings, tokens: int) -> str:
-        # A reload may have changed them.
+        # A reload may have changed the limits.
         self.memories.main.file_tokens = settings.memory_file_tokens
         self.memories.main.total_tokens = settings.memory_total_tokens
         try:
