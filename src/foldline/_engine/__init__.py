@@ -1,4 +1,4 @@
-"""The one way through: a request's history, the last plan on its chain, the next plan, the view."""
+"""A request from start to end, and the background work that it causes. Start at `core.py`."""
 
 from foldline._engine.core import Core
 

@@ -11,7 +11,6 @@ from foldline._base import settings as _settings
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
-from foldline._engine.recall import recall_from
 from foldline._engine.types import Compacted, ModelCall
 from foldline._fold import topics
 from foldline._wire import WIRES
@@ -105,7 +104,7 @@ class Engine:
             raise FoldlineError("'max_tokens' must be at least 1.")
         wire, items, times = self._core.store.originals(point)
         history = read_items(WIRES[wire], items)
-        return recall_from(self._core, history, times, handle, query, offset, max_tokens)
+        return self._core.recall(history, times, handle, query, offset, max_tokens)
 
     def recall_images(self, point: str, handle: str) -> list[str]:
         """The images in the original that a handle names: data URIs, or the links they came as."""

@@ -1,22 +1,23 @@
-"""What the library, the proxy and the replay share."""
+"""`Core` makes the view of a request, for the library, the proxy and every other way in.
+
+The path is `read`, then `prepare`: load, plan, record, write, schedule.
+"""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from foldline._base.cache import drop_text
 from foldline._base.errors import CannotFit, FoldlineError
-from foldline._base.history import total
+from foldline._base.history import History, look_up, total
 from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
 from foldline._base.warn import WarnOnce
-from foldline._engine import report as _report
-from foldline._engine import waiting
+from foldline._engine import report
 from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.idle import Idle
 from foldline._engine.background.schedule import StoredRequest
@@ -28,21 +29,22 @@ from foldline._engine.models.limits import Models
 from foldline._engine.sources import RequestSources
 from foldline._engine.task import Task
 from foldline._engine.types import Compacted, HelperCall, ModelCall, Origin, Prepared
-from foldline._fold import hidden
-from foldline._fold.budget import Budget, PlanInputs, Sources
+from foldline._fold.budget import Budget, PlanInputs
 from foldline._fold.plan import next_plan, note_ahead
-from foldline._store import Recorded, Stamp, Store, erase
+from foldline._fold.search import page, search
+from foldline._fold.summaries import Summary
+from foldline._store import Recorded, Store, erase, outputs
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
 from foldline._wire.request import Request, read_items, read_request
 
-# For a stored history whose model's window is unknown: the least that is taken for one.
+# The smallest window assumed for a stored history whose model's window is unknown.
 _SMALL_WINDOW = 4096
 _UNKNOWN = Sender()
 
 
 class Core:
-    """Any number of threads may call it."""
+    """Owns the store and the services around it. It is thread-safe."""
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self.settings = settings
@@ -54,7 +56,7 @@ class Core:
         self.embeddings = Embeddings(settings, store, client)
         self.images = ImagePipeline(settings, store, client, self.emit, clock)
         self.recorder = Recorder(store, self.models)
-        # Each is told of every model call, in the caller's thread.
+        # `emit` calls each of these, in its caller's thread.
         self.listeners: list[Callable[[ModelCall | HelperCall], None]] = [
             self.recorder,
             self._note_ahead,
@@ -71,12 +73,12 @@ class Core:
         self.jobs = self.idle.jobs
 
     def emit(self, call: ModelCall | HelperCall) -> None:
-        """A fault in counting a call must not cost its reply."""
+        """Pass a finished call to the listeners. Their errors are logged, and spare the reply."""
         for listener in self.listeners:
             try:
                 listener(call)
             except Exception as error:
-                _report.failure(error, "This call is missing from the figures", logging.WARNING)
+                report.failure(error, "This call is missing from the figures", logging.WARNING)
 
     def reload(self, settings: Settings) -> None:
         """Later requests get the new limits."""
@@ -100,7 +102,7 @@ class Core:
         *,
         memory_tools: bool = True,
     ) -> Request:
-        """`memory_tools` says that whoever answers `recall` answers the memory's tools too."""
+        """Parse a body. With `memory_tools`, the memory's tools are offered beside `recall`."""
         tools = self._memory_service.tools if self._memory_service and memory_tools else ()
         if self.settings.single_user:
             sender = sender._replace(single_user=True)
@@ -131,7 +133,7 @@ class Core:
     ) -> Prepared:
         """The view of a request.
 
-        `pending` are the `recall` rounds of the reply in the making. `refused` says that the
+        `pending` are the `recall` rounds of the reply in progress. `refused` says that the
         upstream turned the last view down, so the recorded one must not simply be repeated.
         """
         budget = self._budget(request, pending)
@@ -155,84 +157,107 @@ class Core:
         else:
             task = Task(request, self._budget(request, ()), origin, focus=focus)
         try:
-            report = self._prepare(task).report if task.request.history.points else ""
+            line = self._prepare(task).report if task.request.history.points else ""
         except FoldlineError as error:
             return Compacted("failed", f"failed, history kept: {error}")
-        return Compacted("folded", report) if report else Compacted("nothing", "nothing to compact")
+        return Compacted("folded", line) if line else Compacted("nothing", "nothing to compact")
 
-    def _note_ahead(self, call: ModelCall | HelperCall) -> None:
-        if isinstance(call, ModelCall) and call.kind == "reply":
-            note_ahead(call.request.history, self.settings)
+    def recall(
+        self,
+        history: History,
+        times: Sequence[float],
+        handle: str | None,
+        query: str | None,
+        offset: int,
+        max_tokens: int,
+    ) -> str:
+        """A page of the original or whole output that a handle names, or a search's results."""
+        if handle:
+            whole = outputs.named_in(self.store, history.messages, handle)
+            text = look_up(history.messages, handle) if whole is None else whole
+            return page(text, offset, max_tokens)
+        if not query or not query.strip():
+            raise FoldlineError("Give a handle, such as m12, or a query.")
+        messages = self.images.captioned(history)
+        nearness = self.embeddings.to_query(history.keys, query)
+        return search(messages, query, max_tokens, times=times, nearness=nearness)
 
     def _prepare(self, task: Task) -> Prepared:
         request, history = task.request, task.request.history
-        started, stamp = time.perf_counter(), task.stamp(self.clock())
+        started, now = time.perf_counter(), self.clock()
 
-        # Start from what was last decided on this chain, with any hidden rounds back in place.
-        last = task.last_plan(self.store, stamp)
-        before, seen, repeat = (last.plan, last.seen, last.repeat) if last else (Plan(), 0, False)
-        if last and repeat and not task.refused:
-            task = replace(task, budget=task.budget.at_scale(last.stamp.scale))
-            stamp = stamp._replace(scale=last.stamp.scale)
-        task.budget.check()
-        if points := hidden.points_to_ask(history, before, seen):
-            owners = request.person, request.frame
-            before = hidden.restore(history, before, seen, self.store.hidden_at(points), owners)
+        # Load the last plan on this history's chain.
+        task, last = task.load(self.store, now)
+        stamp, sources = task.stamp(now), self._sources(request, now)
+        inputs = task.inputs(last, stamp, self.models.prices(request.model), sources)
 
-        # Keep that, or fold.
-        sources = RequestSources(
-            request,
-            stamp.time,
-            self.settings,
-            self.store,
-            self.embeddings,
-            self.idle,
-            self._memory_service,
-        )
-        inputs, summary = self._inputs(task, last, stamp, sources), None
-        replan = partial(self._plan, request, before, seen)
-        plan = replan(inputs)
-        folds = plan.fold is not None and plan.fold is not before.fold
-        gains = folds and plan.size(history).tokens < before.size(history).tokens
-        if not task.record or (inputs.compacting and not gains):
+        # Plan: keep the last plan, or fold.
+        plan, summary = self._plan(request, last, inputs), None
+        folds = plan.fold is not None and plan.fold is not last.plan.fold
+        shrinks = folds and plan.size(history).tokens < last.plan.size(history).tokens
+        if not task.record or (inputs.compacting and not shrinks):
             return task.write(plan)
-        if (
-            folds
-            and self.settings.summarizer
-            and (inputs.compacting or self.settings.wait_for_summary)
-        ):
-            known_as = self.store.conversation_of(history)
-            unfolded = StoredRequest(request, task.write(before, known_as), inputs, task.origin)
-            plan, summary = waiting.with_summary(self.idle, sources, unfolded, plan, replan)
+        waits = inputs.compacting or self.settings.wait_for_summary
+        if folds and waits and self.settings.summarizer:
+            plan, summary = self._wait_for_summary(task, last, inputs, sources, plan)
 
-        # Nothing is hidden before the originals and the decision are stored.
-        grown = self.store.record(
-            history, plan, stamp, wire=request.wire.name, model=request.model, again=repeat
+        # Record the originals and the plan, before any view hides them.
+        stored = self.store.record(
+            history, plan, stamp, wire=request.wire.name, model=request.model, again=last.repeat
         )
-        if grown is None:  # The same request came twice at once, and the other one's plan stands.
+        if stored is None:  # A concurrent copy of this request was recorded first: use its plan.
             return self._prepare(task)
         self._fallback.remember(request, plan)
         if summary:
-            self.idle.keep(summary, request, grown.conversation)
+            self.idle.keep(summary, request, stored.conversation)
+        if stored.shifted:
+            self.warn_once(report.CLIENT_TRIMS)
 
-        if grown.shifted:
-            self.warn_once(_report.CLIENT_TRIMS)
-        report, seconds = "", time.perf_counter() - started
-        if folded := plan.folds(before, seen):
-            report = _report.fold(grown.conversation, history, before, plan, task.budget, seconds)
-        _report.cuts(grown.conversation, history, plan)
-        prepared = task.write(plan, grown.conversation, folded)
+        # Write the view.
+        prepared = task.write(plan, stored.conversation, plan.folds(last.plan, last.seen))
+        prepared = report.logged(prepared, history, last.plan, time.perf_counter() - started)
+
+        # Schedule the background work.
         self.embeddings.schedule(history)
         self.images.schedule(request, prepared)
         self.idle.schedule(StoredRequest(request, prepared, inputs, task.origin))
-        return replace(prepared, report=report, seconds=seconds)
+        return prepared
 
-    def _plan(self, request: Request, before: Plan, seen: int, inputs: PlanInputs) -> Plan:
-        staged = self.images.before_plan(request, before, seen, inputs)
-        plan = next_plan(staged.history, staged.before, seen, staged.inputs)
-        return self.images.after_plan(request, before, staged, plan)
+    def _plan(self, request: Request, last: Recorded, inputs: PlanInputs) -> Plan:
+        staged = self.images.before_plan(request, last.plan, last.seen, inputs)
+        plan = next_plan(staged.history, staged.before, last.seen, staged.inputs)
+        return self.images.after_plan(request, last.plan, staged, plan)
+
+    def _wait_for_summary(
+        self, task: Task, last: Recorded, inputs: PlanInputs, sources: RequestSources, folded: Plan
+    ) -> tuple[Plan, Summary | None]:
+        """The same fold with a fresh summary. Without one, the history is kept while it fits."""
+        request = task.request
+        conversation = self.store.conversation_of(request.history)
+        unfolded = StoredRequest(request, task.write(last.plan, conversation), inputs, task.origin)
+        kept = (
+            None if inputs.compacting else self._plan(request, last, replace(inputs, repeat=True))
+        )
+        fits = kept is not None and kept.fold is last.plan.fold
+        # After a recent failure, do not wait again at every call.
+        if kept and fits and self.idle.failed_lately(unfolded):
+            return kept, None
+        try:
+            summary = self.idle.summary_now(unfolded, folded.line)
+        except FoldlineError as error:
+            if kept is None:
+                raise
+            report.no_summary(conversation, fits, error)
+            return kept if fits else folded, None
+        sources.add_summary(summary)
+        return self._plan(request, last, inputs), summary
+
+    def _sources(self, request: Request, now: float) -> RequestSources:
+        services = self.store, self.embeddings, self.idle, self._memory_service
+        return RequestSources(request, now, self.settings, *services)
 
     def _stored(self, name: str, focus: str) -> Task:
+        """A task that folds a stored history, whose system prompt and tools are not known."""
         wire, items, _ = self.store.originals(name)
         body = {"model": self.store.model_of(name), WIRES[wire].history_field: items}
         request = read_request(WIRES[wire], body, False)
@@ -241,7 +266,7 @@ class Core:
         request = replace(
             request, history=history, person=last.stamp.person if last else history.user
         )
-        # The view must come out smaller than the last one, which fitted beside what is not stored.
+        # Size it by the last view, which is known to have fitted beside the prompt and tools.
         sent = (last.plan if last else Plan()).size(request.history).tokens
         window = self.models.configured_window(request.model)
         tokens = window.tokens if window else max(sent * 5 // 4, _SMALL_WINDOW)
@@ -263,30 +288,11 @@ class Core:
             settings=self.settings,
         )
         if not window:
-            self.warn_once(_report.UNKNOWN_WINDOW.format(request.model))
+            self.warn_once(report.UNKNOWN_WINDOW.format(request.model))
         elif not budget.threshold_is_reachable and budget.room.tokens > 0 and not pending:
-            self.warn_once(_report.UNREACHABLE_THRESHOLD.format(request.model))
+            self.warn_once(report.UNREACHABLE_THRESHOLD.format(request.model))
         return budget
 
-    def _inputs(
-        self, task: Task, last: Recorded | None, stamp: Stamp, sources: Sources
-    ) -> PlanInputs:
-        request = task.request
-        prices = self.models.prices(request.model)
-        idle = stamp.time - last.stamp.time if last else 0
-        cold = prices.cache_lifetime is not None and idle > prices.cache_lifetime
-        return PlanInputs(
-            settings=self.settings,
-            prices=prices,
-            window=task.budget.own_window,
-            room=task.budget.room,
-            high=task.budget.high,
-            sources=sources,
-            calls=last.calls if last else 0,
-            cold=cold and idle > (request.wire.cache_lifetime(request.body) or 0),
-            repeat=bool(last and last.repeat),
-            pending=bool(task.pending),
-            stale_thinking=task.stale_thinking or bool(last and last.stamp.frame != stamp.frame),
-            compacting=task.focus is not None,
-            focus=task.focus or "",
-        )
+    def _note_ahead(self, call: ModelCall | HelperCall) -> None:
+        if isinstance(call, ModelCall) and call.kind == "reply":
+            note_ahead(call.request.history, self.settings)

@@ -24,7 +24,7 @@ class Fallback:
     def remember(self, request: Request, plan: Plan) -> None:
         history, person, anchor = request.history, request.person, request.history.anchor
         with self._lock:
-            # What follows the last reply may be temporary.
+            # A client may rewrite what follows the last reply, so keep a plan without that too.
             if anchor >= (plan.fold.reach if plan.fold else 0):
                 lasting = {i: edit for i, edit in plan.edits.items() if i <= anchor}
                 self._recent[person, history.points[anchor]] = Plan(plan.fold, lasting)
@@ -35,7 +35,7 @@ class Fallback:
             self._recent.clear()
 
     def view(self, task: Task, error: Exception) -> Prepared:
-        """Nothing is hidden that was not stored."""
+        """Reuse a recorded plan only, so that nothing is hidden that the store lacks."""
         task.budget.check()
         if task.stale_thinking:
             # The last good view is the one that the upstream has just refused.
@@ -53,9 +53,8 @@ class Fallback:
     def _last_good_plan(self, task: Task) -> Plan:
         history, stamp = task.request.history, task.stamp(0)
         with suppress(Exception):
-            # A store that answers has the last word: the conversation may have been forgotten.
-            last = task.last_plan(self._store, stamp)
-            return last.plan if last else Plan()
+            # Prefer the store to the cache: the conversation may have been erased elsewhere.
+            return task.last_plan(self._store, stamp).plan
         keys = ((task.request.person, point) for point in reversed(history.points))
         with self._lock:
             return next(filter(None, map(self._recent.get, keys)), Plan())

@@ -1,10 +1,12 @@
 """What the log says about a view. It names messages by handle and never quotes them."""
 
 import logging
+from dataclasses import replace
 
 from foldline._base.errors import Unavailable
 from foldline._base.history import History, handle
 from foldline._base.plan import OWN_TEXT, Plan
+from foldline._engine.types import Prepared
 from foldline._fold.budget import Budget
 
 log = logging.getLogger("foldline")
@@ -25,25 +27,36 @@ CLIENT_TRIMS = (
 )
 
 
-def fold(
-    conversation: str, history: History, before: Plan, plan: Plan, budget: Budget, seconds: float
-) -> str:
-    """Returns the line, less the conversation's id."""
+def logged(prepared: Prepared, history: History, before: Plan, seconds: float) -> Prepared:
+    """Log a view's fold and its cuts, and return it with its report and its timing."""
+    line = (
+        _fold(history, before, prepared.plan, prepared.budget, seconds) if prepared.folded else ""
+    )
+    if line:
+        log.info("%s: %s", prepared.conversation, line)
+    _cuts(prepared.conversation, history, prepared.plan)
+    return replace(prepared, report=line, seconds=seconds)
+
+
+def no_summary(conversation: str, kept: bool, error: Exception) -> None:
+    outcome = "the history is kept" if kept else "the fold goes ahead with digests"
+    log.warning("%s: no summary, so %s: %s", conversation or "a new history", outcome, error)
+
+
+def _fold(history: History, before: Plan, plan: Plan, budget: Budget, seconds: float) -> str:
     kept = len(plan.shown(history))
     old, new = (
         budget.counted(budget.fixed.tokens + p.size(history).tokens) for p in (before, plan)
     )
     why = plan.fold.why if plan.fold else "cut to fit"
     took = f"{seconds:.1f}s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
-    line = (
+    return (
         f"folded {len(history) - kept} messages, kept {kept} "
         f"({old / 1000:.1f}k -> {new / 1000:.1f}k tokens, {why}, {took})"
     )
-    log.info("%s: %s", conversation, line)
-    return line
 
 
-def cuts(conversation: str, history: History, plan: Plan) -> None:
+def _cuts(conversation: str, history: History, plan: Plan) -> None:
     cut = [i for i, edit in plan.edits.items() if edit.id is None and OWN_TEXT in edit.texts]
     last = len(history) - 1
     if plan.fold and plan.fold.id is None and plan.line > last:

@@ -1,15 +1,17 @@
-"""One call of `Core.prepare`, and the view that a plan gives it."""
+"""One call of `Core.prepare`: its arguments, and the load and write steps that they decide."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from foldline._base import jsonutil
 from foldline._base.history import total
 from foldline._base.jsonutil import Json
 from foldline._base.plan import Plan
+from foldline._base.prices import Prices
 from foldline._engine.types import Origin, Prepared
-from foldline._fold.budget import Budget
+from foldline._fold import hidden
+from foldline._fold.budget import Budget, PlanInputs, Sources
 from foldline._fold.plan import is_personal
 from foldline._store import Recorded, Stamp, Store
 from foldline._wire.request import Request
@@ -31,6 +33,7 @@ class Task:
     like: Stamp | None = None
 
     def stamp(self, now: float) -> Stamp:
+        """The conditions that the plan is made under, which are stored with it."""
         if self.like:
             return self.like._replace(time=now)
         request, budget, settings = self.request, self.budget, self.budget.settings
@@ -48,15 +51,49 @@ class Task:
             memory=jsonutil.content_hash(folder) if folder else "",
         )
 
-    def last_plan(self, store: Store, stamp: Stamp) -> Recorded | None:
-        """The plan to start from. One that holds another person's text is given up."""
+    def last_plan(self, store: Store, stamp: Stamp) -> Recorded:
+        """The plan to start from: an empty one, if the last holds another person's text."""
         last = store.last_plan(self.request.history, stamp)
-        if not last or stamp.same_person(last.stamp) or not is_personal(last.plan):
+        if not last:
+            return Recorded(Plan(), stamp, seen=0, repeat=False, calls=0)
+        if stamp.same_person(last.stamp) or not is_personal(last.plan):
             return last
-        # A migrated plan names no person. Only a short history is likely to be a stranger's too.
+        # A migrated plan names no person. Keep a fold: two people rarely share a history that long.
         if last.plan.fold and last.stamp.person == last.stamp.frame:
             return last
         return last._replace(plan=Plan(), seen=0)
+
+    def load(self, store: Store, now: float) -> tuple["Task", Recorded]:
+        """The last plan with its hidden rounds back in place, and the task to go on with."""
+        task, request, history = self, self.request, self.request.history
+        last = self.last_plan(store, self.stamp(now))
+        if last.repeat and not self.refused:
+            # A repeated request gets the same view, even if the token scale has moved since.
+            task = replace(self, budget=replace(self.budget, scale=last.stamp.scale))
+        task.budget.check()
+        if points := hidden.points_to_ask(history, last.plan, last.seen):
+            found, owners = store.hidden_at(points), (request.person, request.frame)
+            last = last._replace(plan=hidden.restore(history, last.plan, last.seen, found, owners))
+        return task, last
+
+    def inputs(self, last: Recorded, stamp: Stamp, prices: Prices, sources: Sources) -> PlanInputs:
+        request, idle = self.request, stamp.time - last.stamp.time
+        cold = prices.cache_lifetime is not None and idle > prices.cache_lifetime
+        return PlanInputs(
+            settings=self.budget.settings,
+            prices=prices,
+            window=self.budget.own_window,
+            room=self.budget.room,
+            high=self.budget.high,
+            sources=sources,
+            calls=last.calls,
+            cold=cold and idle > (request.wire.cache_lifetime(request.body) or 0),
+            repeat=last.repeat,
+            pending=bool(self.pending),
+            stale_thinking=self.stale_thinking or last.stamp.frame != stamp.frame,
+            compacting=self.focus is not None,
+            focus=self.focus or "",
+        )
 
     def write(self, plan: Plan, conversation: str = "", folded: bool = False) -> Prepared:
         size = total([self.budget.fixed, plan.size(self.request.history)])

@@ -1,4 +1,4 @@
-"""What is told of each model call, to whoever counts them."""
+"""What `Core` takes and returns, and the events that it emits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,6 +36,8 @@ class Compacted(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
+    """A view: the body to send, and the plan that made it."""
+
     body: Json
     plan: Plan
     budget: Budget
@@ -59,7 +61,7 @@ class ModelCall:
     time: float
     # A "recall" call is one more round of the same reply, after a hidden one.
     kind: Literal["reply", "recall"] = "reply"
-    # None when the upstream reported none, or was never heard, as with `Engine.prepare`.
+    # None when the upstream reported none, or its reply is not seen, as with `Engine.prepare`.
     usage: Usage | None = None
     # The client's User-Agent.
     agent: str = ""

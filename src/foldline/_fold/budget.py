@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from foldline._base.errors import CannotFit
@@ -67,9 +67,6 @@ class Budget:
     @property
     def _threshold(self) -> int:
         return int((self.own_window or 0) * self.settings.threshold / 100) - self.fixed.tokens
-
-    def at_scale(self, scale: float) -> "Budget":
-        return replace(self, scale=scale)
 
     def check(self) -> None:
         if self.room.tokens <= 0:

@@ -11,7 +11,6 @@ from foldline._base import jsonutil, people
 from foldline._base.history import look_up
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
-from foldline._engine.recall import recall_from
 from foldline._store import outputs
 from foldline._wire.base import Wire
 from foldline._wire.request import Request
@@ -81,7 +80,7 @@ class Workspace:
         assert caller.request  # Only a round runs this.
         history = caller.request.history
         times = [] if handle else self.core.store.times(history, self.core.clock())
-        return Resizable(partial(recall_from, self.core, history, times, handle, query, offset))
+        return Resizable(partial(self.core.recall, history, times, handle, query, offset))
 
     def is_handle(self, source: str) -> bool:
         return bool(_data.HANDLE.fullmatch(source)) and not os.path.lexists(self.root / source)

@@ -12,7 +12,6 @@ from foldline._base.markup import tagged
 from foldline._cli.agent.chats import WIRE
 from foldline._cli.agent.loop import Agent, Ending
 from foldline._cli.agent.threads import in_thread
-from foldline._engine.recall import recall_from
 from foldline._wire.request import read_items
 
 _COMMAND = re.compile(r"/([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
@@ -76,7 +75,7 @@ async def _recall(agent: Agent, text: str) -> None:
     def find() -> str:
         core, history = agent.core, read_items(WIRE, agent.chat.messages)
         times = core.store.times(history, core.clock())
-        return recall_from(core, history, times, handle, text, offset, _RECALL_TOKENS)
+        return core.recall(history, times, handle, text, offset, _RECALL_TOKENS)
 
     await agent.front.answer(await in_thread(find))
 

@@ -10,7 +10,6 @@ from foldline._base.history import handle as handle_of
 from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.plan import Hidden
 from foldline._engine import Core
-from foldline._engine.recall import recall_from
 from foldline._engine.types import Prepared
 from foldline._fold.budget import Budget
 from foldline._fold.hidden import reply_key
@@ -112,7 +111,7 @@ class Recalls:
             times = [] if handle else self._core.store.times(history, self._core.clock())
         except Unavailable:
             times = []
-        text = recall_from(self._core, history, times, handle, query, int(offset), max_tokens)
+        text = self._core.recall(history, times, handle, query, int(offset), max_tokens)
         log.info("%s: recalled by %s", prepared.conversation, "handle" if handle else "search")
         return text if text.strip() else BLANK
 
