@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from foldline._base import jsonutil, people
 from foldline._base import settings as _settings
+from foldline._base.checks import PositiveInt, check, checked
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
@@ -75,6 +76,7 @@ class Engine:
             conversation=prepared.conversation,
         )
 
+    @checked
     def recall(
         self,
         point: str,
@@ -82,35 +84,21 @@ class Engine:
         *,
         handle: str | None = None,
         offset: int | None = 0,
-        max_tokens: int = 2000,
+        max_tokens: PositiveInt = 2000,
     ) -> str:
         """Text from the history up to `point`: the original that a handle names, or a search.
 
         A long original comes in pages, each ending in a line that gives the next offset.
         """
         self._check_open()
-        # A model's call may leave it out, or give null.
-        offset = 0 if offset is None else offset
-        for name, value, kind in (
-            ("point", point, str),
-            ("query", "" if query is None else query, str),
-            ("handle", "" if handle is None else handle, str),
-            ("offset", offset, int),
-            ("max_tokens", max_tokens, int),
-        ):
-            if not isinstance(value, kind) or isinstance(value, bool):
-                raise FoldlineError(f"'{name}' must be of type {kind.__name__}.")
-        if max_tokens < 1:
-            raise FoldlineError("'max_tokens' must be at least 1.")
         wire, items, times = self._core.store.originals(point)
         history = read_items(WIRES[wire], items)
-        return self._core.recall(history, times, handle, query, offset, max_tokens)
+        return self._core.recall(history, times, handle, query, offset or 0, max_tokens)
 
+    @checked
     def recall_images(self, point: str, handle: str) -> list[str]:
         """The images in the original that a handle names: data URIs, or the links they came as."""
         self._check_open()
-        if not isinstance(point, str) or not isinstance(handle, str):
-            raise FoldlineError("'point' and 'handle' must be of type str.")
         wire, items, _ = self._core.store.originals(point)
         return self._core.images.originals(WIRES[wire], read_items(WIRES[wire], items), handle)
 
@@ -127,17 +115,15 @@ class Engine:
         Give a request body, or a point or conversation id. Later views of that history are folded.
         """
         self._check_open()
-        if not isinstance(focus, str):
-            raise FoldlineError("'focus' must be of type str.")
+        check("focus", focus, str)
         if isinstance(request, str):
             return self._core.compact(request, focus)
         return self._core.compact(self._read(_wire(wire), jsonutil.plain(request), user), focus)
 
+    @checked
     def forget(self, conversation: str) -> None:
         """Erase a conversation, given its id or a point."""
         self._check_open()
-        if not isinstance(conversation, str):
-            raise FoldlineError("'conversation' must be of type str.")
         self._core.forget(conversation)
 
     def forget_user(self, user: str | int) -> int:
