@@ -24,7 +24,7 @@ import foldline
 from foldline._base import settings as _settings
 from foldline._cli import app
 from foldline._engine import Core
-from foldline._engine.exchange.routing import _ROUTED
+from foldline._engine.exchange.exchange import _ROUTED
 from foldline._serve.inspector import PREFIX
 from foldline._serve.server import serving
 

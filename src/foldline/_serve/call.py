@@ -12,7 +12,7 @@ from yarl import URL
 
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._engine.exchange import Exchange
-from foldline._serve.upstream import BODY_HEADERS, Upstream, passed_on
+from foldline._serve.upstream import ENCODING_HEADERS, Upstream, passed_on
 
 log = logging.getLogger("foldline")
 
@@ -36,7 +36,7 @@ class Call:
     ) -> None:
         self._request, self._exchange, self._upstream = request, exchange, upstream
         self._url, self._pulse_seconds = url, pulse
-        self._headers = passed_on(request.headers, BODY_HEADERS)
+        self._headers = passed_on(request.headers, ENCODING_HEADERS)
         self._headers.setdefault("Content-Type", "application/json")
         self._answer_headers: CIMultiDict[str] = CIMultiDict()
         self._response: web.StreamResponse | None = None
@@ -69,7 +69,7 @@ class Call:
         async with self._upstream.request(
             "POST", self._url, headers=self._headers, data=body
         ) as answer:
-            self._answer_headers = passed_on(answer.headers, BODY_HEADERS)
+            self._answer_headers = passed_on(answer.headers, ENCODING_HEADERS)
             exchange.begin(answer.status, answer.content_type)
             await self._send(b"")
             async for chunk in answer.content.iter_any():

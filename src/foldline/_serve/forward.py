@@ -9,15 +9,14 @@ from aiohttp import web
 from yarl import URL
 
 from foldline._base import jsonutil
-from foldline._base.jsonutil import as_text
 from foldline._base.people import Sender
 from foldline._engine import Core
-from foldline._engine.exchange import Exchange, is_relayed, route
+from foldline._engine.exchange import Exchange, route
 from foldline._engine.models.probes import Finder, Question
 from foldline._engine.types import Origin
 from foldline._serve import body as bodies
 from foldline._serve.call import Call
-from foldline._serve.upstream import BODY_HEADERS, Upstream, passed_on
+from foldline._serve.upstream import ENCODING_HEADERS, Upstream, passed_on
 from foldline._wire.base import Wire
 
 
@@ -41,17 +40,16 @@ class Forwarder:
         self, request: web.Request, core: Core, url: URL, wire: Wire, counting: bool
     ) -> web.StreamResponse:
         raw, encoding = await bodies.read(request), request.headers.get("Content-Encoding", "")
-        headers = passed_on(request.headers, BODY_HEADERS)
+        headers = passed_on(request.headers, ENCODING_HEADERS)
         origin = Origin(str(url), headers, Sender.of(request.headers))
         if core not in self._finders:
             self._finders[core] = Finder(core.models, str(self._upstream.base))
 
         def start() -> tuple[Exchange, Iterable[Question]] | None:
             body = jsonutil.loads(bodies.decode(raw, encoding))
-            if isinstance(body, dict) and is_relayed(core, wire, body):
+            if not (exchange := Exchange.open(core, wire, body, origin, counting=counting)):
                 return None
-            exchange = Exchange(core, wire, body, counting, origin=origin)
-            questions = self._finders[core].questions(as_text(body.get("model")))
+            questions = self._finders[core].questions(exchange.model)
             if first := next(questions, None):
                 return exchange, chain([first], questions)
             exchange.next_request()  # Made now, it spares the call a second trip to a thread.

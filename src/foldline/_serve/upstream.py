@@ -17,6 +17,7 @@ from yarl import URL
 from foldline._base.errors import FoldlineError, Unreachable, UpstreamFailed
 from foldline._base.http import proxy_for, read_past
 from foldline._base.people import USER_HEADER
+from foldline._engine.exchange import BODY_HEADERS
 from foldline._engine.models.probes import MAX_ANSWER_BYTES, TIMEOUT_SECONDS, Question, headers_for
 
 Headers = Collection[tuple[str, str]]
@@ -34,8 +35,8 @@ _HOP_BY_HOP = {
     "transfer-encoding",
     "upgrade",
 }
-# These describe a body as it was, and not as it is once decoded or rewritten.
-BODY_HEADERS = ("content-encoding", "content-length", "content-md5", "accept-encoding")
+# Dropped from a model call, whose answer aiohttp negotiates and decodes itself.
+ENCODING_HEADERS = (*BODY_HEADERS, "accept-encoding")
 _CONNECT_SECONDS = 10
 # A login token or a gateway's cookie can outgrow aiohttp's 8 KB.
 MAX_HEADER_BYTES = 2**16

@@ -10,7 +10,7 @@ from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
 from foldline._engine import Core
 from foldline._engine.api import Engine, core_of
-from foldline._engine.exchange.recalls import BLANK, SMALLEST_PAGE, Recalls, page_tokens
+from foldline._engine.exchange.recalls import BLANK, SMALLEST_PAGE, page_tokens
 from foldline._engine.exchange.views import Views
 from foldline._engine.models.limits import Window
 from foldline._engine.types import ModelCall
@@ -135,7 +135,7 @@ class _Call:
         body |= {"max_tokens": limit} if limit else {}
 
         self._request = core.read(WIRES["chat"], body, False, Sender(_user(request)))
-        self._views = Views(core, self._request, Recalls(core, self._request), None)
+        self._views = Views(core, self._request)
         self._sent = self._views.build()
 
     def view(self) -> ModelRequest:

@@ -50,7 +50,8 @@ class Reply:
 
     async def _exchange(self, request: Json) -> None:
         core, server = self._core, self._server
-        exchange = await in_thread(lambda: Exchange(core, WIRE, request, origin=server.origin))
+        exchange = await in_thread(lambda: Exchange.open(core, WIRE, request, server.origin))
+        assert exchange  # The agent's own requests are never of a kind that is relayed.
         while body := await self._next_request(exchange):
             if exchange.prepared and exchange.prepared.report and core.settings.show_stats:
                 await self._front.note(exchange.prepared.report)

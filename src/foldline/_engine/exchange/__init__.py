@@ -1,7 +1,8 @@
 """One request from start to end: prepare, send, serve `recall`, retry on overflow.
 
-An exchange does no network I/O. Whoever drives it only moves its bytes:
+An exchange never calls the upstream itself. Its driver moves the bytes:
 
+    exchange = Exchange.open(core, wire, body, origin)  # None: relay the request untouched
     while (body := exchange.next_request()) is not None:
         response = send(body)
         exchange.begin(response.status, response.content_type)
@@ -12,11 +13,10 @@ An exchange does no network I/O. Whoever drives it only moves its bytes:
         to_client(exchange.conclude())
 
 The client's response starts when `status` is set, with the headers of the upstream's latest.
-A `FoldlineError` on the way, the driver's own included, goes to `fail`. The constructor,
-`next_request` and `conclude` may wait for the store.
+A `FoldlineError` on the way, the driver's own included, goes to `fail`. `open`, `next_request`
+and `conclude` block: on the store, and perhaps on embeddings, images or an awaited summary.
 """
 
-from foldline._engine.exchange.exchange import Exchange
-from foldline._engine.exchange.routing import is_relayed, route
+from foldline._engine.exchange.exchange import BODY_HEADERS, Exchange, route
 
-__all__ = ["Exchange", "is_relayed", "route"]
+__all__ = ["BODY_HEADERS", "Exchange", "route"]

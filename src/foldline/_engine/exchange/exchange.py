@@ -1,20 +1,36 @@
 """The state machine: what the upstream answered, and what the client is sent for it."""
 
+from typing import Self
+
 from foldline._base import jsonutil
-from foldline._base.errors import FoldlineError, UpstreamFailed
+from foldline._base.errors import FoldlineError, Unavailable, UpstreamFailed
 from foldline._base.jsonutil import Json, as_dict
 from foldline._base.people import CONVERSATION_HEADER, Sender
 from foldline._engine import Core
 from foldline._engine.background.jobs import Live
-from foldline._engine.exchange import routing
-from foldline._engine.exchange.recalls import Recalls
 from foldline._engine.exchange.views import Views
+from foldline._engine.report import log
 from foldline._engine.types import ModelCall, Origin, Prepared
-from foldline._wire import sse
+from foldline._store import redirects
+from foldline._wire import WIRES, sse
 from foldline._wire.base import UpstreamAnswer, Wire
+from foldline._wire.responses.format import Compaction
 
 MAX_REPLY_BYTES = 256 * 2**20
+# These describe a body as it arrived, so they are dropped when it is decoded or rewritten.
+BODY_HEADERS = ("content-encoding", "content-length", "content-md5", "transfer-encoding")
 _NO_SUCH_ROUTE = (404, 405, 501)
+_ROUTED = (*WIRES.values(), Compaction())
+
+
+def route(path: str) -> tuple[Wire, bool] | None:
+    """The wire that a URL's path belongs to, and whether it asks only for a count of tokens."""
+    for wire in _ROUTED:
+        if wire.counting_path and path.endswith(wire.counting_path):
+            return wire, True
+        if wire.serves(path):
+            return wire, False
+    return None
 
 
 class Exchange:
@@ -27,18 +43,18 @@ class Exchange:
         body: Json,
         counting: bool = False,
         origin: Origin | None = None,
+        redirected: Json | None = None,
     ) -> None:
         self._origin = origin
         self._core, self._wire, self._counting = core, wire, counting
         # The server holds the history of a redirected request, so it has no view.
-        redirected = routing.redirected(core, wire, body) if isinstance(body, dict) else None
         offer = False if redirected else core.settings.recall_tool
         request = core.read(wire, body, offer, origin.sender if origin else Sender())
         self._request, self._rounds = request, 0
         self._sent = jsonutil.dumps(redirected) if redirected else b""
         self._reply = wire.reply(request.ours)
-        self._recalls = Recalls(core, request)
-        self._views = Views(core, request, self._recalls, origin)
+        self._views = Views(core, request, origin)
+        self._recalls = self._views.recalls
         self._live: Live | None = None
         self._splitter: sse.Splitter | None = None
         self._own_count = 0
@@ -47,6 +63,20 @@ class Exchange:
         self.streaming = False
         # Set when the body for the client is not of the type that the upstream's headers name.
         self.content_type: str | None = None
+
+    @classmethod
+    def open(
+        cls, core: Core, wire: Wire, body: Json, origin: Origin | None, *, counting: bool = False
+    ) -> Self | None:
+        """The exchange for a client's request, or None if it must be relayed untouched."""
+        redirected = _redirected(core, wire, body) if isinstance(body, dict) else None
+        if isinstance(body, dict) and not redirected and wire.is_relayed(body):
+            return None
+        return cls(core, wire, body, counting, origin, redirected)
+
+    @property
+    def model(self) -> str:
+        return self._request.model
 
     @property
     def prepared(self) -> Prepared | None:
@@ -61,7 +91,7 @@ class Exchange:
 
     @property
     def keep_alive(self) -> bytes:
-        """For a stream that would be silent. It may be a numbered event, so it must be sent."""
+        """An event for a silent stream. It may take a sequence number, so it must be sent."""
         return self._reply.keep_alive()
 
     @property
@@ -117,7 +147,7 @@ class Exchange:
             return self._pass_on(status, body)
         value = as_dict(jsonutil.parsed(body))
         if status != 200 or not value or self.streaming:
-            # A reply's own words may speak of an overflow too.
+            # Only an error is searched for an overflow: a reply's text may mention one too.
             refused = status != 200 or value.get("error")
             return b"" if refused and self._retry(status, body) else self._pass_on(status, body)
         self._reply.take(value)
@@ -146,15 +176,22 @@ class Exchange:
             self._sent = b""
             return sse.COMMENT if self.streaming else b""
 
-        ids = self._reply.stored_as()
-        if self.prepared and ids and (ids[0] != ids[1] or self._recalls.beside):
-            routing.redirect(self._core, self.prepared.conversation, *ids, self._recalls.beside)
+        self._save_redirect()
         self._end()
         self.status = 200
         if self.streaming:
             return self._reply.close()
         whole = self._reply.whole()
         return body if whole is None else jsonutil.dumps(whole)
+
+    def _save_redirect(self) -> None:
+        """Record how to continue a reply that the server stores and that took hidden rounds."""
+        ids, answers = self._reply.stored_as(), self._recalls.beside
+        if self.prepared and ids and (ids[0] != ids[1] or answers):
+            try:
+                redirects.save(self._core.store, self.prepared.conversation, *ids, answers)
+            except Unavailable as error:
+                log.warning("%s This reply cannot be continued by `previous_response_id`", error)
 
     def _end(self) -> None:
         self.done = True
@@ -189,3 +226,16 @@ class Exchange:
             text = body[:500].decode(errors="replace")
             error = self._wire.error(UpstreamFailed(f"The upstream answered {status}: {text}"))
         return self._reply.fail(error)
+
+
+def _redirected(core: Core, wire: Wire, body: Json) -> Json | None:
+    """The body with its stored redirect applied, if it continues a reply that has one."""
+    if not (known_as := wire.continues(body)):
+        return None
+    try:
+        found = redirects.load(core.store, known_as)
+    except Unavailable as error:
+        # Most replies need no redirect. The server refuses one that does: its call is unanswered.
+        log.warning("%s `previous_response_id` is relayed as it came", error)
+        return None
+    return wire.continued(body, *found) if found else None

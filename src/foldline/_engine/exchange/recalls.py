@@ -67,7 +67,7 @@ class Recalls:
                 self.pending += [*items, *answers]
                 return True
             self.beside = answers
-        # A call that was left without an answer could never be sent back.
+        # Store the rounds only if all our calls were answered: providers refuse the others.
         if self._rounds and (self.beside or not ours):
             self._save([*self.pending, *items], prepared)
         return False
@@ -77,7 +77,7 @@ class Recalls:
         most = min(page_tokens(budget), budget.room.tokens // 3)
         spare = budget.room.tokens - prepared.plan.size(self._request.history).tokens
         spare -= total(read_items(self._wire, items).sizes).tokens + 48 * len(calls)
-        # A short page is better than a fold, but a very short one is of no use.
+        # Shorten the page to avoid a fold, but not so far that it is useless.
         tokens = max(max(min(most, spare), most // 8) // len(calls), SMALLEST_PAGE)
         texts = [_NO_MORE if self.exhausted else self._result(c, tokens, prepared) for c in calls]
         self._texts += texts
@@ -119,7 +119,7 @@ class Recalls:
         history = self._request.history
         if not history.points or not prepared.conversation:
             return
-        # What is stored stands for a whole reply, and a paused one began in an earlier request.
+        # Store the whole reply: a paused one began in an earlier request.
         begun = takewhile(lambda message: message.role == "assistant", reversed(history.messages))
         paused = [message.raw for message in begun][::-1]
         items = [*self._wire.resendable(self._request.body, paused), *items]

@@ -1,4 +1,4 @@
-"""The bodies that one exchange sends, and what the upstream's answers to them teach."""
+"""The bodies that one exchange sends: the first view, and a new one after each refusal."""
 
 import logging
 from dataclasses import replace
@@ -20,18 +20,19 @@ MAX_RETRIES = 4
 
 
 class Views:
-    def __init__(
-        self, core: Core, request: Request, recalls: Recalls, origin: Origin | None
-    ) -> None:
+    """Makes each body to send. LangChain's middleware uses it without an `Exchange`."""
+
+    def __init__(self, core: Core, request: Request, origin: Origin | None = None) -> None:
         self._origin = origin
-        self._core, self._request, self._recalls = core, request, recalls
+        self._core, self._request = core, request
+        self.recalls = Recalls(core, request)
         self._retries = 0
-        # The refusals that the wire knew how to mend. They hold for every later round too.
+        # The texts of refusals that the wire can repair. The repairs apply to later rounds too.
         self._flaws: list[str] = []
         self.prepared: Prepared | None = None
 
     def build(self, *, refused: bool = False, stale_thinking: bool = False) -> bytes:
-        request, recalls, wire = self._request, self._recalls, self._request.wire
+        request, recalls, wire = self._request, self.recalls, self._request.wire
         if wire.compacts(request.body):
             return jsonutil.dumps(self._to_compact(refused))
         prepared = self._core.prepare(
@@ -44,7 +45,7 @@ class Views:
         changed = self.prepared is not None and prepared.plan != self.prepared.plan
         self.prepared = prepared
         if (changed or stale_thinking) and recalls.signed:
-            # Their thinking was signed over the old view, so the model starts its reply anew.
+            # The hidden rounds' thinking was signed over the old view, so restart the reply.
             recalls.start_over()
             return self.build(stale_thinking=stale_thinking)
         body = prepared.body
@@ -93,8 +94,10 @@ class Views:
             again = self.build(refused=True, stale_thinking=stale)
         except FoldlineError as error:
             if stale and isinstance(error, Unavailable):
-                raise  # No client retries a 400, yet this passes once the store works again.
-            return None  # The client may know the upstream's own words, and act on them.
+                raise  # Clients retry a 503, unlike a 400, and the store may be back by then.
+            return (
+                None  # Pass on the upstream's own error, which the client may know how to handle.
+            )
         if again == sent:
             return None
         log.warning("the upstream says that the view %s; sending a new one", cause)
@@ -105,14 +108,14 @@ class Views:
             return
         history, counted = self._request.history, self.prepared.size.tokens
         shown = [history.messages[i] for i in self.prepared.plan.shown(history)]
-        # The price of an attachment or of encrypted text is a guess, and no fact of the tokenizer.
+        # Skip views with attachments or encrypted text: our count of those is only a guess.
         guessed = sum(message.extra_tokens for message in shown) > counted // 10
         attached = self.prepared.size.images or any(message.attachments for message in shown)
         if not guessed and not attached:
             self._core.models.calibrate(self._request.model, counted, reported)
 
     def _to_compact(self, refused: bool) -> Json:
-        """The server's summary is best made from the originals, so they go if they can."""
+        """The body for a provider's own compaction: the originals if they fit, else the view."""
         request = self._request
         try:
             self.prepared = prepared = self._core.prepare(request, refused=refused, record=False)

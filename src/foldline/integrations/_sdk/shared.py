@@ -1,4 +1,4 @@
-"""What the sync and async clients have in common: all but the waiting."""
+"""What the sync and async clients share: everything that does not wait on the network."""
 
 import logging
 from collections.abc import Iterator
@@ -7,17 +7,13 @@ from urllib.parse import urlsplit
 
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
-from foldline._base.jsonutil import as_text
 from foldline._base.people import USER_HEADER, Sender
 from foldline._engine.api import Engine, core_of
-from foldline._engine.exchange import Exchange, is_relayed, route
+from foldline._engine.exchange import BODY_HEADERS, Exchange, route
 from foldline._engine.models.probes import TIMEOUT_SECONDS, Finder, Question, headers_for
 from foldline._engine.types import Origin
 
 log = logging.getLogger("foldline")
-
-# These describe a body as it was, and not as it is once decoded or rewritten.
-_BODY_HEADERS = ("content-encoding", "content-length", "content-md5", "transfer-encoding")
 
 
 class Shared:
@@ -30,7 +26,7 @@ class Shared:
         self._finder = Finder(self._core.models, base_url)
 
     def client(self, methods: type, base: type, transport: type) -> Any:
-        """The SDKs take only their library's own class. Its idle transport is never used."""
+        """A subclass of the library's client, as the SDKs demand. Its own transport is unused."""
         made = type("FoldlineClient", (methods, base), {"shared": self})
         return made(transport=transport(), trust_env=False, timeout=self.inner.timeout)
 
@@ -49,15 +45,13 @@ class Shared:
         routed, body = route(request.url.path.rstrip("/")), jsonutil.loads(request.content)
         assert routed
         wire, counting = routed
-        if isinstance(body, dict) and is_relayed(self._core, wire, body):
-            return None, iter(())
         headers = {name.decode(): value.decode("latin-1") for name, value in _passed_on(request)}
         origin = Origin(str(request.url), headers, Sender.of(request.headers))
-        exchange = Exchange(self._core, wire, body, counting, origin)
+        exchange = Exchange.open(self._core, wire, body, origin, counting=counting)
         # `with_options` can give a copy another host, whose key must not go to the first.
-        if urlsplit(str(request.url))[:2] != self._origin:
+        if not exchange or urlsplit(str(request.url))[:2] != self._origin:
             return exchange, iter(())
-        return exchange, self._finder.questions(as_text(body.get("model")))
+        return exchange, self._finder.questions(exchange.model)
 
     def question(self, request: Any, question: Question) -> Any:
         headers = headers_for(request.headers.multi_items())
@@ -90,5 +84,5 @@ class Shared:
 
 
 def _passed_on(message: Any) -> list[tuple[bytes, bytes]]:
-    pairs, dropped = message.headers.raw, (*_BODY_HEADERS, USER_HEADER.lower())
+    pairs, dropped = message.headers.raw, (*BODY_HEADERS, USER_HEADER.lower())
     return [(k, v) for k, v in pairs if k.decode("latin-1").lower() not in dropped]
