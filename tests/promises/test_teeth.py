@@ -1,8 +1,8 @@
 """The properties can fail: their stories reach the hard cases, and a broken engine is caught."""
 
-import socket
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -18,14 +18,14 @@ from .test_fits import fits
 from .test_lossless import lossless
 from .test_stable import stable
 from .test_transparent import transparent
-from .test_unhurried import unhurried
+from .test_unhurried import play_unhurried
 from .test_valid import valid
 
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_the_fixed_story_reaches_the_hard_cases_and_keeps_every_promise(wire):
     met = Counter()
-    promises = fits, valid, stable, lossless, faithful, unhurried, transparent
+    promises = fits, valid, stable, lossless, faithful, transparent
     checks = [promise(wire, EVENTFUL) for promise in promises]
 
     def note(call):
@@ -84,11 +84,6 @@ def _rebuilt(messages, _):
     return [{name: value for name, value in m.items() if name != "x_unknown"} for m in messages]
 
 
-def _connecting(messages, _):
-    socket.socket().close()
-    return messages
-
-
 @pytest.mark.parametrize(
     ("promise", "broken"),
     [
@@ -97,13 +92,17 @@ def _connecting(messages, _):
         (stable, _rewriting(_dated)),
         (lossless, _Inexact),
         (faithful, _rewriting(_unasked)),
-        (unhurried, _rewriting(_connecting)),
         (transparent, _rewriting(_rebuilt)),
     ],
 )
 def test_a_broken_promise_is_caught(promise, broken):
     with pytest.raises((AssertionError, Rejected)):
         play(EVENTFUL, "chat", promise("chat", EVENTFUL), broken)
+
+
+def test_an_engine_that_waits_for_its_summariser_is_caught():
+    with pytest.raises(AssertionError, match="waited"):
+        play_unhurried("chat", 1, partial(Engine, wait_for_summary=True))
 
 
 def test_order_is_judged_outside_the_excerpts():

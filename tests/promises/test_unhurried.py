@@ -1,34 +1,53 @@
-"""Unhurried: no request waits for a model, as `prepare` opens no connection and runs nothing."""
+"""Unhurried: no request waits for a model. Here the summariser takes calls and never answers."""
 
-import sys
-import threading
-from collections import deque
+import socket
+import time
 
-from .client import play
-from .stories import for_every_story
+import pytest
 
-_WAYS_OUT = ("socket.", "subprocess.", "os.system", "os.exec", "os.posix_spawn", "time.sleep")
-# An audit hook cannot be removed, so it keeps only the last event of the tests' own thread.
-_events = deque(maxlen=1)
+from foldline import Engine
+from foldline._wire import WIRES
 
-
-def _note(event, _):
-    if event.startswith(_WAYS_OUT) and threading.current_thread() is threading.main_thread():
-        _events.append(event)
+from .client import Client, play
+from .stories import EVENTFUL
 
 
-sys.addaudithook(_note)
+def play_unhurried(wire, deadline, make_engine=Engine):
+    """Each request must take under `deadline` seconds, which a wait for the summariser exceeds."""
+
+    class Timed(Client):
+        def send(self, request, say, step):
+            started = time.monotonic()
+            view, *rest = super().send(request, say, step)
+            assert time.monotonic() - started < deadline, f"waited, with folded={view.folded}"
+            return view, *rest
+
+    folds, calls = [], []
+    # The kernel completes each connection to a listening socket, and nothing ever answers it.
+    with socket.create_server(("127.0.0.1", 0)) as summariser:
+        summariser.settimeout(30)
+        settings = {
+            "summarizer": f"http://127.0.0.1:{summariser.getsockname()[1]}/v1",
+            "summarizer_model": "hanging",
+            "summarizer_window": 8192,
+            "summarizer_timeout": deadline * 1.5,
+        }
+
+        def check(call):
+            folds.append(call.view.folded)
+            # From the second fold on, a summary is known to be in flight.
+            if sum(folds) == 2 and not calls:
+                calls.append(summariser.accept()[0])
+
+        story = EVENTFUL._replace(settings=EVENTFUL.settings | settings)
+        try:
+            play(story, wire, check, make_engine, Timed)
+        finally:
+            for connection in calls:
+                connection.close()
+    assert sum(folds) > 2
 
 
-def unhurried(wire, story):
-    _events.clear()
-
-    def check(call):
-        assert not _events
-
-    return check
-
-
-@for_every_story
-def test_prepare_waits_for_nothing_outside(wire, story):
-    play(story, wire, unhurried(wire, story))
+@pytest.mark.parametrize("wire", WIRES)
+def test_folds_go_ahead_while_the_summariser_hangs(wire):
+    play_unhurried(wire, deadline=20)
