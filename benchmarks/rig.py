@@ -113,5 +113,8 @@ class Bench(ExitStack):
     ) -> Server:
         """By default its store is a file, named after its port."""
         variables = {f"FOLDLINE_{name.upper()}": str(value) for name, value in settings.items()}
+        variables |= {
+            name: value for name, value in os.environ.items() if name.startswith("MALLOC_")
+        }
         flags = ["--upstream", f"{self.upstream.url}/v1", "--window", window, "--port", "{port}"]
         return self.start(FOLDLINE, "serve", *flags, "--store", store or "{port}.db", **variables)
