@@ -14,7 +14,7 @@ import pytest
 
 from foldline import Engine, FoldlineError
 from foldline._base.settings import Settings
-from foldline._cli.agent.front import Unseen
+from foldline._cli.agent.frontend import Unseen
 from foldline._cli.agent.server import Server
 from foldline._cli.store import forget
 from foldline._engine.api import core_of

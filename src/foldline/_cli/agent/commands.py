@@ -9,9 +9,9 @@ from typing import NamedTuple
 from foldline._base.errors import CannotFit, FoldlineError, UpstreamFailed
 from foldline._base.jsonutil import Json
 from foldline._base.markup import tagged
+from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.chats import WIRE
 from foldline._cli.agent.loop import Agent, Ending
-from foldline._cli.agent.threads import in_thread
 from foldline._wire.request import read_items
 
 _COMMAND = re.compile(r"/([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)

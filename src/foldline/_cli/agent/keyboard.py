@@ -12,7 +12,7 @@ from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import create_output
 from prompt_toolkit.patch_stdout import patch_stdout
 
-from foldline._cli.agent.front import Step
+from foldline._cli.agent.frontend import Step
 from foldline._cli.agent.screen import Screen
 
 

@@ -11,10 +11,10 @@ from typing import Literal
 from foldline._base.errors import Unavailable
 from foldline._base.jsonutil import Json
 from foldline._cli.agent import chats
-from foldline._cli.agent.front import Front, Unseen
+from foldline._cli.agent.bridge import in_thread
+from foldline._cli.agent.frontend import Front, Unseen
 from foldline._cli.agent.reply import Reply
 from foldline._cli.agent.server import Server
-from foldline._cli.agent.threads import in_thread
 from foldline._cli.agent.tools import Tools, step_of
 from foldline._engine.api import Engine, core_of
 

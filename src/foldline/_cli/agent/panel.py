@@ -9,7 +9,7 @@ from acp import schema
 from foldline._base.markup import fence
 from foldline._cli.agent.chats import WIRE, Chat
 from foldline._cli.agent.commands import COMMANDS
-from foldline._cli.agent.front import Step
+from foldline._cli.agent.frontend import Step
 from foldline._cli.agent.tools import step_of
 from foldline._cli.output import spelled_out
 from foldline._wire.base import Usage

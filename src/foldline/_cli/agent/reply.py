@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from foldline._base import jsonutil
 from foldline._base.errors import Unreachable
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
+from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.chats import WIRE
-from foldline._cli.agent.front import Front
+from foldline._cli.agent.frontend import Front
 from foldline._cli.agent.server import Loading, Server
-from foldline._cli.agent.threads import in_thread
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange
 from foldline._wire import sse

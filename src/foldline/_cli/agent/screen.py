@@ -6,7 +6,7 @@ import sys
 from typing import TextIO
 
 from foldline._base.markup import one_line
-from foldline._cli.agent.front import Step
+from foldline._cli.agent.frontend import Step
 from foldline._cli.output import plain, spelled_out
 from foldline._wire.base import Usage
 

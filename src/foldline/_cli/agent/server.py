@@ -14,7 +14,7 @@ from foldline._base.http import json_headers, read_past
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.markup import one_line
 from foldline._base.settings import PRESETS
-from foldline._cli.agent.front import Front
+from foldline._cli.agent.frontend import Front
 from foldline._engine import Core
 from foldline._engine.models import probes as _windows
 from foldline._engine.models.limits import Window

@@ -12,11 +12,11 @@ from pathlib import Path
 from foldline._base.errors import FoldlineError, NotFound, TooLarge, UpstreamFailed
 from foldline._base.markup import one_line
 from foldline._cli.agent import chats, commands
+from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.keyboard import CtrlC, Keyboard
 from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.screen import Screen, Warnings
 from foldline._cli.agent.server import Server
-from foldline._cli.agent.threads import in_thread
 from foldline._cli.output import local_time
 from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats

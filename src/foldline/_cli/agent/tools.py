@@ -1,13 +1,15 @@
 """The agent's tools: the toolkit's own, a search, and a shell that needs the user's word."""
 
-import asyncio
 import itertools
 import os
 import shutil
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+
+import anyio.from_thread
+from anyio.lowlevel import current_token
 
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
@@ -15,8 +17,8 @@ from foldline._base.history import Call
 from foldline._base.jsonutil import Json, as_dict
 from foldline._base.markup import one_line
 from foldline._cli.agent import process
-from foldline._cli.agent.front import Kind, Step
-from foldline._cli.agent.threads import in_loop
+from foldline._cli.agent.bridge import in_loop
+from foldline._cli.agent.frontend import Kind, Step
 from foldline._engine.api import Engine
 from foldline.toolkit import AgentType, Caller, Subagents, Toolkit
 
@@ -39,13 +41,15 @@ _numbers = itertools.count(1)
 
 class Tools:
     def __init__(
-        self, engine: Engine, folder: Path, ask: Callable[[Json], Coroutine[Any, Any, Json]]
+        self, engine: Engine, folder: Path, ask: Callable[[Json], Awaitable[Json]]
     ) -> None:
-        self._loop = loop = asyncio.get_running_loop()
+        self._loop = loop = current_token()
         self.kit = Toolkit(folder, engine)
         self.kit.tool(self.search)
         self.kit.tool(self.shell)
-        self.subagents = Subagents(self.kit, lambda body: in_loop(loop, ask(body)), [_SUBAGENT])
+        self.subagents = Subagents(
+            self.kit, lambda body: in_loop(loop, partial(ask, body)), [_SUBAGENT]
+        )
         # The step that the user has just allowed. No other command runs.
         self.allowed: Step | None = None
 
@@ -68,8 +72,10 @@ class Tools:
         return self._run([*shell, command], caller, min(max(seconds, 1), _LONGEST_SECONDS))
 
     def _run(self, command: list[str], caller: Caller, seconds: int) -> str:
-        running = process.run(command, caller.root, seconds, caller.stopped)
-        output, code = asyncio.run_coroutine_threadsafe(running, self._loop).result()
+        # Not `in_loop`: a stopped command ends through `caller.stopped`, and keeps its output.
+        output, code = anyio.from_thread.run(
+            process.run, command, caller.root, seconds, caller.stopped, token=self._loop
+        )
         if code == 0:
             return output or "[No output.]"
         cause = "by the user" if caller.stopped.is_set() else f"after {seconds} s"
