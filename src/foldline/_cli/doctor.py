@@ -98,7 +98,7 @@ async def _upstream(settings: "Settings", url: str, model: str) -> list[Finding]
     try:
         listing = upstream.url(URL("/v1/models"))
         async with asyncio.timeout(15), upstream.request("GET", listing) as answer:
-            reached = _reached(url, answer.status, answer.content_type)
+            reached = _judge_response(url, answer.status, answer.content_type)
         await upstream.ask(search)
     except (FoldlineError, TimeoutError) as error:
         cause = str(error) or f"{url} does not answer."
@@ -108,7 +108,7 @@ async def _upstream(settings: "Settings", url: str, model: str) -> list[Finding]
     return [reached, _window(settings, url, model, search)]
 
 
-def _reached(url: str, status: int, content_type: str) -> Finding:
+def _judge_response(url: str, status: int, content_type: str) -> Finding:
     if status in (401, 403):
         return "ok", "upstream", f"{url} answers, and wants a key, which your client sends."
     if status >= 500:

@@ -84,7 +84,7 @@ def for_one_person(settings: "Settings") -> "Settings":
 
 
 def require_certain_store(config: Path | None, store: str | None) -> None:
-    """Before erasing: a user who means the working folder's store must not lose their own."""
+    """Refuse to erase from the default store if an untrusted settings file names another."""
     from foldline._base import settings as _settings
 
     if store or os.environ.get("FOLDLINE_STORE"):
@@ -99,7 +99,7 @@ def require_certain_store(config: Path | None, store: str | None) -> None:
 
 
 def tenant_settings(config: Path | None, tenant: str | None, **flags: Any) -> "Settings":
-    """The settings, with `store` and `memory` leading to the tenant's own."""
+    """The settings, with the tenant's own `store` and `memory`."""
     from foldline._serve.tenants import chosen
 
     return chosen(load_settings(config, **flags), tenant)

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NAME_WIDTH = 28
 
+# Takes the steps done and the total.
+Progress = Callable[[int, int], None]
+
 
 def plain(text: str) -> str:
     """Escape the characters with which untrusted text could control the terminal."""
@@ -82,17 +85,18 @@ def commit_row(commit: "Commit") -> tuple[str, ...]:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a callback that takes the steps done and the total. Only a terminal shows the bar."""
+def progress_bar(label: str) -> Iterator[Progress]:
+    """Show a bar on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done, steps: None
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    name = progress.TextColumn("{task.description}", markup=False)
+    columns = name, progress.BarColumn(), progress.TaskProgressColumn()
     console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(plain_line(label)[-32:], total=None)
         yield lambda done, steps: bar.update(task, completed=done, total=steps)
 

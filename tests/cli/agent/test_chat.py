@@ -14,8 +14,8 @@ import pytest
 
 from foldline import Engine, FoldlineError
 from foldline._base.settings import Settings
-from foldline._cli.agent.frontend import Unseen
-from foldline._cli.agent.server import Server
+from foldline._cli.agent.frontend import SilentFrontend
+from foldline._cli.agent.server import ModelServer
 from foldline._cli.store import forget
 from foldline._engine.api import core_of
 from foldline._store import Store, projects
@@ -177,8 +177,8 @@ def test_a_closed_stream_is_an_empty_one(model, folder, closing):
 def test_a_server_that_never_starts_is_given_up_on():
     async def wait(url):
         with Engine(store=":memory:", upstream=url) as engine:
-            async with aclosing(Server(core_of(engine), patience=0.1)) as server:
-                await server.wait(Unseen())
+            async with aclosing(ModelServer(core_of(engine), patience=0.1)) as server:
+                await server.wait(SilentFrontend())
 
     with socket.socket() as silent, pytest.raises(FoldlineError, match="Cannot reach"):
         silent.bind(("127.0.0.1", 0))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import foldline
-from foldline._cli.mcp.tools import Tools
+from foldline._cli.mcp.tools import McpTools
 from foldline._engine.api import core_of
 from foldline._store import erase, projects
 from foldline.toolkit import Toolkit
@@ -29,7 +29,7 @@ def folders(tmp_path):
 
 def ask(engine, root, tool="recall", **arguments):
     try:
-        return "|".join(Tools(Toolkit(root, engine), engine, None, None).call(tool, arguments))
+        return "|".join(McpTools(Toolkit(root, engine), engine, None, None).call(tool, arguments))
     except foldline.FoldlineError as error:
         return f"failed: {error}"
 

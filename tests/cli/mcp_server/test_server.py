@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import foldline
 from foldline._cli import app
 from foldline._cli.mcp.server import server_of
-from foldline._cli.mcp.tools import Tools
+from foldline._cli.mcp.tools import McpTools
 from foldline.toolkit import Toolkit
 
 
@@ -30,7 +30,7 @@ async def call(client, tool, **arguments):
 def test_recall_says_whose_text_it_gives_and_can_be_held_to_one_conversation(tmp_path, mode):
     async def drive(engine):
         def connect(only):
-            tools = Tools(Toolkit(tmp_path, engine), engine, None, only)
+            tools = McpTools(Toolkit(tmp_path, engine), engine, None, only)
             return Client(server_of(tools, ""), mode=mode)
 
         async with connect(None) as client:
@@ -57,10 +57,10 @@ def test_a_handle_is_queried_in_the_conversation_that_recall_would_read(tmp_path
         cut = kit.bound(list(range(500)), 100)
         handle = re.search(r"out-\w+", cut)[0]
         older, _ = converse(engine, tmp_path, '{"pets": 2}')[:10], converse(engine, tmp_path, cut)
-        async with Client(server_of(Tools(kit, engine, None, None), "")) as client:
+        async with Client(server_of(McpTools(kit, engine, None, None), "")) as client:
             found = await call(client, "query", source=handle, expression="length(@)")
             assert found.startswith("500|That is from the newest")
-        async with Client(server_of(Tools(kit, engine, None, older), "")) as client:
+        async with Client(server_of(McpTools(kit, engine, None, older), "")) as client:
             assert await call(client, "query", source="m1", expression="pets") == "2"
             assert (await call(client, "query", source=handle)).startswith("failed: No output")
 

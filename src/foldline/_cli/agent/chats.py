@@ -1,4 +1,4 @@
-"""A chat's history, kept fit to send whatever was stopped or failed, and stored for resuming."""
+"""A chat's history. It stays valid to send after any stop or failure, and can be resumed."""
 
 import secrets
 from collections.abc import Iterator
@@ -37,20 +37,20 @@ class Chat:
         self.messages.append({"role": "user", "content": text})
 
     def add_reply(self, message: Json, complete: bool) -> bool:
-        """Says whether it has calls to run."""
+        """Return whether the reply has tool calls to run."""
         read = WIRE.read(sendable(message, complete))
         if read.calls or read.text.strip():
             self.messages.append(read.raw)
         return bool(read.calls)
 
-    def take_back_reply(self) -> None:
+    def drop_last_reply(self) -> None:
         if not self.messages:
             raise FoldlineError("Nothing has been asked yet.")
         if self.messages[-1].get("role") == "assistant":
             self.messages.pop()
 
-    def said(self) -> Iterator[tuple[str, str]]:
-        """The role and the words of each message that the user saw."""
+    def texts(self) -> Iterator[tuple[str, str]]:
+        """The role and text of each message that the user saw."""
         read = map(WIRE.read, self.messages)
         return ((each.role, each.text) for each in read if each.text not in ("", _STOPPED))
 
@@ -60,7 +60,7 @@ def save(store: Store, chat: Chat, now: float) -> bool:
 
 
 def load(store: Store, name: str, folder: Path) -> Chat:
-    """By a chat's id, or by a conversation's from `foldline list`."""
+    """Load by a chat's id, or by a conversation's id from `foldline list`."""
     name = name.strip().lower()
     row = chats.find(store, name)
     try:
@@ -77,7 +77,7 @@ def load(store: Store, name: str, folder: Path) -> Chat:
 
 
 def sendable(reply: Json, complete: bool) -> Json:
-    """Of a reply that was cut short, the words are kept and the calls are not."""
+    """A truncated reply keeps its text and loses its tool calls."""
     calls = [_sendable_call(call) for call in as_dicts(reply.get("tool_calls")) if complete]
     reply = {key: value for key, value in reply.items() if key != "tool_calls"}
     return reply | ({"tool_calls": calls} if calls else {})

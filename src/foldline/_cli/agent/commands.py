@@ -11,7 +11,7 @@ from foldline._base.jsonutil import Json
 from foldline._base.markup import tagged
 from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.chats import WIRE
-from foldline._cli.agent.loop import Agent, Ending
+from foldline._cli.agent.loop import Agent, StopReason
 from foldline._wire.request import read_items
 
 _COMMAND = re.compile(r"/([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
@@ -19,10 +19,10 @@ _HANDLE = re.compile(r"(m\d+(?:\.\d+|-m?\d+)?|out-[0-9a-f]+)(?:\s+(?:offset=)?(\
 _RECALL_TOKENS = 2000
 
 
-class Command(NamedTuple):
+class SlashCommand(NamedTuple):
     hint: str
     help: str
-    run: Callable[[Agent, str], Awaitable[Ending | None]]
+    run: Callable[[Agent, str], Awaitable[StopReason | None]]
 
 
 def parse(line: str) -> tuple[str, str]:
@@ -31,7 +31,7 @@ def parse(line: str) -> tuple[str, str]:
     return (match[1].lower(), (match[2] or "").strip()) if match else ("", line)
 
 
-async def obey(agent: Agent, line: str) -> Ending:
+async def handle_line(agent: Agent, line: str) -> StopReason:
     name, text = parse(line)
     try:
         if name in COMMANDS:
@@ -45,9 +45,9 @@ async def obey(agent: Agent, line: str) -> Ending:
 
 
 async def _request(agent: Agent) -> Json:
-    """What would be sent now. A command works while the server is down."""
+    """The request that would be sent now. Commands must work while the server is down."""
     with suppress(UpstreamFailed):
-        await agent.server.look()
+        await agent.server.probe()
     return await agent.prepare()
 
 
@@ -55,15 +55,15 @@ async def _compact(agent: Agent, focus: str) -> None:
     core = agent.core
     request = core.read(WIRE, await _request(agent), core.settings.recall_tool)
     if core.settings.summarizer and agent.chat.messages:
-        await agent.front.note("compacting")
+        await agent.frontend.note("compacting")
     compact = partial(core.compact, request, focus, agent.server.origin)
     compacted = await in_thread(compact, stop=core.idle.interrupt)
-    await agent.front.answer(compacted.message)
+    await agent.frontend.answer(compacted.message)
 
 
 async def _context(agent: Agent, _: str) -> None:
     gauge = await in_thread(partial(agent.tools.kit.gauge, await _request(agent)))
-    await agent.front.answer(f"{agent.server.describe_window()}\n{gauge}")
+    await agent.frontend.answer(f"{agent.server.describe_window()}\n{gauge}")
 
 
 async def _recall(agent: Agent, text: str) -> None:
@@ -77,7 +77,7 @@ async def _recall(agent: Agent, text: str) -> None:
         times = core.store.times(history, core.clock())
         return core.recall(history, times, handle, text, offset, _RECALL_TOKENS)
 
-    await agent.front.answer(await in_thread(find))
+    await agent.frontend.answer(await in_thread(find))
 
 
 async def _pin(agent: Agent, text: str) -> None:
@@ -86,22 +86,24 @@ async def _pin(agent: Agent, text: str) -> None:
     if text:
         agent.chat.add_user(f"<pin>{text}</pin>")
         agent.save()
-        await agent.front.answer("pinned")
+        await agent.frontend.answer("pinned")
         return
-    asked = (words for role, words in agent.chat.said() if role == "user")
+    asked = (words for role, words in agent.chat.texts() if role == "user")
     pins = [pin for words in asked for pin in tagged(words, "pin")[1]]
-    await agent.front.answer("\n".join(pins) or "nothing is pinned")
+    await agent.frontend.answer("\n".join(pins) or "nothing is pinned")
 
 
-async def _retry(agent: Agent, _: str) -> Ending:
-    agent.chat.take_back_reply()
+async def _retry(agent: Agent, _: str) -> StopReason:
+    agent.chat.drop_last_reply()
     return await agent.run()
 
 
 COMMANDS = {
-    "compact": Command("[focus]", "Fold now, keeping the last turns", _compact),
-    "context": Command("", "Show what fills the window", _context),
-    "recall": Command("WORDS | HANDLE", "Search the whole history, or show an original", _recall),
-    "pin": Command("[text]", "Keep a text in view through every fold, or list the pins", _pin),
-    "retry": Command("", "Ask again for the last reply", _retry),
+    "compact": SlashCommand("[focus]", "Fold now, keeping the last turns", _compact),
+    "context": SlashCommand("", "Show what fills the window", _context),
+    "recall": SlashCommand(
+        "WORDS | HANDLE", "Search the whole history, or show an original", _recall
+    ),
+    "pin": SlashCommand("[text]", "Keep a text in view through every fold, or list the pins", _pin),
+    "retry": SlashCommand("", "Ask again for the last reply", _retry),
 }

@@ -20,7 +20,7 @@ from foldline._base.markup import fence
 from foldline._cli.agent import chats, commands
 from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.panel import Panel
-from foldline._cli.agent.server import Server
+from foldline._cli.agent.server import ModelServer
 from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats
 
@@ -29,8 +29,8 @@ _MOST_LISTED = 200
 
 
 async def serve(engine: Engine, use_tools: bool, allow_all: bool) -> None:
-    async with aclosing(Server(core_of(engine))) as server:
-        editor = Editor(engine, server, use_tools, allow_all)
+    async with aclosing(ModelServer(core_of(engine))) as server:
+        editor = AcpAgent(engine, server, use_tools, allow_all)
         serving = asyncio.create_task(
             acp.run_agent(cast(acp.Agent, editor), observers=[editor.observe])
         )
@@ -45,10 +45,12 @@ async def serve(engine: Engine, use_tools: bool, allow_all: bool) -> None:
                 await editor.close_session(id)
 
 
-class Editor:
+class AcpAgent:
     """The SDK calls these methods by name. What the protocol calls a session is a chat."""
 
-    def __init__(self, engine: Engine, server: Server, use_tools: bool, allow_all: bool) -> None:
+    def __init__(
+        self, engine: Engine, server: ModelServer, use_tools: bool, allow_all: bool
+    ) -> None:
         self._engine, self._server, self._store = engine, server, core_of(engine).store
         self._use_tools, self._allow_all = use_tools, allow_all
         self._has_notices = False
@@ -80,13 +82,13 @@ class Editor:
     async def new_session(
         self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
-        with _refusals():
+        with _as_request_errors():
             chat = chats.Chat(_folder(cwd))
             self._open(chat.id, chat, mcp_servers)
         return schema.NewSessionResponse(session_id=chat.id)
 
     async def observe(self, event: StreamEvent) -> None:
-        """An editor drops the updates of a session until it has been told the session's id."""
+        """Greet a new session after its id is sent: an editor drops any earlier update."""
         id = as_text(as_dict(event.message.get("result")).get("sessionId"))
         if event.direction is StreamDirection.OUTGOING and id in self.sessions:
             await self.sessions[id][1].greet()
@@ -95,7 +97,7 @@ class Editor:
         self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         await self.cancel(session_id)
-        with _refusals():
+        with _as_request_errors():
             chat = chats.load(self._store, session_id, _folder(cwd))
             await self.close_session(session_id)
             panel = self._open(session_id, chat, mcp_servers)
@@ -104,7 +106,7 @@ class Editor:
         return schema.LoadSessionResponse()
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        with _refusals():
+        with _as_request_errors():
             found = recent_chats(self._store, _folder(cwd) if cwd else None, _MOST_LISTED)
         sessions = [
             schema.SessionInfo(
@@ -118,7 +120,7 @@ class Editor:
         return schema.ListSessionsResponse(sessions=sessions)
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
-        with _refusals():
+        with _as_request_errors():
             if session_id not in self.sessions:
                 raise NotFound(f"There is no open session {session_id[:40]!r}.")
             if session_id in self._turns:
@@ -126,7 +128,7 @@ class Editor:
             if not (line := _joined(prompt)).strip():
                 raise FoldlineError("The prompt is empty.")
             agent, panel = self.sessions[session_id]
-            turn = self._turns[session_id] = asyncio.create_task(commands.obey(agent, line))
+            turn = self._turns[session_id] = asyncio.create_task(commands.handle_line(agent, line))
             try:
                 await asyncio.wait([turn])
             finally:
@@ -155,8 +157,8 @@ class Editor:
 
 
 @contextmanager
-def _refusals() -> Iterator[None]:
-    """Editors show an error's message, so that is where the cause goes."""
+def _as_request_errors() -> Iterator[None]:
+    """Put the cause in the JSON-RPC error's message, which is the part that editors show."""
     try:
         yield
     except FoldlineError as error:
@@ -171,7 +173,7 @@ def _folder(cwd: str) -> Path:
 
 
 def _joined(blocks: list[Any]) -> str:
-    """Two texts in a row must not run into one word."""
+    """Join the prompt's blocks, with a newline where two would run into one word."""
     line = ""
     for text in map(_text, blocks):
         line += f"\n{text}" if line[-1:].strip() and text[:1].strip() else text

@@ -1,26 +1,24 @@
-"""What the agent needs of whoever shows it: a terminal or an editor."""
+"""The agent's user interface, which a terminal or an editor implements."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from foldline._base.jsonutil import Json
 from foldline._wire.base import Usage
 
 Kind = Literal["read", "search", "execute", "think", "other"]
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class ToolStep:
     """One tool call, as the user is shown it."""
 
     # Unique in this process. A model's own ids may repeat.
     id: str
     kind: Kind
     title: str
-    arguments: Json
 
 
-class Front(Protocol):
+class Frontend(Protocol):
     async def say(self, text: str) -> None:
         """A piece of the reply."""
 
@@ -28,23 +26,23 @@ class Front(Protocol):
         """A piece of the model's reasoning."""
 
     async def note(self, line: str) -> None:
-        """A word from Foldline, such as a fold's line."""
+        """A status line from Foldline, such as a fold's report."""
 
     async def answer(self, text: str) -> None:
         """What a command prints."""
 
-    async def start(self, step: Step) -> None: ...
+    async def start(self, step: ToolStep) -> None: ...
 
-    async def permit(self, step: Step) -> bool:
+    async def permit(self, step: ToolStep) -> bool:
         """Ask the user whether a step that has been started may run."""
 
-    async def finish(self, step: Step, result: str, failed: bool) -> None: ...
+    async def finish(self, step: ToolStep, result: str, failed: bool) -> None: ...
 
     async def count(self, usage: Usage, window: int | None) -> None:
-        """The size of the call that has just ended."""
+        """The token usage of the model call that has just ended."""
 
 
-class Unseen:
+class SilentFrontend:
     """Shows nothing, and allows nothing."""
 
     async def permit(self, *_: object, **__: object) -> bool:

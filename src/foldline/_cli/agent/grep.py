@@ -1,4 +1,4 @@
-"""The search tool, as a program: a pattern that never ends can then be stopped.
+"""The search tool. It runs as a subprocess, so that a runaway regex can be killed.
 
 Usage, in the workspace: grep.py PATTERN PATH
 """
@@ -17,12 +17,12 @@ MAX_MATCHES = 100
 MAX_FILE_BYTES = 8 * 2**20
 _WIDTH = 200
 _SNIFFED = 8192
-# Models ask for the files of one kind as a shell would.
+# Models often give a shell glob, such as *.py, in place of a regex.
 _GLOB = re.compile(r"(?:\*\*/)?\*(\.[\w.]+)")
 
 
 def _files(start: Path) -> Iterator[Path]:
-    """Not what git ignores, and no links, which may lead out of the workspace."""
+    """Skip what git ignores, and symlinks, which may lead out of the workspace."""
     if start.is_file():
         yield start
     ignores = Ignores(Path())
@@ -44,7 +44,8 @@ def _matches(text: str, start: Path, skipped: list[Path]) -> Iterator[str]:
         if glob:
             yield from [name] if name.endswith(glob[1]) else []
             continue
-        # With a slash it may mean a path. Without, a folder's name would match all that it holds.
+        # Match the whole path only if the pattern has a slash, or a folder's name would match
+        # every file in it.
         if pattern.search(name if "/" in text else path.name):
             yield name
         try:
@@ -63,7 +64,7 @@ def _lines(pattern: re.Pattern[str], path: Path) -> Iterator[str]:
             return
         file.seek(0)
         number = 1
-        # An endless line comes in pieces, so memory stays bounded.
+        # A very long line is read in pieces, so memory stays bounded.
         while piece := file.readline(MAX_FILE_BYTES):
             if match := pattern.search(line := piece.removesuffix("\n")):
                 first = max(min(match.start() - _WIDTH // 2, len(line) - _WIDTH), 0)
@@ -76,7 +77,7 @@ def _compiled(text: str) -> re.Pattern[str]:
     try:
         return re.compile(text, flags)
     except (re.error, OverflowError):
-        return re.compile(re.escape(text), flags)  # As in "main(", which was meant as it stands.
+        return re.compile(re.escape(text), flags)  # An invalid regex, such as "main(", is literal.
 
 
 def main(text: str, start: str) -> None:

@@ -12,7 +12,7 @@ from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import create_output
 from prompt_toolkit.patch_stdout import patch_stdout
 
-from foldline._cli.agent.frontend import Step
+from foldline._cli.agent.frontend import ToolStep
 from foldline._cli.agent.screen import Screen
 
 
@@ -25,7 +25,7 @@ class Keyboard(Screen):
         super().__init__(allow_all)
         keys, output = KeyBindings(), create_output(always_prefer_tty=True)
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
-        # Not in a file, which `forget` would leave behind.
+        # A history file would keep text that `forget` has erased.
         self.history = InMemoryHistory()
         self._lines = PromptSession[str](
             history=self.history,
@@ -53,7 +53,7 @@ class Keyboard(Screen):
             except EOFError:
                 return None
 
-    async def permit(self, step: Step) -> bool:
+    async def permit(self, step: ToolStep) -> bool:
         if self.allow_all:
             return True
         self._drop_typeahead()
@@ -68,7 +68,7 @@ class Keyboard(Screen):
         return self.allow_all or answer in ("y", "yes")
 
     def _drop_typeahead(self) -> None:
-        """What was typed before the command was shown is no answer to it."""
+        """Keys typed before the command was shown must not count as consent."""
         clear_typeahead(self._answers.input)
         if sys.platform != "win32":
             import termios

@@ -1,6 +1,6 @@
 """The agent: ask the model, run its calls, and repeat.
 
-It sends its whole history every time. What the model sees of that is the engine's business.
+It sends its whole history every time. The engine decides how much of that the model sees.
 """
 
 import logging
@@ -12,16 +12,16 @@ from foldline._base.errors import Unavailable
 from foldline._base.jsonutil import Json
 from foldline._cli.agent import chats
 from foldline._cli.agent.bridge import in_thread
-from foldline._cli.agent.frontend import Front, Unseen
-from foldline._cli.agent.reply import Reply
-from foldline._cli.agent.server import Server
-from foldline._cli.agent.tools import Tools, step_of
+from foldline._cli.agent.frontend import Frontend, SilentFrontend
+from foldline._cli.agent.reply import StreamedReply
+from foldline._cli.agent.server import ModelServer
+from foldline._cli.agent.tools import AgentTools, step_of
 from foldline._engine.api import Engine, core_of
 
 log = logging.getLogger("foldline")
 
 MAX_ROUNDS = 100
-Ending = Literal["end_turn", "max_tokens", "max_turn_requests"]
+StopReason = Literal["end_turn", "max_tokens", "max_turn_requests"]
 
 _SYSTEM = (
     "You are a careful assistant, working in the folder {folder} on {system}. "
@@ -31,10 +31,15 @@ _SYSTEM = (
 
 class Agent:
     def __init__(
-        self, engine: Engine, server: Server, front: Front, chat: chats.Chat, use_tools: bool
+        self,
+        engine: Engine,
+        server: ModelServer,
+        frontend: Frontend,
+        chat: chats.Chat,
+        use_tools: bool,
     ) -> None:
-        self.core, self.server, self.front, self.chat = core_of(engine), server, front, chat
-        self.tools, self._use_tools = Tools(engine, chat.folder, self._ask_unseen), use_tools
+        self.core, self.server, self.frontend, self.chat = core_of(engine), server, frontend, chat
+        self.tools, self._use_tools = AgentTools(engine, chat.folder, self._ask_silently), use_tools
         self._system, self._window = "", server.window
         self.saved = False
 
@@ -44,28 +49,28 @@ class Agent:
         tools = {"tools": self.tools.kit.declarations()} if self._use_tools else {}
         return self.server.options | {"messages": messages} | tools
 
-    async def run(self) -> Ending:
-        """Answer the last message. Cancel it at any time: the chat stays whole."""
+    async def run(self) -> StopReason:
+        """Answer the last message. The history stays valid if this is cancelled."""
         for _ in range(MAX_ROUNDS):
-            reply = Reply(self.core, self.server, self.front)
+            reply = StreamedReply(self.core, self.server, self.frontend)
             try:
                 await reply.fetch(self.prepare)
             finally:
                 has_calls = self.chat.add_reply(reply.message, reply.complete)
                 self.save()
             if not reply.complete:
-                await self.front.note("the reply was cut off at its limit")
+                await self.frontend.note("the reply was cut off at its limit")
                 return "max_tokens"
             if not has_calls:
                 if self.chat.messages[-1]["role"] != "assistant":
-                    await self.front.note("the model said nothing; /retry asks again")
+                    await self.frontend.note("the model said nothing; /retry asks again")
                 return "end_turn"
             await self._run_calls()
-        await self.front.note(f"paused after {MAX_ROUNDS} rounds; tell it to go on")
+        await self.frontend.note(f"paused after {MAX_ROUNDS} rounds; tell it to go on")
         return "max_turn_requests"
 
     async def prepare(self) -> Json:
-        """The start-up files are read again only for another window, so that the cache holds."""
+        """Reread the start-up files only if the window changed, to keep the prompt cache."""
         if not self._system or self._window != self.server.window:
             window = self._window = self.server.window
             most = max(window.tokens // 8, 200) if window else None
@@ -73,29 +78,29 @@ class Agent:
             opening = _SYSTEM.format(folder=self.chat.folder, system=platform.system())
             self._system = f"{opening}\n\n{startup.text}".strip()
             for cut in startup.cuts:
-                await self.front.note(cut)
+                await self.frontend.note(cut)
         return self.request
 
     async def _run_calls(self) -> None:
         round = self.tools.kit.round(self.request)
         try:
             for call in round.calls:
-                await self.front.start(step := step_of(call))
+                await self.frontend.start(step := step_of(call))
                 if step.kind == "execute":
-                    self.tools.allowed = step if await self.front.permit(step) else None
+                    self.tools.allowed = step if await self.frontend.permit(step) else None
                 result = await in_thread(partial(round.run, call), round.stop)
-                await self.front.finish(step, result.text, result.failed)
+                await self.frontend.finish(step, result.text, result.failed)
         finally:
             self.chat.messages += round.results()
             self.save()
 
-    async def _ask_unseen(self, request: Json) -> Json:
-        """A subagent's call goes the same way, but is not shown."""
+    async def _ask_silently(self, request: Json) -> Json:
+        """Make a subagent's model call, which the user does not see."""
 
         async def prepare() -> Json:
             return request | self.server.options
 
-        reply = Reply(self.core, self.server, Unseen())
+        reply = StreamedReply(self.core, self.server, SilentFrontend())
         await reply.fetch(prepare)
         return {"choices": [{"message": chats.sendable(reply.message, reply.complete)}]}
 

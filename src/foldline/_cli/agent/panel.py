@@ -9,7 +9,7 @@ from acp import schema
 from foldline._base.markup import fence
 from foldline._cli.agent.chats import WIRE, Chat
 from foldline._cli.agent.commands import COMMANDS
-from foldline._cli.agent.frontend import Step
+from foldline._cli.agent.frontend import ToolStep
 from foldline._cli.agent.tools import step_of
 from foldline._cli.output import spelled_out
 from foldline._wire.base import Usage
@@ -30,7 +30,7 @@ class Panel:
     ) -> None:
         self._client, self._id, self._allow_all = client, id, allow_all
         self._has_notices, self._has_mcp = has_notices, has_mcp
-        self._running: Step | None = None
+        self._running: ToolStep | None = None
 
     async def greet(self) -> None:
         offered = [
@@ -44,7 +44,7 @@ class Panel:
             await self.note("this agent does not use the editor's MCP servers")
 
     async def replay(self, chat: Chat) -> None:
-        steps: dict[str, Step] = {}
+        steps: dict[str, ToolStep] = {}
         for message in map(WIRE.read, chat.messages):
             if message.text and message.role == "user":
                 await self._send(schema.UserMessageChunk(content=_block(message.text)))
@@ -58,7 +58,7 @@ class Panel:
                     await self.finish(step, result.text, result.text.startswith(_FAILED))
 
     async def end_turn(self) -> None:
-        """Leaves no step spinning."""
+        """Mark an unfinished tool call as failed, so that the editor stops its spinner."""
         if self._running:
             await self.finish(self._running, "Stopped.", failed=True)
 
@@ -70,14 +70,14 @@ class Panel:
 
     async def note(self, line: str) -> None:
         if self._has_notices:
-            await self._send(schema.SessionUpdateNotice(severity="info", title=_whole(line)))
+            await self._send(schema.SessionUpdateNotice(severity="info", title=_encodable(line)))
         else:
             await self.answer(line)
 
     async def answer(self, text: str) -> None:
         await self.say(f"\n{fence(text)}\n")
 
-    async def start(self, step: Step) -> None:
+    async def start(self, step: ToolStep) -> None:
         self._running = step
         await self._send(
             schema.ToolCallStart(
@@ -88,7 +88,7 @@ class Panel:
             )
         )
 
-    async def permit(self, step: Step) -> bool:
+    async def permit(self, step: ToolStep) -> bool:
         if not self._allow_all:
             title = spelled_out(step.title)
             call = schema.ToolCallUpdate(
@@ -103,7 +103,7 @@ class Panel:
         await self._send(schema.ToolCallProgress(tool_call_id=step.id, status="in_progress"))
         return True
 
-    async def finish(self, step: Step, result: str, failed: bool) -> None:
+    async def finish(self, step: ToolStep, result: str, failed: bool) -> None:
         self._running = None
         await self._send(
             schema.ToolCallProgress(
@@ -121,15 +121,15 @@ class Panel:
         await self._client.session_update(self._id, update)
 
 
-def _whole(text: str) -> str:
+def _encodable(text: str) -> str:
     """The SDK refuses a lone surrogate."""
     return text.encode(errors="replace").decode()
 
 
 def _block(text: str) -> schema.TextContentBlock:
-    return schema.TextContentBlock(text=_whole(text))
+    return schema.TextContentBlock(text=_encodable(text))
 
 
 def _quoted(text: str) -> list[Any]:
-    """Editors render Markdown, and a file's text or a command is none."""
+    """Fence the text, or the editor would render it as Markdown."""
     return [schema.ContentToolCallContent(content=_block(fence(text)))]

@@ -15,19 +15,19 @@ from typing import NamedTuple
 from foldline.toolkit._reading import decode
 
 MAX_OUTPUT_BYTES = 2 * 2**20
-# Output that is already on its way when the program ends.
-_LAST_WORDS_SECONDS = 0.2
+# How long to wait for buffered output after the program exits.
+_DRAIN_SECONDS = 0.2
 _POLL_SECONDS = 0.05
 
 
-class Ran(NamedTuple):
+class ProcessResult(NamedTuple):
     output: str
     # None if it was stopped, or ran out of time.
     code: int | None
 
 
 class _Output(asyncio.SubprocessProtocol):
-    """Keeps the start and the end. A background job may hold the pipe long after the exit."""
+    """Keeps the output's head and tail. A background job may hold the pipe long after the exit."""
 
     def __init__(self) -> None:
         self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
@@ -53,12 +53,14 @@ class _Output(asyncio.SubprocessProtocol):
         return decode(self._head + gap + self._tail)
 
 
-async def run(command: Sequence[str], folder: Path, seconds: float, stopped: Event) -> Ran:
+async def run(
+    command: Sequence[str], folder: Path, seconds: float, stopped: Event
+) -> ProcessResult:
     transport, output = await asyncio.get_running_loop().subprocess_exec(
         _Output,
         *command,
         cwd=folder,
-        # Foldline's keys are not the model's to print.
+        # Hide Foldline's variables, or the model could print the keys in them.
         env={name: value for name, value in os.environ.items() if not name.startswith("FOLDLINE_")},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -75,8 +77,8 @@ async def run(command: Sequence[str], folder: Path, seconds: float, stopped: Eve
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(transport.get_pid(), signal.SIGKILL)
                 await output.exited.wait()
-        await _wait(output.closed, _LAST_WORDS_SECONDS)
-    return Ran(output.text, code)
+        await _wait(output.closed, _DRAIN_SECONDS)
+    return ProcessResult(output.text, code)
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""One reply: move an exchange's bytes to the server and back, and show them as they come."""
+"""One model reply: drive an exchange against the server, and show the text as it streams."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,8 +8,8 @@ from foldline._base.errors import Unreachable
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.chats import WIRE
-from foldline._cli.agent.frontend import Front
-from foldline._cli.agent.server import Loading, Server
+from foldline._cli.agent.frontend import Frontend
+from foldline._cli.agent.server import ModelLoading, ModelServer
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange
 from foldline._wire import sse
@@ -18,13 +18,13 @@ from foldline._wire.base import RECALL_NAMES
 _QUIET_SECONDS = 2
 
 
-class Reply:
-    """What was heard stays here when the reply is stopped or fails."""
+class StreamedReply:
+    """Keeps the partial reply if the stream is cancelled or fails."""
 
-    def __init__(self, core: Core, server: Server, front: Front) -> None:
-        self._core, self._server, self._front = core, server, front
+    def __init__(self, core: Core, server: ModelServer, frontend: Frontend) -> None:
+        self._core, self._server, self._front = core, server, frontend
         self._splitter = sse.Splitter()
-        # It puts the deltas together. The exchange has already taken out the calls named here.
+        # Assembles the deltas. The exchange has already removed the recall calls.
         self._reader = WIRE.reply(RECALL_NAMES)
         self._reader.begin()
         self._done = False
@@ -38,11 +38,11 @@ class Reply:
         return self._done and self._reader.answer().complete
 
     async def fetch(self, prepare: Callable[[], Awaitable[Json]]) -> None:
-        """The request is made once the server is up, since it names the model."""
+        """Build the request only once the server is up, since it needs the model's name."""
         await self._server.wait(self._front)
         try:
             await self._exchange(await prepare())
-        except (Unreachable, Loading):  # It is being restarted, perhaps with another window.
+        except (Unreachable, ModelLoading):  # The server may be restarting with a new window.
             if self._reader.answer().shown:
                 raise
             await self._server.wait(self._front)
@@ -58,20 +58,20 @@ class Reply:
             async with server.post(body) as answer:
                 exchange.begin(answer.status, answer.content_type)
                 async for chunk in answer.content.iter_any():
-                    await self._hear(exchange.feed(chunk))
+                    await self._receive(exchange.feed(chunk))
                     if exchange.heard_all:
                         break
             rest = await in_thread(exchange.conclude)
             if exchange.streaming:
-                await self._hear(rest)
+                await self._receive(rest)
             elif exchange.done:
-                await self._hear_whole(exchange.status, rest)
+                await self._receive_whole(exchange.status, rest)
 
-        round, window = self._reader.answer(), server.window
-        if round.error:
-            raise server.refusal(200, round.error)
-        if round.usage:
-            await self._front.count(round.usage, window.tokens if window else None)
+        final, window = self._reader.answer(), server.window
+        if final.error:
+            raise server.error(200, final.error)
+        if final.usage:
+            await self._front.count(final.usage, window.tokens if window else None)
         self._done = True
 
     async def _next_request(self, exchange: Exchange) -> bytes | None:
@@ -86,17 +86,17 @@ class Reply:
         finally:
             explaining.cancel()
 
-    async def _hear(self, data: bytes) -> None:
+    async def _receive(self, data: bytes) -> None:
         for event in self._splitter.feed(data):
             if not self._reader.ended:
                 self._reader.relay(event)
                 await self._show(event.json(), "delta")
 
-    async def _hear_whole(self, status: int | None, data: bytes) -> None:
-        """A refusal, or the reply of a server that does not stream."""
+    async def _receive_whole(self, status: int | None, data: bytes) -> None:
+        """An error response, or the reply of a server that does not stream."""
         body = as_dict(jsonutil.parsed(data))
         if status != 200 or not body.get("choices"):
-            raise self._server.refusal(status, data)
+            raise self._server.error(status, data)
         self._reader.take(body)
         await self._show(body, "message")
 

@@ -6,7 +6,7 @@ import sys
 from typing import TextIO
 
 from foldline._base.markup import one_line
-from foldline._cli.agent.frontend import Step
+from foldline._cli.agent.frontend import ToolStep
 from foldline._cli.output import plain, spelled_out
 from foldline._wire.base import Usage
 
@@ -14,7 +14,7 @@ _DIM, _BOLD, _RED, _PLAIN = "\x1b[2m", "\x1b[1m", "\x1b[31m", "\x1b[0m"
 
 
 class Screen:
-    """For lines that are piped in: none of them is ever taken for the user's consent."""
+    """The frontend for piped input. A piped line never counts as the user's consent."""
 
     def __init__(self, allow_all: bool) -> None:
         self.allow_all = allow_all
@@ -35,18 +35,18 @@ class Screen:
     async def answer(self, text: str) -> None:
         self._line(sys.stdout, "", text)
 
-    async def start(self, step: Step) -> None:
+    async def start(self, step: ToolStep) -> None:
         if step.kind == "execute":
             self._line(sys.stderr, _BOLD, f"$ {spelled_out(step.title)}")
         else:
             self.dim(step.title)
 
-    async def permit(self, step: Step) -> bool:
+    async def permit(self, step: ToolStep) -> bool:
         if not self.allow_all:
             self.dim("nobody can be asked here; --yes allows every command")
         return self.allow_all
 
-    async def finish(self, step: Step, result: str, failed: bool) -> None:
+    async def finish(self, step: ToolStep, result: str, failed: bool) -> None:
         lines = result.splitlines()
         shown = len(lines) == 1 or failed
         self.dim(f"  {one_line(result, 100) if shown else f'{len(lines)} lines'}")
@@ -81,7 +81,7 @@ class Screen:
         print(f"{style}{text}{_PLAIN}" if styled else text, end="", file=stream, flush=True)
 
 
-class Warnings(logging.Handler):
+class ScreenLogHandler(logging.Handler):
     def __init__(self, screen: Screen) -> None:
         super().__init__(logging.WARNING)
         self._screen = screen

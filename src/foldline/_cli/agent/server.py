@@ -14,7 +14,7 @@ from foldline._base.http import json_headers, read_past
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.markup import one_line
 from foldline._base.settings import PRESETS
-from foldline._cli.agent.frontend import Front
+from foldline._cli.agent.frontend import Frontend
 from foldline._engine import Core
 from foldline._engine.models import probes as _windows
 from foldline._engine.models.limits import Window
@@ -22,18 +22,18 @@ from foldline._engine.models.probes import MAX_ANSWER_BYTES, Finder
 from foldline._engine.types import Origin
 from foldline._serve.upstream import Upstream
 
-_PATIENCE_SECONDS = 30
+_STARTUP_SECONDS = 30
 _POLL_SECONDS = 0.25
 _LISTING_SECONDS = 5
 _LONGEST_REPLY = 16_384
 
 
-class Loading(UpstreamFailed):
+class ModelLoading(UpstreamFailed):
     """llama.cpp listens before its model is loaded."""
 
 
-class Server:
-    def __init__(self, core: Core, patience: float = _PATIENCE_SECONDS) -> None:
+class ModelServer:
+    def __init__(self, core: Core, patience: float = _STARTUP_SECONDS) -> None:
         settings = core.settings
         if not settings.upstream:
             raise FoldlineError(
@@ -55,41 +55,42 @@ class Server:
 
     @property
     def options(self) -> Json:
-        """A request's fields, but for its messages and tools."""
+        """A request's fields other than its messages and tools."""
         options: Json = {"model": self.model, "stream": True}
         options["stream_options"] = {"include_usage": True}
-        # A limit earns the reply a larger reserve. Clouds disagree on its name, and have room.
+        # An output limit reserves more room for the reply. Only local servers get one: hosted
+        # APIs name the field differently, and have large windows.
         return options | ({"max_tokens": _LONGEST_REPLY} if self._local and self.window else {})
 
     def describe_window(self) -> str:
         return f"ctx: {self.window or 'not known yet'}"
 
-    async def look(self) -> None:
-        """Ask once. The window is asked for every time, as a restart may have changed it."""
+    async def probe(self) -> None:
+        """Find the model once, and its window every time: a restart may have changed it."""
         if not self._up:
             names = await self._list_models()
             self.model = self._core.settings.model or self._choose(names)
             self._up = True
         await self._upstream.ask(self._finder.questions(self.model), self._headers.items())
 
-    async def wait(self, front: Front) -> None:
-        """A server that is loading its model gets as long as it takes."""
+    async def wait(self, frontend: Frontend) -> None:
+        """Wait for the server to start, with no time limit while it is loading its model."""
         deadline, window, told = time.monotonic() + self._patience, self.window, False
         while True:
             try:
-                await self.look()
+                await self.probe()
                 break
             except Unreachable:
                 if not self._local or time.monotonic() > deadline:
                     raise
-            except Loading:
+            except ModelLoading:
                 pass
             if not told:
-                await front.note(f"waiting for {self.url}")
+                await frontend.note(f"waiting for {self.url}")
             told = True
             await asyncio.sleep(_POLL_SECONDS)
         if self.window != window:
-            await front.note(f"model: {self.model}, {self.describe_window()}")
+            await frontend.note(f"model: {self.model}, {self.describe_window()}")
 
     @asynccontextmanager
     async def post(self, body: bytes) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -102,15 +103,15 @@ class Server:
             self._up = False
             raise
 
-    def refusal(self, status: int | None, error: Json | bytes) -> UpstreamFailed:
-        """The server's own words, and what the user can do about them."""
+    def error(self, status: int | None, error: Json | bytes) -> UpstreamFailed:
+        """An error with the server's message, and advice for the user."""
         value = error if isinstance(error, dict) else as_dict(jsonutil.parsed(error))
         said = as_text(as_dict(value.get("error")).get("message") or value.get("error"))
         raw = error if isinstance(error, bytes) else jsonutil.dumps(error)
         said = one_line(said or raw.decode(errors="replace"), 500).rstrip(".")
         if said == "Loading model":
             self._up = False
-            return Loading("The server is loading its model.")
+            return ModelLoading("The server is loading its model.")
         advice = ""
         if status in (401, 403):
             advice = " Give its key in FOLDLINE_UPSTREAM_KEY."
@@ -131,8 +132,8 @@ class Server:
         ) as answer:
             body = await read_past(answer, MAX_ANSWER_BYTES)
         if answer.status != 200:
-            error = self.refusal(answer.status, body)
-            if isinstance(error, Loading) or (answer.status == 401 and not self.model):
+            error = self.error(answer.status, body)
+            if isinstance(error, ModelLoading) or (answer.status == 401 and not self.model):
                 raise error
         listed = as_dicts(as_dict(jsonutil.parsed(body)).get("data"))
         return [name for each in listed if (name := as_text(each.get("id")))]
@@ -141,7 +142,7 @@ class Server:
         names = [name for name in names if "embed" not in name.lower()]
         if not names:
             raise FoldlineError(f"{self.url} lists no model. Check the URL, or give --model.")
-        # A cloud's first model may be its dearest.
+        # A hosted API's first model may be its most expensive.
         if len(names) > 1 and not self._local:
             raise FoldlineError(f"Choose a model with --model, such as {', '.join(names[:3])}.")
         return names[0]

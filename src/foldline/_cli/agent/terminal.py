@@ -15,8 +15,8 @@ from foldline._cli.agent import chats, commands
 from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.keyboard import CtrlC, Keyboard
 from foldline._cli.agent.loop import Agent
-from foldline._cli.agent.screen import Screen, Warnings
-from foldline._cli.agent.server import Server
+from foldline._cli.agent.screen import Screen, ScreenLogHandler
+from foldline._cli.agent.server import ModelServer
 from foldline._cli.output import local_time
 from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats
@@ -35,12 +35,12 @@ _SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM"
 
 
 async def chat(engine: Engine, resume: str | None, use_tools: bool, allow_all: bool) -> int:
-    """Gives the exit status. An empty `resume` means this folder's last chat."""
+    """Return the exit status. An empty `resume` means this folder's last chat."""
     screen = Keyboard(allow_all, HELP) if sys.stdin.isatty() else Screen(allow_all)
     async with AsyncExitStack() as stack:
-        log.addHandler(warnings := Warnings(screen))
+        log.addHandler(warnings := ScreenLogHandler(screen))
         stack.callback(log.removeHandler, warnings)
-        server = await stack.enter_async_context(aclosing(Server(core_of(engine))))
+        server = await stack.enter_async_context(aclosing(ModelServer(core_of(engine))))
         terminal, loop = Terminal(engine, server, screen, use_tools), asyncio.get_running_loop()
         for number in _SIGNALS:
             before = signal.signal(number, lambda n, _: loop.call_soon_threadsafe(terminal.stop, n))
@@ -49,7 +49,9 @@ async def chat(engine: Engine, resume: str | None, use_tools: bool, allow_all: b
 
 
 class Terminal:
-    def __init__(self, engine: Engine, server: Server, screen: Screen, use_tools: bool) -> None:
+    def __init__(
+        self, engine: Engine, server: ModelServer, screen: Screen, use_tools: bool
+    ) -> None:
         self._engine, self._server, self._screen = engine, server, screen
         self._store, self._folder, self._use_tools = core_of(engine).store, Path.cwd(), use_tools
         self._agent = Agent(engine, server, screen, chats.Chat(self._folder), use_tools)
@@ -75,8 +77,8 @@ class Terminal:
             while (line := await self._read()) is not None:
                 if commands.parse(line)[0] in ("quit", "exit"):
                     break
-                # A script's later lines count on its earlier ones.
-                if line.strip() and (status := await self._take(line)) and not self._keyboard:
+                # Piped input stops at the first failure, since later lines depend on it.
+                if line.strip() and (status := await self._run_turn(line)) and not self._keyboard:
                     return status
             return 0
         except asyncio.CancelledError:
@@ -84,8 +86,8 @@ class Terminal:
         finally:
             self._leave()
 
-    async def _take(self, line: str) -> int:
-        self._turn = asyncio.create_task(self._obey(line))
+    async def _run_turn(self, line: str) -> int:
+        self._turn = asyncio.create_task(self._handle_line(line))
         try:
             await self._turn
         except (asyncio.CancelledError, CtrlC):
@@ -101,7 +103,7 @@ class Terminal:
             self._screen.end_line()
         return 0
 
-    async def _obey(self, line: str) -> None:
+    async def _handle_line(self, line: str) -> None:
         match commands.parse(line):
             case "new", _:
                 self._switch(chats.Chat(self._folder))
@@ -119,7 +121,7 @@ class Terminal:
                     "To send it as a message, start with a space."
                 )
             case _:
-                await commands.obey(self._agent, line)
+                await commands.handle_line(self._agent, line)
 
     async def _read(self) -> str | None:
         if self._keyboard:
@@ -135,7 +137,7 @@ class Terminal:
     async def _banner(self) -> None:
         server, state = self._server, ""
         try:
-            await server.look()
+            await server.probe()
         except UpstreamFailed as error:
             state = f"\n  {error} It is tried again at your first message."
         self._screen.dim(
@@ -161,7 +163,7 @@ class Terminal:
         self._switch(chat := chats.load(self._store, name, self._folder))
         self._screen.dim(f"resumed {chat.id}, {len(chat.messages)} messages")
         if self._keyboard:
-            said = list(chat.said())
+            said = list(chat.texts())
             for text in (text for role, text in said if role == "user"):
                 self._keyboard.history.append_string(text)
             for role, text in said[-2:]:

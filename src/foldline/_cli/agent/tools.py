@@ -1,4 +1,4 @@
-"""The agent's tools: the toolkit's own, a search, and a shell that needs the user's word."""
+"""The agent's tools: the toolkit's own, a search, and a shell that needs the user's consent."""
 
 import itertools
 import os
@@ -18,7 +18,7 @@ from foldline._base.jsonutil import Json, as_dict
 from foldline._base.markup import one_line
 from foldline._cli.agent import process
 from foldline._cli.agent.bridge import in_loop
-from foldline._cli.agent.frontend import Kind, Step
+from foldline._cli.agent.frontend import Kind, ToolStep
 from foldline._engine.api import Engine
 from foldline.toolkit import AgentType, Caller, Subagents, Toolkit
 
@@ -26,7 +26,7 @@ _SEARCH_SECONDS = 30
 _LONGEST_SECONDS = 3600
 # Python's warnings about a pattern would be taken for matches.
 _GREP = (sys.executable, "-P", "-Wignore", str(Path(__file__).with_name("grep.py")))
-# A subagent may run while nobody is there to be asked, so it has no shell.
+# A subagent may run when the user cannot be asked for consent, so it has no shell.
 _SUBAGENT = AgentType("general", "Reads and reports.", tools=("read_file", "search", "query"))
 # Each tool's kind, and the argument that says most about a call.
 _SHOWN: dict[str, tuple[Kind, str]] = {
@@ -39,7 +39,7 @@ _SHOWN: dict[str, tuple[Kind, str]] = {
 _numbers = itertools.count(1)
 
 
-class Tools:
+class AgentTools:
     def __init__(
         self, engine: Engine, folder: Path, ask: Callable[[Json], Awaitable[Json]]
     ) -> None:
@@ -51,7 +51,7 @@ class Tools:
             self.kit, lambda body: in_loop(loop, partial(ask, body)), [_SUBAGENT]
         )
         # The step that the user has just allowed. No other command runs.
-        self.allowed: Step | None = None
+        self.allowed: ToolStep | None = None
 
     def search(self, pattern: str, caller: Caller, path: str = ".") -> str:
         """Find lines and file names by regular expression."""
@@ -83,7 +83,7 @@ class Tools:
         raise FoldlineError(f"{ending}\n{output}".rstrip())
 
 
-def step_of(call: Call) -> Step:
+def step_of(call: Call) -> ToolStep:
     arguments = as_dict(jsonutil.parsed(call.arguments))
     kind, main = _SHOWN.get(call.name, ("other", ""))
     subject = arguments.get(main, "")
@@ -91,4 +91,4 @@ def step_of(call: Call) -> Step:
         kind = "other"  # The call can only fail, so the user is not asked.
     # The user must see all of a command to allow it.
     title = str(subject) if kind == "execute" else one_line(f"{call.name} {subject}", 100)
-    return Step(f"{os.getpid()}-{next(_numbers)}", kind, title, arguments)
+    return ToolStep(f"{os.getpid()}-{next(_numbers)}", kind, title)

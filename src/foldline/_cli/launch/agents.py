@@ -1,4 +1,4 @@
-"""The agents that `run` knows. A row redirects only keys that belong to the upstream."""
+"""The agents that `run` knows. Only providers that use the upstream are redirected."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -10,8 +10,8 @@ from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import as_dict, as_dicts, as_text
 from foldline._base.settings import PRESETS
 from foldline._cli.launch.base import (
+    Invocation,
     Launch,
-    Pointed,
     Route,
     read_config,
     same_server,
@@ -53,14 +53,14 @@ def _claude(launch: Launch) -> Route:
     usual = own[0] or own[1] or launch.environ.get(name) or PRESETS["anthropic"]
     upstream = _for_messages(launch.upstream or usual)
 
-    def point(address: str) -> Pointed:
+    def point(address: str) -> Invocation:
         variables, args = {name: through(address, upstream).removesuffix("/v1")}, list(launch.args)
-        if any(own) or project:  # A settings file outranks the variable, and this flag the file.
+        if any(own) or project:  # Settings files override the variable; --settings overrides them.
             file = launch.scratch / "settings.json"
             file.write_text(json.dumps(flagged | {"env": as_dict(flagged.get("env")) | variables}))
             at = max((end for end, _ in launch.flags("--settings")), default=0)
             args[at:at] = ["--settings", str(file)]
-        return Pointed(args, variables)
+        return Invocation(args, variables)
 
     return upstream, point
 
@@ -73,7 +73,7 @@ def _dsh(launch: Launch) -> Route:
             if file.is_file() and name.encode() in file.read_bytes():
                 raise unknown(f"{file} may set {name}")
     url = _for_messages(upstream or PRESETS["deepseek"])
-    return url, lambda address: Pointed(
+    return url, lambda address: Invocation(
         launch.args, {name: through(address, url).removesuffix("/v1")}
     )
 
@@ -94,7 +94,7 @@ def _litellm(launch: Launch) -> Route:
         )
         url = upstream.removesuffix("/v1") if vendor == "anthropic" else upstream
         chosen = dict.fromkeys(_LITELLM[vendor], url)
-    return upstream, lambda address: Pointed(
+    return upstream, lambda address: Invocation(
         launch.args, {name: through(address, url) for name, url in chosen.items()}
     )
 
@@ -112,11 +112,11 @@ def _pi(launch: Launch) -> Route:
     default = as_text(read_config(home / "settings.json").get("defaultProvider"))
     upstream, chosen = _choose(launch, bases, named, default)
 
-    def point(address: str) -> Pointed:
+    def point(address: str) -> Invocation:
         moved = json.dumps([[name, through(address, url)] for name, url in chosen.items()])
         file = launch.scratch / "foldline.js"
         file.write_text(_PI_EXTENSION % moved)
-        return Pointed(["--extension", str(file), *launch.args])
+        return Invocation(["--extension", str(file), *launch.args])
 
     return upstream, point
 
@@ -139,11 +139,11 @@ def _opencode(launch: Launch) -> Route:
     named, default = launch.flag("--model", "-m"), as_text(config.get("model"))
     upstream, chosen = _choose(launch, bases, _provider_of(named), _provider_of(default))
 
-    def point(address: str) -> Pointed:
+    def point(address: str) -> Invocation:
         for name, url in chosen.items():
             provider = inline.setdefault("provider", {}).setdefault(name, {})
             provider.setdefault("options", {})["baseURL"] = through(address, url)
-        return Pointed(launch.args, {variable: json.dumps(inline)})
+        return Invocation(launch.args, {variable: json.dumps(inline)})
 
     return upstream, point
 

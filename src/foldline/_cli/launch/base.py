@@ -1,4 +1,4 @@
-"""What an agent's row is given, and what it gives back."""
+"""The types and helpers that each agent's launcher uses."""
 
 import json
 import subprocess
@@ -44,7 +44,7 @@ class Launch:
         return next((value for _, value in reversed(self.flags(*names))), "")
 
     def ask(self, *args: str) -> subprocess.CompletedProcess[str]:
-        """Let the agent say how it is set up, which saves reading its logins."""
+        """Run the agent to ask for its configuration, so that its credentials are never read."""
         try:
             return subprocess.run(
                 [self.program, *args],
@@ -61,15 +61,15 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Pointed:
-    """How to start it instead."""
+class Invocation:
+    """The arguments and variables that send the agent's requests through the proxy."""
 
     args: Sequence[str]
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
 # The upstream, and how to point the agent at the proxy's address once there is one.
-Route = tuple[str, Callable[[str], Pointed]]
+Route = tuple[str, Callable[[str], Invocation]]
 
 
 def unknown(why: str) -> FoldlineError:
@@ -91,7 +91,7 @@ def through(address: str, base_url: str) -> str:
 
 
 def read_config(path: Path) -> Json:
-    """A file that is there but unreadable may name another host, so it is never skipped."""
+    """An unreadable file is an error, since it may name another upstream."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         return as_dict(tomllib.loads(text) if path.suffix == ".toml" else json.loads(text or "{}"))

@@ -8,7 +8,7 @@ from pathlib import Path
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.settings import PRESETS
-from foldline._cli.launch.base import Launch, Pointed, Route, read_config, through, unknown
+from foldline._cli.launch.base import Invocation, Launch, Route, read_config, through, unknown
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 
@@ -30,11 +30,11 @@ def codex(launch: Launch) -> Route:
             raise unknown("Codex's base URL is not known")
         upstream = _by_login(launch)
 
-    def point(address: str) -> Pointed:
-        # Beside the user's last one, since those after a subcommand may displace those before it.
+    def point(address: str) -> Invocation:
+        # Put our -c after the user's last: those after a subcommand may replace earlier ones.
         at = max((end for end, _ in launch.flags("--config", "-c")), default=0)
         ours = ["-c", f"{key}={json.dumps(through(address, upstream))}"]
-        return Pointed([*launch.args[:at], *ours, *launch.args[at:]])
+        return Invocation([*launch.args[:at], *ours, *launch.args[at:]])
 
     return upstream, point
 
@@ -42,7 +42,7 @@ def codex(launch: Launch) -> Route:
 def _by_login(launch: Launch) -> str:
     status = launch.ask("login", "status")
     said, environ = status.stdout + status.stderr, launch.environ
-    if not environ.get("OPENAI_BASE_URL"):  # Only some versions heed it.
+    if not environ.get("OPENAI_BASE_URL"):  # Only some versions of Codex read it.
         if "using ChatGPT" in said and not environ.get("CODEX_API_KEY"):
             return _CHATGPT
         if status.returncode == 0 and "API key" in said and "Bedrock" not in said:
@@ -51,7 +51,7 @@ def _by_login(launch: Launch) -> str:
 
 
 def _config(launch: Launch) -> Json:
-    """Its settings by dotted key, each layer over the one before."""
+    """Codex's settings by dotted key. Later layers override earlier ones."""
     home = launch.folder("CODEX_HOME", "~/.codex")
     config = _flat(read_config(Path("/etc/codex/config.toml")))
     if "--ignore-user-config" not in launch.args:

@@ -15,7 +15,7 @@ import platformdirs
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.settings import Settings
 from foldline._cli import options
-from foldline._cli.launch.base import Pointed
+from foldline._cli.launch.base import Invocation
 from foldline._cli.output import run_report
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
@@ -25,7 +25,7 @@ from foldline._store.totals import totals
 
 
 async def run_agent(
-    settings: Settings, upstream: str, program: str, point: Callable[[str], Pointed]
+    settings: Settings, upstream: str, program: str, point: Callable[[str], Invocation]
 ) -> int:
     core = Core(settings)
     core.recorder.folder, token = os.getcwd(), new_token()
@@ -35,8 +35,10 @@ async def run_agent(
         async with serving(core, upstream, 0, token=token, shutdown_seconds=1) as address:
             with published(address, token) as link:
                 _say(f"  inspector: {link.for_stream(sys.stderr)}")
-                pointed = point(address)
-                code = await _wait_for([program, *pointed.args], _environment(pointed.variables))
+                invocation = point(address)
+                code = await _wait_for(
+                    [program, *invocation.args], _environment(invocation.variables)
+                )
         _say(run_totals.report())
         if log.warnings:
             _say(f"  Warnings: {log.warnings}, in {log.path}")

@@ -35,7 +35,7 @@ def mcp(
     import asyncio
 
     from foldline._cli.mcp.server import serve, server_of
-    from foldline._cli.mcp.tools import Tools
+    from foldline._cli.mcp.tools import McpTools
     from foldline._engine.api import Engine
     from foldline.memory._memory import configured
     from foldline.toolkit import Toolkit
@@ -54,7 +54,7 @@ def mcp(
         kept = configured(settings.memory, settings) if settings.memory else None
         instructions = [f"read_file and query take paths under {kit.root}."]
         instructions += [kept.pinned_text()] if kept else []
-        tools = Tools(kit, engine, kept, conversation)
-        # The SDK waits for its reader of stdin, so Ctrl-C would hold until the next line came.
+        tools = McpTools(kit, engine, kept, conversation)
+        # The SDK waits for its reader of stdin, so Ctrl-C would hang until the next line.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         asyncio.run(serve(server_of(tools, "\n\n".join(instructions).strip())))

@@ -9,12 +9,12 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from foldline._base.errors import FoldlineError
-from foldline._cli.mcp.tools import Tools
+from foldline._cli.mcp.tools import McpTools
 
 _WRITES = ("memory_write",)
 
 
-def server_of(tools: Tools, instructions: str) -> Server[Any]:
+def server_of(tools: McpTools, instructions: str) -> Server[Any]:
     listed = [
         types.Tool(
             name=name,

@@ -43,7 +43,7 @@ class Project:
         )
 
     def point_of(self, name: str) -> str:
-        """Another project's conversation is refused in the same words as one that never was."""
+        """Another project's conversation gets the same error as one that does not exist."""
         if point := projects.point_of(self._store, self._folders(), name):
             return point
         raise NotFound(f"{self._root} has no conversation or point {name[:40]!r}.")
@@ -55,19 +55,19 @@ class Project:
 def _belongs(folder: Path, root: Path) -> bool:
     """The root itself, or a folder of the git repository whose top it is."""
     try:
-        if not folder.is_absolute():  # A path of another system.
+        if not folder.is_absolute():  # A path from another operating system.
             return False
         folder = folder.resolve(strict=True)
         if folder.samefile(root):
             return True
         top = next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
-        # A home under git holds its owner's dotfiles, and is no project.
+        # A git repository at the home folder holds dotfiles, and is not a project.
         return top == root and not Path.home().resolve().is_relative_to(root)
-    except (OSError, RuntimeError):  # It is gone, or is a loop of links.
+    except (OSError, RuntimeError):  # The folder is gone, or is a symlink loop.
         return False
 
 
-class Tools:
+class McpTools:
     """The server cannot see the client's view, so a repeated read is always answered in full."""
 
     def __init__(
@@ -133,7 +133,7 @@ class Tools:
         return [text]
 
     def _newest(self) -> tuple[str, list[str]]:
-        """It may not be the caller's own, so a block of the result says which it was."""
+        """The newest conversation, and a block that names it, as it may not be the caller's."""
         (sent,) = self._project.newest(1)
         return sent.point, ["That is from the newest conversation:\n" + fence(_row(sent), "data")]
 

@@ -3,19 +3,23 @@
 import gc
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from foldline._base.errors import FoldlineError
 from foldline._cli import inspect, options
-from foldline._cli.output import plain_line, progress_bar
+from foldline._cli.output import Progress, plain_line, progress_bar
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
+    from foldline._cli.replay.run import Replay, ReplayResult
+
+T = TypeVar("T")
+Fail = Callable[[str], None]
 
 Paths = Annotated[
     list[Path],
@@ -82,50 +86,48 @@ def replay(
     raise typer.Exit(1 if failures else 0)
 
 
-def _report(
-    paths: list[Path],
-    settings: "Settings",
-    as_json: bool,
-    compare: bool,
-    fail: Callable[[str], None],
-) -> None:
-    from foldline._cli.replay import report
+def _each_log(
+    paths: list[Path], settings: "Settings", fail: Fail, work: "Callable[[Replay, Progress], T]"
+) -> "Iterator[tuple[Path, Replay, T]]":
+    """Run `work` on each log under a progress bar. One failure does not stop the others."""
     from foldline._cli.replay.logs.read import logs_in
-    from foldline._cli.replay.run import Outcome, Replay
+    from foldline._cli.replay.run import Replay
 
-    outcomes: list[Outcome] = []
     for path, log in logs_in(paths, fail):
         try:
             with progress_bar(path.name) as progress:
-                outcome = Replay(log, settings).measure(compare, progress)
+                replayed = Replay(log, settings)
+                result = work(replayed, progress)
         except FoldlineError as error:
             fail(f"{path}: {error}")
-            continue
-        if as_json:
-            print(json.dumps(report.as_json(path, outcome, compare)), flush=True)
         else:
-            print(("\n" if outcomes else "") + report.as_text(path, outcome), flush=True)
-        outcomes.append(outcome)
-    if len(outcomes) > 1 and not as_json:
-        print("\n" + report.total_text(outcomes))
+            yield path, replayed, result
 
 
-def _inspect(
-    paths: list[Path], settings: "Settings", port: int, browser: bool, fail: Callable[[str], None]
+def _report(
+    paths: list[Path], settings: "Settings", as_json: bool, compare: bool, fail: Fail
 ) -> None:
     from foldline._cli.replay import report
-    from foldline._cli.replay.logs.read import logs_in
-    from foldline._cli.replay.run import Recording, Replay
+
+    results: list[ReplayResult] = []
+    measured = _each_log(paths, settings, fail, lambda each, bar: each.measure(compare, bar))
+    for path, _, result in measured:
+        if as_json:
+            print(json.dumps(report.as_json(path, result, compare)), flush=True)
+        else:
+            print(("\n" if results else "") + report.as_text(path, result), flush=True)
+        results.append(result)
+    if len(results) > 1 and not as_json:
+        print("\n" + report.total_text(results))
+
+
+def _inspect(paths: list[Path], settings: "Settings", port: int, browser: bool, fail: Fail) -> None:
+    from foldline._cli.replay import report
+    from foldline._cli.replay.run import Recording
 
     recording, calls = Recording(settings), 0
     with closing(recording.core):
-        for path, log in logs_in(paths, fail):
-            try:
-                with progress_bar(path.name) as progress:
-                    notes = recording.add(replayed := Replay(log, settings), progress)
-            except FoldlineError as error:
-                fail(f"{path}: {error}")
-                continue
+        for path, replayed, notes in _each_log(paths, settings, fail, recording.add):
             calls += replayed.calls
             print(report.without_figures(path, replayed, notes) + "\n", flush=True)
         if calls:

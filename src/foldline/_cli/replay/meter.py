@@ -1,4 +1,4 @@
-"""Stand where the provider would: take one view after another, and add up what they cost."""
+"""Simulate the provider's prompt cache and bill over a sequence of views."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any
 from foldline._base.jsonutil import Json
 from foldline._base.prices import Prices
 from foldline._cli.replay.facts import is_line
-from foldline._cli.replay.script import Call, Piece, Script
+from foldline._cli.replay.script import CacheUnit, RecordedCall, Script
 
 
 @dataclass(slots=True)
@@ -18,7 +18,7 @@ class Tally:
     calls_over_window: int = 0
     tokens_sent: int = 0
     tokens_cached: int = 0
-    # In uncached tokens' worth, which needs no price.
+    # In units of one uncached input token, so that it needs no price.
     bill: float = 0
     facts_used: int = 0
     facts_in_view: int = 0
@@ -50,18 +50,18 @@ def add_up(tallies: Sequence[Tally]) -> Tally:
 
 
 class Meter:
-    """While a view extends the one before, only its new messages are looked at."""
+    """While a view extends the one before, only its new messages are measured."""
 
     def __init__(self, script: Script, prices: Prices, window: int, tools: int) -> None:
         self._script, self._prices, self._window, self._tools = script, prices, window, tools
         self._messages: list[Json] = []
-        self._pieces: list[Piece] = []
+        self._units: list[CacheUnit] = []
         self._facts: set[str] = set()
         self._tokens = tools
         self._time: float | None = None
         self.tally = Tally()
 
-    def send(self, call: Call, messages: list[Json], folded: bool) -> None:
+    def send(self, call: RecordedCall, messages: list[Json], folded: bool) -> None:
         shared = self._take(messages)
         cached = shared if self._is_warm(call.time) else 0
         self._time = call.time
@@ -80,16 +80,16 @@ class Meter:
         tally.facts_in_view += sum(map(self._shows, call.used))
 
     def _take(self, messages: list[Json]) -> int:
-        """Make this the current view, and give the tokens of the prefix that it has kept."""
+        """Make this the current view, and return the tokens that it shares with the last."""
         before, self._messages = self._messages, messages
         if messages[: len(before)] == before:
             shared = self._tokens
             self._extend(messages[len(before) :])
             return shared
-        old, self._pieces, self._facts, self._tokens = self._pieces, [], set(), self._tools
+        old, self._units, self._facts, self._tokens = self._units, [], set(), self._tools
         self._extend(messages)
         shared = self._tools
-        for was, now in zip(old, self._pieces, strict=False):
+        for was, now in zip(old, self._units, strict=False):
             if was.raw != now.raw:
                 break
             shared += now.tokens
@@ -97,10 +97,10 @@ class Meter:
 
     def _extend(self, messages: list[Json]) -> None:
         for raw in messages:
-            for piece in self._script.pieces(raw):
-                self._pieces.append(piece)
-                self._facts |= piece.facts
-                self._tokens += piece.tokens
+            for unit in self._script.units(raw):
+                self._units.append(unit)
+                self._facts |= unit.facts
+                self._tokens += unit.tokens
 
     def _is_warm(self, now: float) -> bool:
         lifetime = self._prices.cache_lifetime
@@ -108,4 +108,4 @@ class Meter:
 
     def _shows(self, fact: str) -> bool:
         # A line is in view behind a label too, or inside a longer line.
-        return fact in self._facts or (is_line(fact) and any(fact in p.text for p in self._pieces))
+        return fact in self._facts or (is_line(fact) and any(fact in p.text for p in self._units))

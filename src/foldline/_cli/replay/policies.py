@@ -1,4 +1,4 @@
-"""Who decides what is sent: Foldline itself, and the simple ways that it is compared with."""
+"""The policies that choose each call's view: Foldline, and the baselines."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -12,34 +12,34 @@ from foldline._cli.replay.script import Script
 from foldline._engine import Core
 
 
-class Sent(NamedTuple):
+class SentView(NamedTuple):
     body: Json
     folded: bool = False
 
 
-def through_foldline(script: Script, settings: Settings) -> Iterator[Sent]:
+def through_foldline(script: Script, settings: Settings) -> Iterator[SentView]:
     now = 0.0
     core = Core(settings, clock=lambda: now)
-    # The meter does the counting here.
+    # The meter counts the calls, so the store need not record them.
     core.listeners.clear()
     with closing(core):
         for call in script.calls:
             now = call.time
             prepared = core.prepare(script.request(call))
-            yield Sent(prepared.body, prepared.folded)
+            yield SentView(prepared.body, prepared.folded)
 
 
-def everything(script: Script) -> Iterator[Sent]:
-    return (Sent({"messages": script.log.messages[: call.end]}) for call in script.calls)
+def everything(script: Script) -> Iterator[SentView]:
+    return (SentView({"messages": script.log.messages[: call.end]}) for call in script.calls)
 
 
-def dropping(script: Script, limit: int, target: int) -> Iterator[Sent]:
+def dropping(script: Script, limit: int, target: int) -> Iterator[SentView]:
     """Once a view passes `limit` tokens, drop its oldest rounds until it is within `target`.
 
     The system prompt, the user's last message and the newest round are always sent.
     """
     messages, start = script.log.messages, script.start
-    sizes = (sum(piece.tokens for piece in script.pieces(raw)) for raw in messages)
+    sizes = (sum(unit.tokens for unit in script.units(raw)) for raw in messages)
     before = list(accumulate(sizes, initial=0))
     rounds = [i for i, raw in enumerate(messages) if raw["role"] in ("user", "assistant")]
     users = [i for i in rounds if messages[i]["role"] == "user"]
@@ -62,4 +62,4 @@ def dropping(script: Script, limit: int, target: int) -> Iterator[Sent]:
                 if tokens(line, end) <= target:
                     break
         view = [*messages[:start], *(messages[i] for i in kept(line, end)), *messages[line:end]]
-        yield Sent({"messages": view}, line != was)
+        yield SentView({"messages": view}, line != was)

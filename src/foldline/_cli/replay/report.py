@@ -9,7 +9,7 @@ from foldline._base.history import measure, original
 from foldline._base.jsonutil import Json
 from foldline._cli.output import counted, dollars, plain, plain_line, table
 from foldline._cli.replay.meter import Tally, add_up, ratio
-from foldline._cli.replay.run import EVERYTHING, Outcome, Replay
+from foldline._cli.replay.run import EVERYTHING, Replay, ReplayResult
 from foldline._cli.replay.script import CHAT
 from foldline._engine.models.limits import Window
 
@@ -30,29 +30,29 @@ _SOURCES = {
 }
 
 
-def as_json(path: Path, outcome: Outcome, compare: bool) -> Json:
-    without = outcome.tallies[EVERYTHING]
-    figures = {name: _figures(tally, without) for name, tally in outcome.tallies.items()}
+def as_json(path: Path, result: ReplayResult, compare: bool) -> Json:
+    without = result.tallies[EVERYTHING]
+    figures = {name: _figures(tally, without) for name, tally in result.tallies.items()}
     return {
         "file": str(path),
-        "agent": outcome.agent,
-        "model": outcome.model or None,
-        "window": outcome.window.tokens,
-        "window_source": outcome.window.source,
-        "mode": outcome.mode,
-        **figures[outcome.mode],
-        "pays": _pays(outcome.tallies[outcome.mode], without),
+        "agent": result.agent,
+        "model": result.model or None,
+        "window": result.window.tokens,
+        "window_source": result.window.source,
+        "mode": result.mode,
+        **figures[result.mode],
+        "pays": _pays(result.tallies[result.mode], without),
         "without": figures[EVERYTHING],
         **({"compare": figures} if compare else {}),
-        "notes": outcome.notes,
+        "notes": result.notes,
     }
 
 
-def as_text(path: Path, outcome: Outcome) -> str:
-    calls = outcome.tallies[EVERYTHING].calls
-    lines = _heading(path, outcome.agent, outcome.model, calls, outcome.window)
-    lines += _body(outcome.tallies, outcome.mode) if calls else []
-    return "\n".join(lines + _notes(outcome.notes))
+def as_text(path: Path, result: ReplayResult) -> str:
+    calls = result.tallies[EVERYTHING].calls
+    lines = _heading(path, result.agent, result.model, calls, result.window)
+    lines += _body(result.tallies, result.mode) if calls else []
+    return "\n".join(lines + _notes(result.notes))
 
 
 def without_figures(path: Path, replay: Replay, notes: list[str]) -> str:
@@ -62,15 +62,15 @@ def without_figures(path: Path, replay: Replay, notes: list[str]) -> str:
     return "\n".join(lines + _notes(notes))
 
 
-def total_text(outcomes: Sequence[Outcome]) -> str:
-    called = [outcome for outcome in outcomes if outcome.tallies[EVERYTHING].calls]
-    calls = sum(outcome.tallies[EVERYTHING].calls for outcome in called)
-    lines = [f"Total: {counted(len(outcomes), 'log')}, {counted(calls, 'call')}"]
+def total_text(results: Sequence[ReplayResult]) -> str:
+    called = [result for result in results if result.tallies[EVERYTHING].calls]
+    calls = sum(result.tallies[EVERYTHING].calls for result in called)
+    lines = [f"Total: {counted(len(results), 'log')}, {counted(calls, 'call')}"]
     if not called:
         return lines[0]
     mode = called[0].mode
     lines += _body(_totals(called), mode)
-    priced = [outcome for outcome in called if outcome.tallies[mode].dollars is not None]
+    priced = [result for result in called if result.tallies[mode].dollars is not None]
     if 0 < len(priced) < len(called):
         ours, without = (dollars(_totals(priced)[name].dollars or 0) for name in (mode, EVERYTHING))
         lines += _wrap(
@@ -104,8 +104,8 @@ def _notes(notes: list[str]) -> list[str]:
     return [line for note in notes for line in _wrap(f"Note: {plain_line(note)}")]
 
 
-def _totals(outcomes: Sequence[Outcome]) -> dict[str, Tally]:
-    return {name: add_up([o.tallies[name] for o in outcomes]) for name in outcomes[0].tallies}
+def _totals(results: Sequence[ReplayResult]) -> dict[str, Tally]:
+    return {name: add_up([o.tallies[name] for o in results]) for name in results[0].tallies}
 
 
 def _figures(tally: Tally, without: Tally) -> Json:

@@ -1,7 +1,7 @@
-"""Replay one log: settle its window and prices, then meter each policy's views."""
+"""Replay one log: find its window and prices, then meter each policy's views."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -9,10 +9,11 @@ from itertools import islice
 from foldline._base.errors import NotFound
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
+from foldline._cli.output import Progress
 from foldline._cli.replay import policies
 from foldline._cli.replay.logs.transcript import Log
 from foldline._cli.replay.meter import Meter, Tally
-from foldline._cli.replay.policies import Sent
+from foldline._cli.replay.policies import SentView
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
 from foldline._engine.models.limits import Window
@@ -24,7 +25,7 @@ EVERYTHING = "everything"
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ReplayResult:
     agent: str
     model: str
     window: Window
@@ -51,17 +52,17 @@ class Replay:
         self.settings = offline(settings).model_copy(update={"window": self.window.tokens})
         self.calls = len(self.script.calls)
 
-    def view_at(self, number: int, progress: Callable[[int, int], None]) -> Json:
+    def view_at(self, number: int, progress: Progress) -> Json:
         """The body that the model would have been sent. Calls count from 1."""
         if not 1 <= number <= self.calls:
             raise NotFound(f"There is no call {number}; the log has {self.calls:,}.")
-        with Warnings():
+        with WarningCollector():
             for done, sent in enumerate(islice(self._views(self.settings.mode), number), 1):
                 body = sent.body
                 progress(done, number)
         return body
 
-    def measure(self, compare: bool, progress: Callable[[int, int], None]) -> Outcome:
+    def measure(self, compare: bool, progress: Progress) -> ReplayResult:
         script, log, mode = self.script, self.script.log, self.settings.mode
         runs = {EVERYTHING: policies.everything(script)}
         if compare:
@@ -69,7 +70,7 @@ class Replay:
         runs |= {name: self._views(name) for name in (MODES if compare else [mode])}
 
         tallies: dict[str, Tally] = {}
-        with Warnings() as warnings:
+        with WarningCollector() as warnings:
             for name, views in runs.items():
                 tools = script.all_tools if name in MODES else script.own_tools
                 meter = Meter(script, self._prices, self.window.tokens, tools)
@@ -77,21 +78,21 @@ class Replay:
                     meter.send(call, sent.body["messages"], sent.folded)
                     progress(len(tallies) * self.calls + meter.tally.calls, len(runs) * self.calls)
                 tallies[name] = meter.tally
-        return Outcome(log.agent, log.model, self.window, mode, tallies, self.notes(warnings))
+        return ReplayResult(log.agent, log.model, self.window, mode, tallies, self.notes(warnings))
 
-    def notes(self, warnings: "Warnings") -> list[str]:
+    def notes(self, warnings: "WarningCollector") -> list[str]:
         log = self.script.log
         notes = [*log.notes, *warnings.notes()]
         if self.calls > 1 and self._prices.cache_lifetime is not None and not any(log.times):
             notes.append("The log has no times, so the cache never expires.")
         return notes
 
-    def _views(self, mode: str) -> Iterator[Sent]:
+    def _views(self, mode: str) -> Iterator[SentView]:
         return policies.through_foldline(
             self.script, self.settings.model_copy(update={"mode": mode})
         )
 
-    def _baselines(self) -> dict[str, Iterator[Sent]]:
+    def _baselines(self) -> dict[str, Iterator[SentView]]:
         window = self.window.tokens
         # The same reserve for the reply that Foldline leaves when there is no output limit.
         room = window - window // 16
@@ -109,11 +110,11 @@ class Recording:
         self._now = 0.0
         self.core = Core(offline(settings), clock=lambda: self._now)
 
-    def add(self, replay: Replay, progress: Callable[[int, int], None]) -> list[str]:
+    def add(self, replay: Replay, progress: Progress) -> list[str]:
         """Record every call, and return the replay's notes."""
         script = replay.script
         self.core.reload(replay.settings)
-        with Warnings() as warnings:
+        with WarningCollector() as warnings:
             for done, call in enumerate(script.calls, 1):
                 self._now, request = call.time, script.request(call)
                 prepared = self.core.prepare(request)
@@ -123,7 +124,7 @@ class Recording:
         return replay.notes(warnings)
 
 
-class Warnings(logging.Handler):
+class WarningCollector(logging.Handler):
     """Collects what the proxy would have logged, so that it comes with its file's report."""
 
     def __init__(self) -> None:
@@ -137,7 +138,7 @@ class Warnings(logging.Handler):
     def notes(self) -> list[str]:
         return [f"Foldline would have warned: {text}." for text in self._first.values()]
 
-    def __enter__(self) -> "Warnings":
+    def __enter__(self) -> "WarningCollector":
         logging.getLogger("foldline").addHandler(self)
         return self
 

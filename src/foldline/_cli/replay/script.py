@@ -15,8 +15,8 @@ from foldline._wire.request import Request, read_items, read_request
 CHAT = WIRES["chat"]
 
 
-class Piece(NamedTuple):
-    """What a cache matches whole or not at all: a message, or one part of its content."""
+class CacheUnit(NamedTuple):
+    """The smallest unit that a prompt cache matches: a message, or one part of its content."""
 
     raw: Json
     tokens: int
@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     facts: frozenset[str]
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     # How many of the log's messages its request holds.
     end: int
     time: float
@@ -47,32 +47,32 @@ class Script:
         # The tokens of the tools, as the agent sends them and as Foldline does.
         self.own_tools = _tool_tokens(read_request(CHAT, body, False))
         self.all_tools = _tool_tokens(self._whole)
-        self._pieces = {id(raw): _split(raw) for raw in log.messages}
+        self._units = {id(raw): _split(raw) for raw in log.messages}
         self.calls = list(self._calls())
 
-    def pieces(self, raw: Json) -> list[Piece]:
+    def units(self, raw: Json) -> list[CacheUnit]:
         """Views share the log's own objects, so only what Foldline wrote is measured anew."""
-        return self._pieces.get(id(raw)) or _split(raw)
+        return self._units.get(id(raw)) or _split(raw)
 
-    def request(self, call: Call) -> Request:
+    def request(self, call: RecordedCall) -> Request:
         """What `read_request` would give, without hashing the whole history at every call."""
         whole, n = self._whole.history, call.end - self.start
         history = History(whole.messages[:n], whole.keys[:n], whole.sizes[:n], whole.points[:n])
         body = self._whole.body | {"messages": self.log.messages[: call.end]}
         return replace(self._whole, body=body, history=history)
 
-    def _calls(self) -> Iterator[Call]:
+    def _calls(self) -> Iterator[RecordedCall]:
         times = self.log.times
         now = next(filter(None, times), time.time())
         seen: set[str] = set()
-        # These are in every view, so finding them there would say nothing.
+        # The system prompt's facts are in every view, so they are not counted.
         given: set[str] = set()
         for index, raw in enumerate(self.log.messages):
-            own = frozenset[str]().union(*(piece.facts for piece in self.pieces(raw)))
+            own = frozenset[str]().union(*(unit.facts for unit in self.units(raw)))
             if index and raw["role"] == "assistant":
-                # A request leaves when its last message is there, and the clock never goes back.
+                # A request takes the time of its last message, and time never decreases.
                 now = max(now, times[index - 1] or times[index] or now)
-                yield Call(index, now, (own & seen) - given)
+                yield RecordedCall(index, now, (own & seen) - given)
             (given if index < self.start else seen).update(own)
 
 
@@ -80,14 +80,14 @@ def _tool_tokens(request: Request) -> int:
     return request.fixed.tokens - total(read_items(CHAT, request.system).sizes).tokens
 
 
-def _split(raw: Json) -> list[Piece]:
+def _split(raw: Json) -> list[CacheUnit]:
     content = raw.get("content")
     if raw.get("role") == "user" and isinstance(content, list):
-        return [_piece(raw | {"content": [part]}) for part in content]
-    return [_piece(raw)]
+        return [_unit(raw | {"content": [part]}) for part in content]
+    return [_unit(raw)]
 
 
-def _piece(raw: Json) -> Piece:
+def _unit(raw: Json) -> CacheUnit:
     message = CHAT.read(raw)
     text = facts.text_of(message)
-    return Piece(raw, measure(message).tokens, text, facts.facts_in(text))
+    return CacheUnit(raw, measure(message).tokens, text, facts.facts_in(text))

@@ -25,7 +25,7 @@ def read(records: list[Json], out: Transcript) -> None:
         elif kind == "custom_message":
             out.user(record.get("content"), time)
         elif kind == "branch_summary":
-            # Unlike a compaction's, it is all that the model knew of the branch it stands for.
+            # Keep this summary: the model saw nothing else of the abandoned branch.
             out.user(record.get("summary"), time)
         elif kind == "compaction":
             out.compactions += 1

@@ -36,7 +36,7 @@ def only_conversation(records: list[Json]) -> Json:
 
 
 def _fault(message: Any) -> str:
-    """A plain list has no bookkeeping, so to skip what is not understood would lose a message."""
+    """Why a message is invalid, if it is. Every item is a message, so none may be skipped."""
     role = as_dict(message).get("role")
     if role not in _ROLES:
         found = f"the role {role[:40]!r}" if isinstance(role, str) else "no role"

@@ -28,7 +28,7 @@ class NotALog(FoldlineError):
 
 
 @dataclass
-class Source:
+class ParsedFile:
     values: list[Any] = field(default_factory=list)
     # The line on which each value starts; empty when the values are the items of one array.
     lines: list[int] = field(default_factory=list)
@@ -38,22 +38,22 @@ class Source:
         return f"line {self.lines[index]}" if self.lines else f"item {index + 1} of the array"
 
 
-class _Damage(Exception):
-    """Its text gives the line and the cause."""
+class _ParseError(Exception):
+    """Invalid UTF-8 or JSON. The message gives the line and the cause."""
 
 
-def load(path: Path) -> Source:
+def load(path: Path) -> ParsedFile:
     data = _read(path)
     try:
-        source = _parse(_decode(data))
-    except _Damage as damage:
+        parsed = _parse(_decode(data))
+    except _ParseError as error:
         # Every format names roles. Broken JSON that names none is some other program's file.
         if b'"role"' not in data:
-            raise NotALog(path, str(damage)) from None
-        raise FoldlineError(f"{path}, {damage}.") from None
-    if len(source.values) == 1 and isinstance(source.values[0], list):
-        return Source(source.values[0], notes=source.notes)
-    return source
+            raise NotALog(path, str(error)) from None
+        raise FoldlineError(f"{path}, {error}.") from None
+    if len(parsed.values) == 1 and isinstance(parsed.values[0], list):
+        return ParsedFile(parsed.values[0], notes=parsed.notes)
+    return parsed
 
 
 def _read(path: Path) -> bytes:
@@ -61,7 +61,7 @@ def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
-            # The start comes first, so that a film or an archive is skipped whatever its size.
+            # Check the first bytes before the size, so that a large non-log is just skipped.
             head = stream.read(4096)
             if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"[", b""):
                 raise NotALog(path, "line 1 does not start a JSON object or array in UTF-8")
@@ -79,16 +79,16 @@ def _read(path: Path) -> bytes:
 
 def _decode(data: bytes) -> str:
     try:
-        # This decoder holds back a final half character, which is where a cut may fall.
+        # The incremental decoder ignores a partial last character, as in a truncated log.
         return codecs.getincrementaldecoder("utf-8-sig")().decode(data)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise _Damage(f"line {line}: the text is not UTF-8") from None
+        raise _ParseError(f"line {line}: the text is not UTF-8") from None
 
 
-def _parse(text: str) -> Source:
-    """Value by value, not line by line: one loop then reads JSON and JSONL, indented or not."""
-    text, source = text.rstrip(), Source()
+def _parse(text: str) -> ParsedFile:
+    """Parse value by value, so that one loop reads JSON and JSONL, indented or not."""
+    text, parsed = text.rstrip(), ParsedFile()
     line, start, end = 1, 0, 0
     while visible := _VISIBLE.search(text, end):
         line += text.count("\n", start, visible.start())
@@ -97,24 +97,24 @@ def _parse(text: str) -> Source:
             value, end = _DECODER.raw_decode(text, start)
             check_depth(value)
         except json.JSONDecodeError as error:
-            cut = text[start] in "{[" and _ran_out(error)
-            if cut and source.values:
-                source.notes.append(f"The last record, on line {line}, is cut short; left out.")
+            cut = text[start] in "{[" and _is_truncated(error)
+            if cut and parsed.values:
+                parsed.notes.append(f"The last record, on line {line}, is cut short; left out.")
                 break
             cause = "the file is cut short" if cut else error.msg.removesuffix(" at")
             where = f"line {error.lineno}, column {error.colno}"
             if error.lineno != line:
                 cause += f", in the value that starts on line {line}"
-            raise _Damage(f"{where}: not valid JSON ({cause})") from None
+            raise _ParseError(f"{where}: not valid JSON ({cause})") from None
         except (RecursionError, FoldlineError):
-            raise _Damage(f"line {line}: nested more than {MAX_DEPTH} levels deep") from None
+            raise _ParseError(f"line {line}: nested more than {MAX_DEPTH} levels deep") from None
         except ValueError:
-            raise _Damage(f"line {line}: a number has too many digits") from None
-        source.values.append(value)
-        source.lines.append(line)
-    return source
+            raise _ParseError(f"line {line}: a number has too many digits") from None
+        parsed.values.append(value)
+        parsed.lines.append(line)
+    return parsed
 
 
-def _ran_out(error: json.JSONDecodeError) -> bool:
+def _is_truncated(error: json.JSONDecodeError) -> bool:
     """Whether the text ended inside the value, as when the agent is still writing it."""
     return error.msg.startswith("Unterminated") or not {*"}]\n"} & {*error.doc[error.pos :]}

@@ -1,4 +1,4 @@
-"""What readers write to. It makes one message of each reply, and pairs every call and result."""
+"""The builder that readers fill. It makes each reply one message, and pairs calls and results."""
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -18,14 +18,14 @@ class Log:
     tools: list[Json]
     # Chat Completions messages. Each assistant message is one model call.
     messages: list[Json]
-    # In step with `messages`, in epoch seconds.
+    # Parallel to `messages`, in epoch seconds.
     times: list[float | None]
     # Sentences for the user, on how this differs from what the agent really sent.
     notes: list[str]
 
 
 class BadRecord(Exception):
-    """A reader's refusal of the record at `index`. `read_log` adds the file and the line."""
+    """The record at `index` is invalid. `read_log` adds the file and the line."""
 
     def __init__(self, index: int, cause: str) -> None:
         super().__init__(cause)
@@ -36,7 +36,7 @@ Timed = tuple[Json, float | None]
 
 
 @dataclass
-class Reply:
+class LoggedReply:
     """One model call, gathered from however many records, and the results of its calls."""
 
     time: float | None
@@ -67,10 +67,10 @@ class Transcript:
         # Readers keep this current: each new reply is credited to it.
         self.model = ""
         self.compactions = 0
-        self._entries: list[Timed | Reply] = []
-        self._replies: dict[str, Reply] = {}
+        self._entries: list[Timed | LoggedReply] = []
+        self._replies: dict[str, LoggedReply] = {}
         # By logged id: the latest reply to use it, and our ids for its unanswered calls.
-        self._waiting: dict[str, tuple[Reply, deque[str]]] = {}
+        self._waiting: dict[str, tuple[LoggedReply, deque[str]]] = {}
         self._ids: set[str] = set()
         self._orphans = 0
         self._unknown = 0
@@ -105,14 +105,14 @@ class Transcript:
         if said := user_content(own):
             self._entries.append(({"role": "user", "content": said}, time))
 
-    def reply(self, time: float | None, key: str = "") -> Reply:
-        """The reply known by `key`, begun now if need be. Without a key it is always a new one."""
+    def reply(self, time: float | None, key: str = "") -> LoggedReply:
+        """The reply known by `key`, created if it is new. Without a key it is always a new one."""
         if not key or key not in self._replies:
-            self._replies[key] = Reply(time, self.model)
+            self._replies[key] = LoggedReply(time, self.model)
             self._entries.append(self._replies[key])
         return self._replies[key]
 
-    def call(self, reply: Reply, logged_id: Any, name: Any, arguments: Any) -> None:
+    def call(self, reply: LoggedReply, logged_id: Any, name: Any, arguments: Any) -> None:
         # Some servers give no ids, or the same ones in every reply. Providers refuse both.
         logged = call_id = as_text(logged_id)
         while not call_id or call_id in self._ids:
@@ -136,9 +136,9 @@ class Transcript:
         timed = [
             pair
             for entry in self._entries
-            for pair in (entry.messages() if isinstance(entry, Reply) else [entry])
+            for pair in (entry.messages() if isinstance(entry, LoggedReply) else [entry])
         ]
-        replies = [entry for entry in self._entries if isinstance(entry, Reply)]
+        replies = [entry for entry in self._entries if isinstance(entry, LoggedReply)]
         models = Counter(reply.model for reply in replies if reply.model)
         counts = {
             "The agent's own compactions, read through without their summaries": self.compactions,
@@ -158,7 +158,7 @@ class Transcript:
             notes=self.notes + [f"{what}: {count}." for what, count in counts.items() if count],
         )
 
-    def _extend(self, reply: Reply, message: Json) -> None:
+    def _extend(self, reply: LoggedReply, message: Json) -> None:
         thoughts = []
         for block in blocks(message.get("content") or message.get("refusal")):
             if block["type"] in ("thinking", "redacted_thinking"):
