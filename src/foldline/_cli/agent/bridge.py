@@ -58,9 +58,9 @@ def in_loop(loop: EventLoopToken, work: Callable[[], Awaitable[T]]) -> T:
             if abandoned:
                 abandoned.add_done_callback(lambda _: scope.cancel())
             return await work()
-        raise asyncio.CancelledError
+        raise CancelledError
 
     try:
         return anyio.from_thread.run(run, token=loop)
-    except CancelledError:
+    except (CancelledError, asyncio.CancelledError):  # The loop's shutdown cancels it too.
         raise FoldlineError("The user stopped this.") from None

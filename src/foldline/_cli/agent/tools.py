@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-import anyio.from_thread
+import anyio
 from anyio.lowlevel import current_token
 
 from foldline._base import jsonutil
@@ -72,10 +72,12 @@ class AgentTools:
         return self._run([*shell, command], caller, min(max(seconds, 1), _LONGEST_SECONDS))
 
     def _run(self, command: list[str], caller: Caller, seconds: int) -> str:
-        # Not `in_loop`: a stopped command ends through `caller.stopped`, and keeps its output.
-        output, code = anyio.from_thread.run(
-            process.run, command, caller.root, seconds, caller.stopped, token=self._loop
-        )
+        async def run() -> process.ProcessResult:
+            # A stopped command ends through `caller.stopped`, so that its output is kept.
+            with anyio.CancelScope(shield=True):
+                return await process.run(command, caller.root, seconds, caller.stopped)
+
+        output, code = in_loop(self._loop, run)
         if code == 0:
             return output or "[No output.]"
         cause = "by the user" if caller.stopped.is_set() else f"after {seconds} s"

@@ -16,7 +16,7 @@ _SHORTEST_LINE = 20
 
 
 def text_of(message: Message) -> str:
-    """A message's text, tool results and call arguments. Reasoning is left out: most logs hide or shorten it."""
+    """Text, results and call arguments. Reasoning is left out: most logs hide or shorten it."""
     texts = [message.text, *(result.text for result in message.results)]
     for call in message.calls:
         texts += jsonutil.strings(jsonutil.parsed(call.arguments) or call.arguments)
