@@ -11,7 +11,7 @@ import pytest
 from foldline import Engine, FoldlineError
 from foldline._store import Store
 from foldline._store import postgres as backend
-from foldline._store.address import of_tenant
+from foldline._store.database import of_tenant
 from tests.chats import body, drive, loop, user
 
 from . import install, postgres

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from foldline._store import Store, schema
+from foldline._store import Store, database
 
 SERVER = os.environ.get("STORE_TESTS_SERVER")
 
@@ -33,7 +33,7 @@ def rows(address):
 
 def _rows(store):
     with store.db.reading() as db:
-        return {name: set(db.execute(f"SELECT * FROM {name}")) for name in schema.tables()}
+        return {name: set(db.execute(f"SELECT * FROM {name}")) for name in database.tables()}
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from foldline import Engine, FoldlineError
 from foldline._cli import app
 from foldline._engine.api import core_of
 from foldline._store import Store, outputs
-from foldline._store.address import of_tenant
+from foldline._store.database import of_tenant
 from tests.chats import body, drive, loop, reply, user
 from tests.store.conftest import rows
 

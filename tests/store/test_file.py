@@ -10,7 +10,7 @@ import pytest
 from foldline import Engine, FoldlineError
 from foldline._base.errors import Unavailable
 from foldline._engine.api import core_of
-from foldline._store import Store, erase, schema, sqlite
+from foldline._store import Store, database, erase, sqlite
 from tests.chats import body, drive, loop, user
 
 
@@ -30,7 +30,7 @@ def test_only_the_owner_can_read_the_store_and_its_log(tmp_path):
 def test_the_file_says_whose_it_is_and_in_which_format(tmp_path):
     Engine(store=tmp_path / "store.db").close()
     found = query(tmp_path / "store.db", "SELECT * FROM pragma_application_id, pragma_user_version")
-    assert found == [(schema.APPLICATION_ID, len(schema.MIGRATIONS))]
+    assert found == [(database.APPLICATION_ID, len(database.MIGRATIONS))]
 
 
 @pytest.mark.parametrize("cause", ["not a database", "another program's", "later Foldline"])
@@ -85,7 +85,7 @@ def test_erasing_reads_no_whole_table_even_by_a_cascade(tmp_path, monkeypatch):
 
     assert steps_to_erase(200) < steps_to_erase(1) + 100
     path = tmp_path / "1.db"
-    for table in schema.tables():
+    for table in database.tables():
         for (column,) in query(path, f"SELECT \"from\" FROM pragma_foreign_key_list('{table}')"):
             [step] = query(path, f"EXPLAIN QUERY PLAN SELECT * FROM {table} WHERE {column} = ''")
             assert step[-1].startswith("SEARCH"), (table, column)

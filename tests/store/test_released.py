@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from foldline import Engine
-from foldline._store import Store, outputs, schema
+from foldline._store import Store, database, outputs
 from foldline._store.copy import copy
 from foldline._wire import WIRES
 
@@ -37,7 +37,7 @@ def test_each_fixture_is_of_the_format_that_it_names_and_is_upgraded(dump, relea
 
     assert dump.stem == f"format-{version()}"
     Store(released).close()
-    assert version() == len(schema.MIGRATIONS)
+    assert version() == len(database.MIGRATIONS)
 
 
 def test_no_table_loses_a_row(released):

@@ -144,7 +144,7 @@ def _store(name: str) -> Finding:
     from contextlib import closing
 
     from foldline._store import Store
-    from foldline._store.address import is_postgres
+    from foldline._store.database import is_postgres
 
     if is_postgres(name):
         return _database(name)

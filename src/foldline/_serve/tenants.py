@@ -12,7 +12,7 @@ from foldline._base.settings import Mark, Settings, marked
 from foldline._engine import Core
 from foldline._serve import logs
 from foldline._serve.access import SOLE, Keys
-from foldline._store import Store, address
+from foldline._store import Store, database
 
 
 class Tenants:
@@ -90,7 +90,7 @@ def settings_of(settings: Settings, tenant: str) -> Settings:
         return settings
     # A memory ignores dot folders, so the keyless memory cannot read a tenant's.
     memory = settings.memory and str(Path(settings.memory, ".tenants", tenant))
-    store = address.of_tenant(settings.store, tenant)
+    store = database.of_tenant(settings.store, tenant)
     return settings.model_copy(update={"store": store, "memory": memory, "keys": {}})
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 from itertools import islice
 
 from foldline._base.errors import FoldlineError
-from foldline._store import schema
+from foldline._store import database
 from foldline._store.database import Connection
 from foldline._store.store import Store
 
@@ -15,7 +15,7 @@ def copy(source: Store, target: Store) -> int:
     """One snapshot, written whole or not at all, with every id kept. Counts the conversations."""
     with source.db.reading() as old, target.db.writing(durable=True) as new:
         _check_empty(new, target)
-        for table in schema.tables():
+        for table in database.tables():
             with closing(old.stream(f"SELECT * FROM {table}")) as rows:
                 while batch := list(islice(rows, _BATCH_ROWS)):
                     places = ", ".join("?" * len(batch[0]))
@@ -25,5 +25,5 @@ def copy(source: Store, target: Store) -> int:
 
 
 def _check_empty(db: Connection, store: Store) -> None:
-    if any(db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in schema.tables()):
+    if any(db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in database.tables()):
         raise FoldlineError(f"{store.path} is not empty, and a store is copied only to a new one.")

@@ -21,9 +21,8 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from foldline._base import forking
 from foldline._base.errors import Unavailable
-from foldline._store import schema
-from foldline._store.address import Url
-from foldline._store.database import Connection, Interrupted, Rows
+from foldline._store import database
+from foldline._store.database import Connection, Interrupted, Rows, Url
 
 _CONNECTIONS = 8
 # A restart or a failover is waited out: a replica's own last view may not be the newest.
@@ -75,7 +74,7 @@ class Postgres:
         (encoding,) = _Connection(session).execute("SHOW server_encoding").fetchone()
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise Unavailable(f"its encoding is {encoding}; create it with ENCODING 'UTF8'")
-        if schema.check_version(_version(session, self._schema)):
+        if database.check_version(_version(session, self._schema)):
             return
         # Replicas may start together. The lock lets one migrate, whole or not at all.
         session.execute(self._begin_writing(lock_seconds=0))
@@ -86,10 +85,10 @@ class Postgres:
             if not session.execute(query, (self._schema,)).fetchone():
                 session.execute(f'CREATE SCHEMA "{self._schema}"')
             session.execute("CREATE TABLE foldline_format AS SELECT 0 AS version")
-        if not schema.check_version(version):
-            for statement in schema.statements(version):
+        if not database.check_version(version):
+            for statement in database.migration_statements(version):
                 session.execute(_TYPE.sub(lambda match: _TYPES[match[0]], statement))
-            session.execute(f"UPDATE foldline_format SET version = {len(schema.MIGRATIONS)}")
+            session.execute(f"UPDATE foldline_format SET version = {len(database.MIGRATIONS)}")
         session.execute("COMMIT")
 
     def reading(self) -> AbstractContextManager[Connection]:
@@ -107,7 +106,7 @@ class Postgres:
             f'BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = "{self._schema}";'
             f" SET LOCAL lock_timeout = '{lock_seconds}s';"
             f" SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_SECONDS}s';"
-            f" SELECT pg_advisory_xact_lock({schema.APPLICATION_ID}, {self._lock_id >> 1})"
+            f" SELECT pg_advisory_xact_lock({database.APPLICATION_ID}, {self._lock_id >> 1})"
         )
 
     def purge(self) -> None:

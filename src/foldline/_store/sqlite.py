@@ -12,9 +12,9 @@ from typing import Any
 
 from foldline._base import forking
 from foldline._base.errors import Unavailable
-from foldline._store import schema
+from foldline._store import database
 from foldline._store.codec import to_text
-from foldline._store.database import Connection, Rows
+from foldline._store.database import MEMORY, Connection, Rows
 
 _BUSY_SECONDS = 5
 _IDLE_READERS = 4
@@ -30,13 +30,13 @@ _ANY = re.compile(r"= ANY\((\?\d*)\)")
 
 class Sqlite:
     def __init__(self, path: str) -> None:
-        self.path = path if path == ":memory:" else str(Path(path).absolute())
+        self.path = path if path == MEMORY else str(Path(path).absolute())
         self._lock = forking.lock()
         self._writer: sqlite3.Connection | None = None
         self._readers: list[sqlite3.Connection] = []
         self._locked_out = self._closed = False
         self._durable: bool | None = None
-        if self.path != ":memory:":
+        if self.path != MEMORY:
             # SQLite notes its file locks once for each process. A child would inherit the notes
             # but not the locks, so the parent's close would delete the log that the child writes.
             forking.before(self, Sqlite._disconnect)
@@ -47,7 +47,7 @@ class Sqlite:
             raise Unavailable(f"Cannot open the store {self.path}: {error}.") from None
 
     def _open(self) -> None:
-        if self.path != ":memory:":
+        if self.path != MEMORY:
             Path(self.path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # SQLite gives the write-ahead log this file's mode. It is never opened here once it
             # exists: closing it would drop the locks of this process's other connections.
@@ -56,8 +56,8 @@ class Sqlite:
         with self._lock:
             db = self._writer = self._connect(_BUSY_SECONDS)
             version = _version(db)
-            current = schema.check_version(version)
-            if self.path != ":memory:" and not current:
+            current = database.check_version(version)
+            if self.path != MEMORY and not current:
                 os.chmod(self.path, 0o600)
             _use_wal(db)
             if 0 < version < _OVERWRITES_SINCE:
@@ -69,7 +69,7 @@ class Sqlite:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         # A store in memory has only the one connection.
-        connection = self._as_writer if self.path == ":memory:" else self._as_reader
+        connection = self._as_writer if self.path == MEMORY else self._as_reader
         with connection() as db, db:
             db.execute("BEGIN")
             yield _Connection(db)
@@ -100,7 +100,7 @@ class Sqlite:
         """Deleted text was overwritten in its pages. The log still has their old versions."""
         self._rewrite_if_small()
         deadline = time.monotonic() + _PURGE_SECONDS
-        while self.path != ":memory:" and not self._empty_log():
+        while self.path != MEMORY and not self._empty_log():
             if time.monotonic() > deadline:
                 raise Unavailable(
                     "Another process is reading the store, so deleted text is still in its "
@@ -113,7 +113,7 @@ class Sqlite:
         """Moving a row can leave a copy in a page's unused part, which only a rewrite removes."""
         with self._as_writer() as db:
             query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            if self.path != ":memory:" and db.execute(query).fetchone()[0] <= _REWRITTEN_BYTES:
+            if self.path != MEMORY and db.execute(query).fetchone()[0] <= _REWRITTEN_BYTES:
                 _ran(db, "VACUUM", math.inf)
 
     def _empty_log(self) -> bool:
@@ -142,7 +142,7 @@ class Sqlite:
         if self._closed:
             raise Unavailable("The store failed: it is closed.")
         # With mode=rw, a file that was deleted meanwhile is not made again, empty.
-        uri = self.path if self.path == ":memory:" else f"{Path(self.path).as_uri()}?mode=rw"
+        uri = self.path if self.path == MEMORY else f"{Path(self.path).as_uri()}?mode=rw"
         db = sqlite3.connect(
             uri, busy_seconds, isolation_level=None, check_same_thread=False, uri=True
         )
@@ -209,7 +209,7 @@ def _version(db: sqlite3.Connection) -> int:
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if owner != schema.APPLICATION_ID and tables:
+    if owner != database.APPLICATION_ID and tables:
         raise Unavailable("it is another program's database")
     return int(version)
 
@@ -242,8 +242,8 @@ def _ran(db: sqlite3.Connection, statement: str, deadline: float) -> bool:
 def _migrate(db: Connection) -> None:
     """Runs inside the caller's transaction, so a file is upgraded whole or not at all."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
-    if not schema.check_version(version):
-        for statement in schema.statements(version):
+    if not database.check_version(version):
+        for statement in database.migration_statements(version):
             db.execute(statement)
-        db.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
+        db.execute(f"PRAGMA application_id = {database.APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(database.MIGRATIONS)}")

@@ -11,8 +11,7 @@ from foldline._base.errors import Unavailable
 from foldline._base.history import History
 from foldline._base.plan import Hidden, Plan
 from foldline._store import codec, histories, plans
-from foldline._store.address import Url, is_postgres
-from foldline._store.database import Connection, Database, Interrupted
+from foldline._store.database import Connection, Database, Interrupted, Url, is_postgres
 from foldline._store.plans import Recorded, Stamp
 from foldline._store.sqlite import Sqlite
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from foldline._cli.agent import chats
 from foldline._engine.exchange import Exchange
-from foldline._store import histories, outputs, projects, schema
+from foldline._store import database, histories, outputs, projects
 from foldline._store.vectors import save_vectors
 from foldline._wire import WIRES
 from tests.engine.background.rig import TOPICS, summarised
@@ -74,8 +74,8 @@ def main():
                     "INSERT INTO captions VALUES (?, 0, 'A black square.')", history.keys[:1]
                 )
         with closing(sqlite3.connect(path)) as db:
-            dump = [*db.iterdump(), f"PRAGMA application_id = {schema.APPLICATION_ID};"]
-    version = len(schema.MIGRATIONS)
+            dump = [*db.iterdump(), f"PRAGMA application_id = {database.APPLICATION_ID};"]
+    version = len(database.MIGRATIONS)
     dump.append(f"PRAGMA user_version = {version};\n")
     for suffix, text in (("sql", "\n".join(dump)), ("json", json.dumps(calls) + "\n")):
         with (
