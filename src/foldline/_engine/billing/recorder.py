@@ -9,9 +9,9 @@ from foldline._base import forking, jsonutil, tokenizer
 from foldline._base.jsonutil import Json
 from foldline._base.plan import size_of
 from foldline._base.prices import Prices
-from foldline._engine.billing import bill, folders, frames
+from foldline._engine.billing import bill, folders
 from foldline._engine.billing.bill import Bill, Prompt
-from foldline._engine.billing.subagents import Subagents
+from foldline._engine.billing.clients import Frame, SubagentFinder, frame_change, read_frame
 from foldline._engine.models.limits import Models
 from foldline._engine.types import HelperCall, ModelCall, Prepared
 from foldline._store import Store, calls
@@ -30,10 +30,10 @@ class Recorder:
         # The working folder of a client that does not state one, where the process knows it.
         self.folder: str | None = None
         self._lock = forking.lock()
-        self._frames: LRUCache[str, frames.Frame] = LRUCache(64)
+        self._frames: LRUCache[str, Frame] = LRUCache(64)
         # By conversation: the hash of each part of the brief that it last sent.
         self._briefs: LRUCache[str, list[int]] = LRUCache(1000)
-        self._subagents = Subagents()
+        self._subagents = SubagentFinder()
 
     def __call__(self, call: ModelCall | HelperCall) -> None:
         # A view that was sent while the store was failing belongs to no conversation.
@@ -113,10 +113,10 @@ class Recorder:
             for parent, child in links:
                 rows.link(parent, child)
 
-    def _frame(self, call: ModelCall) -> frames.Frame:
+    def _frame(self, call: ModelCall) -> Frame:
         setup = call.request.frame[:_SETUP_LENGTH]
         if setup not in self._frames:
-            self._frames[setup] = frames.read(call.request)
+            self._frames[setup] = read_frame(call.request)
         return self._frames[setup]
 
     def _broken(
@@ -133,7 +133,7 @@ class Recorder:
                 return {"cause": "anew"}
             # A fork must not quote its parent's prompt, which would outlive the parent's `forget`.
             own = earlier.conversation == call.prepared.conversation
-            return frames.change(self._frames.get(earlier.setup), self._frame(call), quote=own)
+            return frame_change(self._frames.get(earlier.setup), self._frame(call), quote=own)
         if shared < earlier.length:
             # After an edit, replies that were cached come again. After a rewind, none does.
             cause = "message" if call.request.history.anchor > shared else "branch"

@@ -5,7 +5,7 @@ from foldline._base.history import History, look_up, look_up_images, original
 from foldline._base.jsonutil import Json
 from foldline._base.plan import Fold
 from foldline._engine import Core
-from foldline._engine.billing.frames import difference
+from foldline._engine.billing.clients import difference
 from foldline._serve.inspector import fates, histories
 from foldline._serve.inspector.conversation import describe
 from foldline._serve.inspector.query import Query
