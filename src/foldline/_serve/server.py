@@ -13,9 +13,9 @@ from foldline._base.errors import FoldlineError, NotFound
 from foldline._engine import Core
 from foldline._engine.exchange import route
 from foldline._serve import access, logs, metrics
-from foldline._serve import inspector as _inspector
 from foldline._serve.call import refusal
 from foldline._serve.forward import Forwarder, is_anthropic
+from foldline._serve.inspector import PREFIX, routes
 from foldline._serve.listener import Listener
 from foldline._serve.tenants import Tenants
 from foldline._serve.upstream import Upstream
@@ -117,15 +117,15 @@ class Proxy:
                 logs.event("request", route=name, status=status, seconds=round(seconds, 4))
 
     async def _own_page(self, request: web.Request, path: str) -> web.StreamResponse | None:
-        async def core_for() -> Core:
+        def core_for() -> Core:
             if not self._tenants.keyed:
                 access.check_token(request, self._token)
             return self._tenants.cores[self._tenants.keys.admit(request)[0]]
 
-        if _inspector.serves(request.path):
-            return await _inspector.handle(request, core_for)
+        if routes.serves(request.path):
+            return await routes.answer(request, core_for)
         if not path and not self._forwarder:
-            return web.Response(status=302, headers={"Location": f"{_inspector.PREFIX}/"})
+            return web.Response(status=302, headers={"Location": f"{PREFIX}/"})
         access.check_origin(request.headers)
         if path == "/healthz":
             if self.listener.stopping:
@@ -143,7 +143,7 @@ class Proxy:
 
     async def _forward(self, request: web.Request, core: Core) -> web.StreamResponse:
         if not self._forwarder:
-            raise NotFound(f"This server has no upstream, and serves only {_inspector.PREFIX}/.")
+            raise NotFound(f"This server has no upstream, and serves only {PREFIX}/.")
         if "websocket" in request.headers.get("Upgrade", "").lower():
             raise NoWebSocket("WebSocket is not supported; use HTTP.")
         if self._tenants.keyed:

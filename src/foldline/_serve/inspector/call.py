@@ -6,8 +6,8 @@ from foldline._base.jsonutil import Json
 from foldline._base.plan import Fold
 from foldline._engine import Core
 from foldline._engine.billing.clients import difference
-from foldline._serve.inspector import fates, histories
-from foldline._serve.inspector.conversation import describe
+from foldline._serve.inspector import fates
+from foldline._serve.inspector.conversation import describe, history_up_to
 from foldline._serve.inspector.query import Query
 from foldline._store import Store, codec
 from foldline._store.calls import calls_of, end_of, plan_of
@@ -24,7 +24,7 @@ def call(core: Core, query: Query) -> Json:
     if not 1 <= number <= len(calls):
         raise NotFound(f"There is no call {number}; this conversation has {len(calls):,}.")
     row = calls[number - 1]
-    wire, history, _ = histories.up_to(store, row["point"], row["length"])
+    wire, history, _ = history_up_to(store, row["point"], row["length"])
     plan = plan_of(store, row["id"], history)
     folds = [n for n, each in enumerate(calls, 1) if each["fold"]]
     if row["broke"] and row["broke"]["cause"] == "message":
@@ -72,7 +72,7 @@ def _edit(store: Store, broke: Json, history: History) -> Json:
     """How the first changed message differs from its text in the previous call."""
     if not (earlier := end_of(store, broke["call"])):
         return {}
-    index, before = broke["index"], histories.up_to(store, *earlier).history
+    index, before = broke["index"], history_up_to(store, *earlier).history
     was, now = before.messages[index], history.messages[index]
     if original(was) != original(now):
         return difference(original(was), original(now))

@@ -1,8 +1,8 @@
-"""Which path gives what, and who may ask."""
+"""The inspector's routes and their security headers."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from foldline._base.errors import FoldlineError, Forbidden, NotFound, Unavailabl
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
 from foldline._engine import report as _report
-from foldline._serve.inspector import call, conversation, idle, listing, search
+from foldline._serve.inspector import PREFIX, call, conversation, idle, listing, search
 from foldline._serve.inspector.query import Query
 
 READERS: dict[str, Callable[[Core, Query], Json]] = {
@@ -35,7 +35,7 @@ _TYPES = {
     ".svg": "image/svg+xml",
 }
 _HEADERS = {
-    # With trusted types required and no policy made, the browser itself refuses text as markup.
+    # Trusted Types with no policy: the browser refuses to parse any string as HTML.
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -53,19 +53,23 @@ class _ReadOnly(FoldlineError):
     code = "method_not_allowed"
 
 
-async def answer(
-    request: web.Request, path: str, core_for: Callable[[], Awaitable[Core]]
-) -> web.Response:
+def serves(path: str) -> bool:
+    return path == PREFIX or path.startswith(f"{PREFIX}/")
+
+
+async def answer(request: web.Request, core_for: Callable[[], Core]) -> web.Response:
+    """`core_for` checks the request's key or token, and returns its tenant's core."""
+    path = request.path.removeprefix(PREFIX)
     try:
         if request.method not in ("GET", "HEAD"):
             raise _ReadOnly("The inspector only reads.")
         if not path:
-            # Relative, so that it holds behind a reverse proxy's prefix too.
+            # Relative, so that it works behind a reverse proxy's prefix too.
             return web.Response(status=307, headers={"Location": "_foldline/"})
         if not path.startswith("/api/"):
             return _static(path.removeprefix("/") or "index.html")
         _check_site(request.headers)
-        core, query = await core_for(), Query(request.query)
+        core, query = core_for(), Query(request.query)
         if not (read := READERS.get(path.removeprefix("/api/"))):
             raise NotFound("The inspector has no such route.")
         return _response(await asyncio.to_thread(lambda: jsonutil.dumps(read(core, query))))
@@ -76,7 +80,7 @@ async def answer(
 
 
 def _check_site(headers: Mapping[str, str]) -> None:
-    """A browser sends no Origin with a page's own GET."""
+    """Allow only same-origin GETs, which browsers send without an Origin header."""
     if "Origin" in headers or headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
         raise Forbidden("Only the inspector's own pages may read it.")
 
