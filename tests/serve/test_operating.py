@@ -122,7 +122,7 @@ def test_a_file_that_loses_its_keys_locks_everyone_out(reloading):
     assert client.get("/metrics").status == 401
 
 
-@pytest.mark.parametrize("formatter", [logs.Json(), logs.Text()])
+@pytest.mark.parametrize("formatter", [logs.JsonFormatter(), logs.TextFormatter()])
 def test_a_logged_error_says_where_it_was_and_not_what_it_held(formatter):
     secret = "swordfish"
     try:

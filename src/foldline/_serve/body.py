@@ -19,7 +19,7 @@ else:
     from backports import zstd
 
 MAX_BODY_BYTES = 128 * 2**20
-# Parsed, the three bytes of "[]," take seventy, and the parser holds up every other call.
+# The three bytes of "[]," take seventy once parsed, and parsing blocks every other call.
 MAX_VALUES = 2_000_000
 _TOO_LARGE = f"The request body exceeds {MAX_BODY_BYTES // 2**20} MiB."
 # No more than MAX_VALUES, so that a body of one piece needs no check.
@@ -29,7 +29,7 @@ _ZSTD: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 23}
 
 
 async def read(request: web.Request) -> bytes:
-    """aiohttp's own `read` copies the body three times."""
+    """Read under the size cap. aiohttp's own `read` copies the body three times."""
     pieces, size = [], 0
     if (request.content_length or 0) <= MAX_BODY_BYTES:
         async for piece in request.content.iter_any():
@@ -68,7 +68,7 @@ def _size(pieces: Iterable[bytes]) -> int:
 
 
 def _check_values(pieces: Callable[[], Iterator[bytes]]) -> None:
-    """Counts the marks outside strings."""
+    """Refuse too many JSON values, by counting commas and brackets outside strings."""
     if all(count <= MAX_VALUES for count in accumulate(map(marks, pieces()))):
         return
     count, in_string, escape = 0, False, b""

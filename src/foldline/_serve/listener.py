@@ -14,8 +14,8 @@ log = logging.getLogger("foldline")
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-# aiohttp logs a request that it cannot parse by quoting it, credential and all.
-_UNHEARD = logging.Logger("unheard", logging.CRITICAL + 1)
+# aiohttp logs a request that it cannot parse by quoting it, credentials included.
+_SILENT = logging.Logger("silent", logging.CRITICAL + 1)
 _BACKLOG = 1024
 
 
@@ -29,14 +29,14 @@ class Listener:
     async def open(
         self, host: str, port: int, drain_seconds: Callable[[], float]
     ) -> AsyncIterator[int]:
-        """Gives the port, which for 0 is a free one."""
+        """Yields the bound port. Port 0 picks a free one."""
         app = web.Application()
         app.router.add_route("*", "/{path:(?s:.*)}", self._handle)
-        app.on_response_prepare.append(self._hang_up_after)
+        app.on_response_prepare.append(self._close_if_stopping)
         runner = web.AppRunner(
             app,
             access_log=None,
-            logger=_UNHEARD,
+            logger=_SILENT,
             auto_decompress=False,
             max_field_size=MAX_HEADER_BYTES,
             # A client that hangs up cancels its handler, and with it the upstream call.
@@ -63,7 +63,7 @@ class Listener:
             await runner.cleanup()
 
     async def _drain(self, seconds: float) -> None:
-        """aiohttp's own wait stops reading, which would strand a request that is half sent."""
+        """Wait for running requests. aiohttp's shutdown would stop reading half-sent ones."""
         self.stopping = True
         if self._running and seconds > 1:
             log.info(
@@ -81,8 +81,8 @@ class Listener:
             task.add_done_callback(self._running.discard)
         return await self._handler(request)
 
-    async def _hang_up_after(self, _: web.Request, response: web.StreamResponse) -> None:
-        """So that a kept connection takes its next request to another replica."""
+    async def _close_if_stopping(self, _: web.Request, response: web.StreamResponse) -> None:
+        """End keep-alive, so that the client's next request goes to another replica."""
         if self.stopping:
             response.force_close()
             response.headers["Connection"] = "close"

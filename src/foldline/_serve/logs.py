@@ -12,10 +12,10 @@ from typing import Any
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
 
-# Whose request or job is at hand. It follows a request into its threads.
+# The tenant of the current request or job. Worker threads inherit it.
 tenant: ContextVar[str] = ContextVar("tenant", default="")
 
-# A line for each request and each model call, which only the JSON log wants.
+# A line for each request and each model call, enabled only in the JSON log.
 _events = logging.getLogger("foldline.events")
 _events.setLevel(logging.WARNING)
 _OF_CONVERSATION = re.compile(r"([0-9a-f]{10}): ")
@@ -25,8 +25,8 @@ _REPEAT_SECONDS = 60
 def start(log_format: str) -> None:
     """Everything that is logged goes to standard error, in one format."""
     handler = logging.StreamHandler()
-    handler.setFormatter(Json() if log_format == "json" else Text())
-    handler.addFilter(_Sparing())
+    handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
+    handler.addFilter(_RateLimit())
     logging.getLogger().addHandler(handler)
     logging.captureWarnings(True)
     logging.getLogger("foldline").setLevel(logging.INFO)
@@ -52,14 +52,14 @@ def follow(name: str, core: Core) -> None:
     core.listeners.append(note)
 
 
-class Text(logging.Formatter):
+class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         whose = f"[{tenant.get()}] " if tenant.get() else ""
         line = f"{self.formatTime(record, '%H:%M:%S')} {whose}{_message(record)}"
         return "\n".join(filter(None, (line, _traceback(record))))
 
 
-class Json(logging.Formatter):
+class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = _message(record)
         named = _OF_CONVERSATION.match(message)
@@ -75,8 +75,8 @@ class Json(logging.Formatter):
         return json.dumps({name: value for name, value in line.items() if value not in ("", None)})
 
 
-class _Sparing(logging.Filter):
-    """Another library's complaint, such as the pool's during an outage, comes once a minute."""
+class _RateLimit(logging.Filter):
+    """Log each message of another library at most once a minute, as the pool's in an outage."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -97,12 +97,12 @@ def _is_ours(record: logging.LogRecord) -> bool:
 
 
 def _message(record: logging.LogRecord) -> str:
-    """After its first line, asyncio prints the values at hand."""
+    """Keep only another library's first line: asyncio goes on to print request data."""
     message = record.getMessage()
     return message if _is_ours(record) else f"{record.name}: " + message.partition("\n")[0]
 
 
 def _traceback(record: logging.LogRecord) -> str:
-    """Where it failed, without the error's own text, which may quote a message."""
+    """The traceback without the error's text, which may quote a message."""
     kind, _, frames = record.exc_info or (None, None, None)
     return "".join([*traceback.format_tb(frames), kind.__name__]) if kind else ""

@@ -1,4 +1,4 @@
-"""This process's figures, for Prometheus. No label's value is one that a client chooses."""
+"""Prometheus metrics for this process. No label value comes from a client."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -51,13 +51,13 @@ class Metrics:
         )
 
     def follow(self, tenant: str, core: Core) -> None:
-        core.listeners.append(partial(self._note, tenant))
-        # A rate needs the zero before the first event.
+        core.listeners.append(partial(self._observe, tenant))
+        # Start each series at zero, or rate() would miss its first event.
         for metric in (self.running, self._histories, self._views, self._folds, self._fallbacks):
             metric.labels(tenant)
 
     def page(self, cores: Mapping[str, Core], *, everything: bool) -> bytes:
-        """The figures of these tenants, or all that there are. It reads their stores."""
+        """The metrics of these tenants or, with `everything`, all metrics. Reads their stores."""
         found = [*self._registry.collect(), *_stored(cores)]
         for metric in found:
             metric.samples = [
@@ -66,9 +66,9 @@ class Metrics:
                 if not sample.name.endswith("_created")
                 and (everything or sample.labels.get("tenant") in cores)
             ]
-        return generate_latest(_Ready(metric for metric in found if metric.samples))
+        return generate_latest(_StaticCollector(metric for metric in found if metric.samples))
 
-    def _note(self, tenant: str, call: ModelCall | HelperCall) -> None:
+    def _observe(self, tenant: str, call: ModelCall | HelperCall) -> None:
         self._calls.labels(tenant, call.kind).inc()
         for name, tokens in call.usage._asdict().items() if call.usage else ():
             self._usage.labels(tenant, call.kind, name).inc(tokens)
@@ -86,7 +86,7 @@ class Metrics:
             self._fallbacks.labels(tenant).inc()
 
 
-class _Ready(Collector):
+class _StaticCollector(Collector):
     def __init__(self, metrics: Iterable[Metric]) -> None:
         self._metrics = list(metrics)
 

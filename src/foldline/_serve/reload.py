@@ -16,15 +16,15 @@ _POLL_SECONDS = 0.5
 
 
 class Reloader:
-    """Goes by the files' bytes: editors replace a file, and Kubernetes swaps a link above it."""
+    """Compares contents, since editors replace a file and Kubernetes swaps a parent symlink."""
 
     def __init__(
         self, tenants: Tenants, files: Sequence[Path], load: Callable[[], Settings]
     ) -> None:
         self._tenants, self._files, self._load = tenants, files, load
         self._seen = self._read()
-        # A file may have changed since the settings were read from it.
-        self._taken: list[bytes | None] | None = None
+        # None forces one reload, as a file may have changed since the settings were read.
+        self._applied: list[bytes | None] | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -43,11 +43,11 @@ class Reloader:
             thread.join()
 
     def poll(self) -> None:
-        """A file that reads the same twice running is not half written."""
+        """Reload once two polls read the same new contents, to skip half-written files."""
         before, self._seen = self._seen, self._read()
-        if self._seen != before or self._seen == self._taken:
+        if self._seen != before or self._seen == self._applied:
             return
-        self._taken = self._seen
+        self._applied = self._seen
         try:
             changed, fixed = self._tenants.reload(self._load())
         except Exception as error:

@@ -22,11 +22,11 @@ from foldline._serve.upstream import Upstream
 from foldline._wire import WIRES
 
 # nginx's status for a client that hung up. It is only counted, and never sent.
-_HUNG_UP = 499
+_CLIENT_CLOSED = 499
 
 
 class NoWebSocket(FoldlineError):
-    """Codex takes this status as the sign to use HTTP."""
+    """This status makes Codex fall back to HTTP."""
 
     status = 426
     code = "websocket_not_supported"
@@ -91,7 +91,7 @@ class Proxy:
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         path, started = request.path.rstrip("/"), time.perf_counter()
         routed = route(path)
-        tenant, status = "", _HUNG_UP
+        tenant, status = "", _CLIENT_CLOSED
         try:
             # With keys, skip the Host check: a DNS-rebinding page has no key.
             if not self._tenants.keyed:
@@ -131,9 +131,9 @@ class Proxy:
             if self.listener.stopping:
                 return web.json_response({"status": "stopping"}, status=503)
             return web.json_response({"status": "ok"})
-        return await self._figures(request) if path == "/metrics" else None
+        return await self._metrics_page(request) if path == "/metrics" else None
 
-    async def _figures(self, request: web.Request) -> web.Response:
+    async def _metrics_page(self, request: web.Request) -> web.Response:
         cores = self._tenants.current
         if not (everything := self._tenants.keys.is_operator(request)):
             tenant, _ = self._tenants.keys.admit(request)

@@ -93,7 +93,7 @@ class Upstream:
         return URL(f"{self.base.origin()}{base}/{path.removeprefix('/')}{query}", encoded=True)
 
     async def ask(self, questions: Iterable[Question], headers: Headers = ()) -> None:
-        """Fetch the answers to questions about the window. A failure only leaves one open."""
+        """Run the probes for a model's window. A failed probe is left unanswered."""
         for question in questions:
             url = URL(question.url, encoded=True)
             try:
@@ -111,7 +111,7 @@ class Upstream:
     async def request(
         self, method: str, url: URL, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A redirect is the client's to follow, so that no key goes where it was not sent."""
+        """Redirects are passed to the client, so that Foldline sends no key to another host."""
         try:
             async with await self._send(method, url, options) as response:
                 yield response
@@ -132,8 +132,8 @@ class Upstream:
         except aiohttp.ClientConnectorError:
             raise  # Looking up the host may fail before any socket is opened.
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-            # A server may close a kept connection just as it is reused; llama.cpp often does.
-            # One that closes a new connection has read the call, and might bill it twice.
+            # A server may close a keep-alive connection as it is reused; llama.cpp often does.
+            # Never retry on a new connection: the server read the call, and might bill it twice.
             if opened or not isinstance(options.get("data"), bytes | None):
                 raise
             return await send()

@@ -16,7 +16,7 @@ def to_text(value: Any) -> str:
 
 
 def to_name(text: str) -> str:
-    """SQLite refuses a lone surrogate."""
+    """Escape lone surrogates, which SQLite refuses."""
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -24,7 +24,7 @@ def encode(decision: Fold | Edit | Hidden) -> str:
     fields = asdict(decision)
     fields.pop("id", None)
     if isinstance(decision, Fold):
-        # Briefs would otherwise take nearly as much room as the conversation's own text.
+        # Uncompressed, briefs would take nearly as much space as the conversation itself.
         fields["brief"] = base64.b64encode(
             zlib.compress(jsonutil.dumps(decision.brief), 1)
         ).decode()

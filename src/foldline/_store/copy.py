@@ -12,7 +12,7 @@ _BATCH_ROWS = 100
 
 
 def copy(source: Store, target: Store) -> int:
-    """One snapshot, written whole or not at all, with every id kept. Counts the conversations."""
+    """Copy one snapshot atomically, keeping every id. Returns the count of conversations."""
     with source.db.reading() as old, target.db.writing(durable=True) as new:
         _check_empty(new, target)
         for table in database.tables():

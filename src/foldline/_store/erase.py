@@ -1,4 +1,4 @@
-"""Erase conversations, on request or by age. In a large store it costs what is erased."""
+"""Erase conversations, on request or by age. The work is proportional to what is erased."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ _BATCH_OUTPUTS = 50
 
 
 def forget(store: Store, name: str) -> tuple[str, int, list[str]]:
-    """Returns its id, how many messages were its alone, and who shares its start."""
+    """Returns its id, the count of deleted messages, and the conversations sharing its start."""
     with store.db.writing(durable=True) as db:
         conversation, _ = histories.resolve(db, name)
         sharers = _sharers(db, conversation)
@@ -22,14 +22,14 @@ def forget(store: Store, name: str) -> tuple[str, int, list[str]]:
 
 
 def forget_all(store: Store, ids: Iterable[str]) -> int:
-    """Counts the messages that these conversations alone held. An unknown id is skipped."""
+    """Returns the count of deleted messages. Unknown ids are skipped."""
     with store.db.reading() as db:
-        # Forks go before their parents, which would else hand their start from fork to fork.
+        # Delete forks before parents, or each fork in turn would inherit the shared points.
         query = "SELECT id FROM conversations WHERE id = ANY(?) ORDER BY started DESC"
         known = db.execute(query, (list(ids),)).fetchall()
     removed = 0
     for (id,) in known:
-        with _turn(store) as db:
+        with _yielding_write(store) as db:
             removed += _remove(db, id)
     store.db.purge()
     return removed
@@ -43,33 +43,33 @@ def idle(store: Store, since: float) -> list[str]:
 
 
 def expire(store: Store, since: float) -> tuple[int, int]:
-    """Forget the idle conversations. Counts them, and the messages that they alone held."""
+    """Forget the idle conversations. Returns their count, and that of deleted messages."""
     gone = removed = 0
     for id in idle(store, since):
-        with _turn(store) as db:
+        with _yielding_write(store) as db:
             query = "SELECT 1 FROM conversations WHERE id = ? AND updated < ?"
             if db.execute(query, (id, since)).fetchone():
                 removed += _remove(db, id)
                 gone += 1
     _expire_outputs(store, since)
-    # Even if nothing went: the last run may have been interrupted before its purge.
+    # Purge even if nothing was deleted: the last run may have been interrupted before its purge.
     store.db.purge()
     return gone, removed
 
 
 def _expire_outputs(store: Store, since: float) -> None:
-    """Those of no conversation. The others go with theirs."""
+    """Delete old outputs that belong to no conversation. The others are deleted with theirs."""
     old = "FROM outputs WHERE point IS NULL AND time < ?1"
     query = f"DELETE {old} AND handle IN (SELECT handle {old} LIMIT {_BATCH_OUTPUTS})"
     while True:
-        with _turn(store) as db:
+        with _yielding_write(store) as db:
             if not db.execute(query, (since,)).rowcount:
                 return
 
 
 @contextmanager
-def _turn(store: Store) -> Iterator[Connection]:
-    """One transaction of many, then a pause as long: SQLite's writers poll, and would starve."""
+def _yielding_write(store: Store) -> Iterator[Connection]:
+    """A write, then an equally long pause, so that SQLite's polling writers do not starve."""
     with store.db.writing() as db:
         started = time.monotonic()
         yield db
@@ -89,7 +89,7 @@ def _sharers(db: Connection, conversation: str) -> list[str]:
 
 
 def _remove(db: Connection, conversation: str) -> int:
-    """Delete a conversation but for the start that its forks share. Counts the messages gone."""
+    """Delete a conversation, except the prefix that its forks share. Counts deleted messages."""
     forks = db.execute(
         "SELECT child.conversation, child.parent FROM points own"
         " JOIN points child ON child.parent = own.id"
@@ -97,7 +97,7 @@ def _remove(db: Connection, conversation: str) -> int:
         " WHERE own.conversation = ?1 AND child.conversation != ?1 ORDER BY c.started",
         (conversation,),
     ).fetchall()
-    # At each point where forks branch off, the oldest inherits.
+    # At each point where forks branch off, the oldest fork inherits the prefix.
     heirs: dict[str, str] = {}
     for fork, point in forks:
         heirs.setdefault(point, fork)

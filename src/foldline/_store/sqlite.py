@@ -18,7 +18,7 @@ from foldline._store.database import MEMORY, Connection, Rows
 
 _BUSY_SECONDS = 5
 _IDLE_READERS = 4
-# How long a purge waits for readers in all, and how long at a time, since it then holds up writers.
+# How long a purge waits for readers: in total, and per attempt, during which writers are blocked.
 _PURGE_SECONDS, _TRUNCATE_SECONDS = 60, 0.1
 # Before this format, free space could hold copies of rows, which no later delete would reach.
 _OVERWRITES_SINCE = 8
@@ -37,8 +37,8 @@ class Sqlite:
         self._locked_out = self._closed = False
         self._durable: bool | None = None
         if self.path != MEMORY:
-            # SQLite notes its file locks once for each process. A child would inherit the notes
-            # but not the locks, so the parent's close would delete the log that the child writes.
+            # SQLite tracks its file locks per process. A child would inherit that state but not
+            # the locks, so the parent's close would delete the WAL that the child is writing.
             forking.before(self, Sqlite._disconnect)
         try:
             self._open()
@@ -84,7 +84,7 @@ class Sqlite:
             yield _Connection(db)
 
     def _begin(self, db: sqlite3.Connection) -> None:
-        """Writers wait in turn, so once one has given up, the rest only try until one gets in."""
+        """After one writer times out, those queued behind it fail fast until one succeeds."""
         try:
             db.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
@@ -97,7 +97,7 @@ class Sqlite:
             db.execute(f"PRAGMA busy_timeout = {round(_BUSY_SECONDS * 1000)}")
 
     def purge(self) -> None:
-        """Deleted text was overwritten in its pages. The log still has their old versions."""
+        """Truncate the WAL, which still holds the old versions of overwritten pages."""
         self._rewrite_if_small()
         deadline = time.monotonic() + _PURGE_SECONDS
         while self.path != MEMORY and not self._empty_log():
@@ -114,11 +114,11 @@ class Sqlite:
         with self._as_writer() as db:
             query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             if self.path != MEMORY and db.execute(query).fetchone()[0] <= _REWRITTEN_BYTES:
-                _ran(db, "VACUUM", math.inf)
+                _try_execute(db, "VACUUM", math.inf)
 
     def _empty_log(self) -> bool:
-        with forking.lock(), _explained(), closing(self._connect(_TRUNCATE_SECONDS)) as db:
-            # Writers wait for the second, so the first does all the copying that it can.
+        with forking.lock(), _as_unavailable(), closing(self._connect(_TRUNCATE_SECONDS)) as db:
+            # TRUNCATE blocks writers, so let PASSIVE do as much of the copying as it can.
             db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
             return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
@@ -141,25 +141,25 @@ class Sqlite:
     def _connect(self, busy_seconds: float) -> sqlite3.Connection:
         if self._closed:
             raise Unavailable("The store failed: it is closed.")
-        # With mode=rw, a file that was deleted meanwhile is not made again, empty.
+        # With mode=rw, a file that was deleted meanwhile is not recreated empty.
         uri = self.path if self.path == MEMORY else f"{Path(self.path).as_uri()}?mode=rw"
         db = sqlite3.connect(
             uri, busy_seconds, isolation_level=None, check_same_thread=False, uri=True
         )
         db.execute("PRAGMA foreign_keys = ON")
-        # For every write: one that moves or replaces a row would else leave a copy behind.
+        # Always on: any write that moves or replaces a row could leave a copy behind.
         db.execute("PRAGMA secure_delete = ON")
         return db
 
     @contextmanager
     def _as_writer(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, _explained():
+        with self._lock, _as_unavailable():
             self._writer = self._writer or self._connect(_BUSY_SECONDS)
             yield self._writer
 
     @contextmanager
     def _as_reader(self) -> Iterator[sqlite3.Connection]:
-        with forking.lock(), _explained():
+        with forking.lock(), _as_unavailable():
             try:
                 db = self._readers.pop()
             except IndexError:
@@ -176,7 +176,7 @@ class Sqlite:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_unavailable() -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
@@ -200,7 +200,7 @@ class _Connection:
         yield from self._db.execute(query)
 
     def resume_ids(self) -> None:
-        """SQLite does so by itself."""
+        """SQLite does this automatically."""
 
 
 def _version(db: sqlite3.Connection) -> int:
@@ -217,18 +217,18 @@ def _version(db: sqlite3.Connection) -> int:
 def _use_wal(db: sqlite3.Connection) -> None:
     # This pragma does not wait for another process that opens a new file at the same moment.
     deadline = time.monotonic() + _BUSY_SECONDS
-    while not _ran(db, "PRAGMA journal_mode = WAL", deadline):
+    while not _try_execute(db, "PRAGMA journal_mode = WAL", deadline):
         time.sleep(0.02)
 
 
 def _drop_stale_text(db: sqlite3.Connection) -> None:
     """Rewrite an old file once, unless another process that opens it does so first."""
     deadline = time.monotonic() + _UPGRADE_SECONDS
-    while _version(db) < _OVERWRITES_SINCE and not _ran(db, "VACUUM", deadline):
+    while _version(db) < _OVERWRITES_SINCE and not _try_execute(db, "VACUUM", deadline):
         time.sleep(0.2)
 
 
-def _ran(db: sqlite3.Connection, statement: str, deadline: float) -> bool:
+def _try_execute(db: sqlite3.Connection, statement: str, deadline: float) -> bool:
     """False if the file is busy and there is time to try again."""
     try:
         db.execute(statement)

@@ -10,7 +10,7 @@ from foldline._store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """The bill is that of all input, and of the output that only Foldline's own calls caused."""
+    """The bill covers all input tokens, and only the output of Foldline's own calls."""
 
     conversations: int = 0
     # The client's calls, then hidden `recall` rounds, then summaries, flushes and reflections.
@@ -20,7 +20,7 @@ class Totals:
     # Of all three: those whose usage the upstream reported, and those with no known price.
     measured_calls: int = 0
     unpriced_calls: int = 0
-    # Of recall rounds and idle calls alone.
+    # The recall rounds and idle calls that have a price.
     priced_own_calls: int = 0
     folds: int = 0
     cache_breaks: int = 0
@@ -29,7 +29,7 @@ class Totals:
     tokens_cached: int = 0
     tokens_without: int = 0
     tokens_cached_without: int = 0
-    # In uncached tokens' worth. `own` is the part that was spent on Foldline's own calls.
+    # In units of one uncached input token. `own` is the part spent on Foldline's own calls.
     bill: float = 0
     bill_own: float = 0
     bill_without: float = 0
@@ -40,12 +40,12 @@ class Totals:
 
     @property
     def in_dollars(self) -> bool:
-        """Not if a summariser has a price and the models that it worked for have none."""
+        """Whether to show dollars. False if only the summariser has a known price."""
         return self.dollars_without > 0 or (self.dollars > 0 and not self.unpriced_calls)
 
     @property
     def own_in_bill(self) -> bool:
-        """A summariser with no known price must not pass for a free one."""
+        """Whether the bill includes Foldline's own calls. Unpriced ones must not look free."""
         return not self.in_dollars or self.priced_own_calls > 0
 
     @property
@@ -60,7 +60,7 @@ class Totals:
 
     @property
     def basis(self) -> str:
-        """Of the figures with Foldline. Those without it are always estimates."""
+        """How the figures with Foldline were obtained. Those without it are always estimates."""
         if not self.measured_calls:
             return "estimated"
         every = self.calls + self.recall_calls + self.idle_calls

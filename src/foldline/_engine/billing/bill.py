@@ -1,7 +1,7 @@
 """One call's bill, and an estimate of the same call without Foldline. Pure.
 
-The estimate borrows all that was measured: the tokenizer, the price of a fresh token, and whether
-the cache answered. So the two differ only by what Foldline did.
+The estimate reuses what was measured: the token ratio, the price of an uncached token, and whether
+the cache was hit. So the two differ only by what Foldline did.
 """
 
 from typing import NamedTuple
@@ -14,17 +14,17 @@ _SURELY_CACHED = 4096
 
 
 class Prompt(NamedTuple):
-    """By our own count."""
+    """A prompt's size, by Foldline's own tokenizer."""
 
     tokens: int
-    # What follows the prefix that an earlier call sent.
+    # The tokens after the prefix that an earlier call sent, which cannot be cached.
     fresh: int
 
 
 class Bill(NamedTuple):
     prompt: int = 0
     cached: int = 0
-    # In uncached tokens' worth.
+    # The unit is the price of one uncached input token.
     cost: float = 0
 
 
@@ -45,14 +45,14 @@ def missed(view: Prompt, usage: Usage) -> bool:
 
 
 def too_short(view: Prompt, usage: Usage) -> bool:
-    """Whether a miss may be due to the view's size, and so say nothing of a longer history."""
+    """Whether the view may be too short to cache. Its miss then says nothing about the history."""
     return not usage.cached and view.tokens - view.fresh < _SURELY_CACHED
 
 
 def without(
     history: Prompt, view: Prompt, usage: Usage, *, blind: bool, warm: bool, prices: Prices
 ) -> Bill:
-    """`blind` says that the view's cache hits are no guide to the history's."""
+    """The bill without Foldline. With `blind`, the view's cache hits do not predict it."""
     scale = usage.prompt / max(view.tokens, 1)
     tokens = round(history.tokens * scale)
     if not warm:

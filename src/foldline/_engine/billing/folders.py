@@ -1,4 +1,4 @@
-"""The folder that a coding agent says it works in. A tool's result is never asked."""
+"""Find the working folder that a coding agent states. Tool results are never searched."""
 
 import re
 from itertools import takewhile
@@ -16,21 +16,21 @@ def _patterns(*forms: str) -> list[re.Pattern[str]]:
 
 # `foldline chat` and `foldline acp`.
 _OWN = _patterns(r"\AYou are a careful assistant, working in the folder {} on \w*\. ")
-# What an agent may put in the system prompt or, before the first reply, in a message.
+# Accepted in the system prompt, or in a message before the first reply.
 _MARKED = _patterns(
     r"<cwd>\s*{}\s*</cwd>",  # Codex
     r"Primary working directory: {}",  # Claude Code
     r"<env>\s*Working directory: {}",  # OpenCode, and earlier Claude Code
     r"currently working in the directory: {}",  # Qwen Code
 )
-# What counts only in the system prompt, since a user may paste it.
+# Accepted only in the system prompt, since a user may paste it.
 _PLAIN = _patterns(r"Current working directory: {}")  # pi
-# Any other agent's wording, which counts only when nothing surer is known.
+# Other agents' wordings, used only when the folder is not otherwise known.
 _LOOSE = _patterns(r"(?i)(?:working|workspace) directory(?: is)?:? +`?{}")
 
 
 def folder_of(system: str, history: History, started_in: str | None) -> str | None:
-    """A project's own instructions are quoted in the same places, so statements may disagree."""
+    """Falls back to `started_in` if statements disagree, as quoted project instructions may."""
     found = _stated(system, history)
     if not found and not started_in:
         found = {path.partition("`")[0].removesuffix(".") for path in _named(_LOOSE, system)}

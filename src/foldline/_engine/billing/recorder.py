@@ -1,4 +1,4 @@
-"""The listener that fills the `calls` table. Its work grows with what is new in a call."""
+"""Record each call's cost. The work is proportional to what is new in the call."""
 
 from dataclasses import replace
 from operator import attrgetter
@@ -36,18 +36,13 @@ class Recorder:
         self._subagents = SubagentFinder()
 
     def __call__(self, call: ModelCall | HelperCall) -> None:
-        # A view that was sent while the store was failing belongs to no conversation.
-        if isinstance(call, ModelCall) and not call.prepared.conversation:
-            return
-        prices = self._models.prices(
-            call.model if isinstance(call, HelperCall) else call.request.model
-        )
         if isinstance(call, HelperCall):
-            self._worked(call, prices)
-        else:
-            self._called(call, prices)
+            self._record_helper_call(call, self._models.prices(call.model))
+        # A view that was sent while the store was failing belongs to no conversation.
+        elif call.prepared.conversation:
+            self._record_model_call(call, self._models.prices(call.request.model))
 
-    def _worked(self, work: HelperCall, prices: Prices) -> None:
+    def _record_helper_call(self, work: HelperCall, prices: Prices) -> None:
         sent = bill.measured(work.usage, prices)
         sent = sent._replace(cost=sent.cost + work.usage.output * prices.output)
         with calls.writing(self._store) as rows:
@@ -63,7 +58,7 @@ class Recorder:
                     **_columns(sent, Bill(), prices),
                 )
 
-    def _called(self, call: ModelCall, prices: Prices) -> None:
+    def _record_model_call(self, call: ModelCall, prices: Prices) -> None:
         request, prepared, history = call.request, call.prepared, call.request.history
         conversation = prepared.conversation
         model, setup = to_name(request.model[:_NAME_LENGTH]), request.frame[:_SETUP_LENGTH]
@@ -77,11 +72,11 @@ class Recorder:
             earlier = next(alike, recent[0] if recent else None)
             shared = rows.shared_length(history, earlier) if earlier else 0
 
-            # A fold may come from a request that then failed, or from a user's command.
+            # This call is the first to send a fold made by a failed request or a user's command.
             if prepared.plan.line > (earlier.line if earlier else 0):
                 call = replace(call, prepared=replace(prepared, folded=True))
             with self._lock:
-                broke = self._broken(call, earlier, model, shared)
+                broke = self._cache_break(call, earlier, model, shared)
                 plain, view = self._prompts(call, earlier, shared, broke)
                 links = self._subagents.links(conversation, history, shared)
                 folder = folders.folder_of(self._frame(call).system, history, self.folder)
@@ -105,7 +100,7 @@ class Recorder:
                 measured=int(call.usage is not None),
                 output=call.usage.output if call.usage else 0,
                 line=prepared.plan.line,
-                fold=_why(call.prepared),
+                fold=_fold_reason(call.prepared),
                 report=prepared.report or None,
                 broke=to_text(broke) if broke else None,
                 **_columns(sent, without, prices),
@@ -119,7 +114,7 @@ class Recorder:
             self._frames[setup] = read_frame(call.request)
         return self._frames[setup]
 
-    def _broken(
+    def _cache_break(
         self, call: ModelCall, earlier: EarlierCall | None, model: str, shared: int
     ) -> Json:
         """What the client changed in the prefix that it had sent before."""
@@ -129,13 +124,13 @@ class Recorder:
             return {"cause": "model", "was": earlier.model}
         if not call.request.frame.startswith(earlier.setup):
             if call.request.history.anchor < 0 and len(call.request.history) < earlier.length:
-                # Not the old conversation's next call, but a new one that opens with its words.
+                # This is a new conversation with the same opening as the old one.
                 return {"cause": "anew"}
             # A fork must not quote its parent's prompt, which would outlive the parent's `forget`.
             own = earlier.conversation == call.prepared.conversation
             return frame_change(self._frames.get(earlier.setup), self._frame(call), quote=own)
         if shared < earlier.length:
-            # After an edit, replies that were cached come again. After a rewind, none does.
+            # An edited message is followed by old replies; a rewind drops them.
             cause = "message" if call.request.history.anchor > shared else "branch"
             return {"cause": cause, "index": shared, "call": earlier.id}
         return {}
@@ -143,23 +138,23 @@ class Recorder:
     def _prompts(
         self, call: ModelCall, earlier: EarlierCall | None, shared: int, broke: Json
     ) -> tuple[Prompt, Prompt]:
-        """The history and the view, each with how much of it no cache can hold."""
+        """The sizes of the history and of the view, each with its uncacheable part."""
         history, fixed, prepared = call.request.history, call.request.fixed.tokens, call.prepared
         whole = fixed - self._frame(call).declared + sum(map(_tokens_of, history.sizes))
         size, plan = prepared.size.tokens, prepared.plan
-        lasting = self._lasting_brief(call)
+        unchanged = self._unchanged_brief_tokens(call)
         if earlier is None or (broke and "index" not in broke):
             return Prompt(whole, whole), Prompt(size, size)
         if prepared.folded or (shared < plan.line and shared < earlier.length):
-            fresh = size - fixed - lasting
+            fresh = size - fixed - unchanged
         elif call.kind == "recall":
             fresh = max(size - round(earlier.prompt / prepared.budget.scale), 0)
         else:
             fresh = size_of(history, plan.edits, range(shared, len(history))).tokens
         return Prompt(whole, sum(map(_tokens_of, history.sizes[shared:]))), Prompt(size, fresh)
 
-    def _lasting_brief(self, call: ModelCall) -> int:
-        """The tokens with which a new brief opens as the last one did."""
+    def _unchanged_brief_tokens(self, call: ModelCall) -> int:
+        """The length of the prefix that a new brief shares with the previous one."""
         prepared = call.prepared
         if not prepared.folded or not prepared.plan.fold:
             return 0
@@ -172,9 +167,9 @@ class Recorder:
 def _bills(
     call: ModelCall, earlier: EarlierCall | None, plain: Prompt, view: Prompt, prices: Prices
 ) -> tuple[Bill, Bill, Json]:
-    """With Foldline, without it, and why the cache was lost if that was not the client's doing."""
+    """The bills with and without Foldline, and the reason for a miss not due to the client."""
     usage, folded, scale = call.usage, call.prepared.folded, call.prepared.budget.scale
-    # Replayed logs that open alike meet in one conversation, in any order of time.
+    # Replayed logs with the same opening share a conversation, so time may run backwards.
     idle = abs(call.time - earlier.time) if earlier else 0
     asked = call.request.wire.cache_lifetime(call.request.body) or 0
     expired = prices.cache_lifetime is not None and idle > max(prices.cache_lifetime, asked)
@@ -182,21 +177,21 @@ def _bills(
         warm = not expired
         sent, without = (bill.estimated(each, scale, warm, prices) for each in (view, plain))
     else:
-        # A fold hides whether the cache would have answered, so the call before must tell.
+        # A fold changes the prefix, so judge by the previous call whether the cache was warm.
         blind = folded or bool(call.prepared.plan.fold and bill.too_short(view, usage))
         silent = bool(earlier and jsonutil.parsed(earlier.broke or "") == _UPSTREAM)
         warm = not (expired or silent) if blind else not bill.missed(view, usage)
         sent = bill.measured(usage, prices)
         without = bill.without(plain, view, usage, blind=blind, warm=warm, prices=prices)
     if call.kind == "recall":
-        # The round before this one wrote a call that the client never asked for.
+        # Bill the previous round's output too: a `recall` call that the client never saw.
         extra = earlier.output * prices.output if earlier else 0
         sent, without = sent._replace(cost=sent.cost + extra), Bill()
     lost = {} if warm else {"cause": "expired", "idle": round(idle)} if expired else _UPSTREAM
     return sent, without, lost
 
 
-def _why(prepared: Prepared) -> str | None:
+def _fold_reason(prepared: Prepared) -> str | None:
     if not prepared.folded:
         return None
     return prepared.plan.fold.why if prepared.plan.fold else "cut to fit"

@@ -15,7 +15,7 @@ _LINE, _PREVIEW, _EDITED = 140, 500, 50_000
 _FENCED = re.compile(r"^(`{3,})([^`\n]*)\n(.*?)\n\1$", re.MULTILINE | re.DOTALL)
 _HANDLE = re.compile(r"(?<!\S)m(\d{1,9})\b(?!-m)")
 _OPENING = re.compile(r"^m(\d{1,9}) ", re.MULTILINE)
-# Under these labels are lines that code wrote, each with the handles that it is about.
+# Blocks with these labels hold digests, each line with the handles that it covers.
 _DIGESTS = ("data", "outcome")
 _SUMMARY = re.compile(r"(?:notes on|steps of|reasoning in) m(\d{1,9})(?:-m(\d{1,9}))?")
 _AS_IT_CAME = "Sent as it came."
@@ -48,7 +48,7 @@ def of(wire: Wire, history: History, plan: Plan, window: int | None) -> list[Jso
 
 
 def pieces(brief: str) -> list[Json]:
-    """A brief as its own lines and its fenced quotes. Only the quotes have a label."""
+    """Split a brief into plain text and fenced quotes. Only the quotes have a label."""
     found: list[Json] = []
     end = 0
     for match in _FENCED.finditer(brief):
@@ -64,7 +64,7 @@ def _in_brief(history: History, fold: Fold) -> dict[int, Fate]:
         _mentions(fold), key=lambda each: [_DIGESTED, _SUMMARISED, _QUOTED].index(each[1])
     )
     fates = dict(found)
-    # A digest bears its result's handle, and tells of the call as well.
+    # A digest is labelled with the result's handle, but covers the tool call too.
     for span in rounds(history.messages[: fold.line]):
         if any(fates.get(i) in (_DIGESTED, _QUOTED) for i in span[1:]):
             fates |= {i: _DIGESTED for i in span if history.messages[i].calls and i not in fates}

@@ -1,8 +1,8 @@
 """The token that opens a keyless inspector, and the links that give it to its owner alone.
 
-A token lasts as long as its process, so whoever listens on the port next gains nothing by it. It
-travels in a link's fragment, which no server is sent, and then in a header: a cookie would go to
-every port of the host.
+A token expires with its process, so it is useless to the next listener on the port. It travels in
+a link's fragment, which browsers never send, and then in a header: a cookie would go to every port
+of the host.
 """
 
 import os
@@ -31,7 +31,7 @@ def new_token() -> str:
 
 @dataclass(frozen=True)
 class Link:
-    # For the owner's eyes: it holds the token, if there is one.
+    # Only for the owner: it holds the token, if there is one.
     direct: str
     # For a log or a command line, which other accounts may read.
     public: str
@@ -42,7 +42,7 @@ class Link:
 
 @contextmanager
 def published(address: str, token: str | None) -> Iterator[Link]:
-    """While this lasts, a file that only its owner can read redirects to the inspector."""
+    """Within this context, a file that only its owner can read redirects to the inspector."""
     page = f"{address}{PREFIX}/"
     if token is None:
         yield Link(page, page)
@@ -62,13 +62,13 @@ def published(address: str, token: str | None) -> Iterator[Link]:
         yield Link(direct, public)
     finally:
         with suppress(OSError):
-            # A successor may have taken the port while this process finished its calls.
+            # A new process may have taken the port while this process finished its calls.
             if file.read_bytes() == text.encode():
                 file.unlink()
 
 
 def _is_private(stream: TextIO) -> bool:
-    """A pipe is not: it may end in a journal, or in a log that everyone can read."""
+    """A terminal or an owner-only file. A pipe may lead to a log that everyone can read."""
     if stream.isatty():
         return True
     try:

@@ -27,7 +27,7 @@ _BEFORE, _AFTER = 70, 170
 
 
 def search(core: Core, query: Query) -> Json:
-    """Every word or "quoted phrase" must be in one message. `next` is where to go on from."""
+    """Every word or "quoted phrase" must be in one message. `next` is the next page's cursor."""
     terms = [a or b for a, b in _TERM.findall(query.text("q"))]
     if not 1 <= len(terms) <= _MOST_TERMS:
         raise FoldlineError(f"Give from 1 to {_MOST_TERMS} words or quoted phrases.")
@@ -50,7 +50,7 @@ def _hits(store: Store, conversation: str, terms: list[str], most: int) -> Json 
     if not (found := browse.matches(store, conversation, terms)):
         return None
     patterns = [re.compile(re.escape(term), re.IGNORECASE) for term in terms]
-    # A call that is off this chain may hold another message under the same handle.
+    # Skip calls on other branches, where the same handle may name another message.
     points = (row["point"] for row in calls_of(store, conversation))
     ends = [found.indexes.get(point, -1) for point in points if point]
     hits: list[Json] = []
