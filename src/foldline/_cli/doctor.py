@@ -123,7 +123,7 @@ def _judge_response(url: str, status: int, content_type: str) -> Finding:
 
 def _window(settings: "Settings", url: str, model: str, search: "Search") -> Finding:
     from foldline._base import prices as _prices
-    from foldline._engine.models import probes as _windows
+    from foldline._engine.models.probes import is_local
 
     configured, found = settings.for_model(model).window or settings.window, search.window
     if configured and found and found.tokens < configured:
@@ -134,7 +134,7 @@ def _window(settings: "Settings", url: str, model: str, search: "Search") -> Fin
     if search.probe:
         advice = "It is asked again before each call. Load the model, or give --model."
         return "note", "window", f"{search.probe.server} does not say yet. {advice}"
-    if model and not _windows.is_local(url) and (tokens := _prices.look_up(model)[1]):
+    if model and not is_local(url) and (tokens := _prices.look_up(model)[1]):
         return "ok", "window", f"{tokens} (price table), unless the upstream states another."
     advice = "Set `window`." if model else "Give --model, or set `window`."
     return "note", "window", f"unknown, so it may be learnt only from an overflow error. {advice}"
