@@ -1,23 +1,42 @@
 """Send a request upstream: a model call goes through an exchange, and anything else is relayed."""
 
 import asyncio
+import contextlib
+import logging
+import traceback
 from collections.abc import Iterable
 from itertools import chain
 
 import aiohttp
 from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
 from foldline._base import jsonutil
+from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.people import Sender
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange, route
 from foldline._engine.models.probes import Finder, Question
 from foldline._engine.types import Origin
 from foldline._serve import body as bodies
-from foldline._serve.call import Call
 from foldline._serve.upstream import ENCODING_HEADERS, Upstream, passed_on
 from foldline._wire.base import Wire
+
+log = logging.getLogger("foldline")
+
+_DRAIN_SECONDS = 0.05
+
+
+def refusal(error: Exception) -> FoldlineError:
+    """Log a failure, and return the error to send to the client."""
+    if isinstance(error, FoldlineError):
+        log.warning("a request failed: %s", error)
+        return error
+    # Not the error's own text, which may quote a header.
+    name, frames = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    log.error("a request failed with an internal error (%s):\n%s", name, frames.rstrip())
+    return Unavailable(f"An internal error occurred ({name}).")
 
 
 def is_anthropic(request: web.Request) -> bool:
@@ -52,7 +71,7 @@ class Forwarder:
             questions = self._finders[core].questions(exchange.model)
             if first := next(questions, None):
                 return exchange, chain([first], questions)
-            exchange.next_request()  # Made now, it spares the call a second trip to a thread.
+            exchange.next_request()  # Build it now, to save a second hop to a thread.
             return exchange, ()
 
         if not (started := await asyncio.to_thread(start)):
@@ -60,7 +79,8 @@ class Forwarder:
         exchange, questions = started
         if questions:
             await self._upstream.ask(questions, passed_on(request.headers).items())
-        return await Call(request, exchange, self._upstream, url, self._keep_alive_seconds).run()
+        call = ProxiedCall(request, exchange, self._upstream, url, self._keep_alive_seconds)
+        return await call.run()
 
     async def _relay(
         self, request: web.Request, url: URL, data: bytes | aiohttp.StreamReader | None
@@ -83,7 +103,90 @@ class Forwarder:
         except Exception:
             if not response.prepared:
                 raise
-            # Ending it cleanly would pass half a body off as the whole.
+            # Abort the connection, or the client would take the partial body as complete.
             if request.transport:
                 request.transport.abort()
         return response
+
+
+class ProxiedCall:
+    """Moves one exchange's bytes between the client and the upstream."""
+
+    def __init__(
+        self, request: web.Request, exchange: Exchange, upstream: Upstream, url: URL, pulse: float
+    ) -> None:
+        self._request, self._exchange, self._upstream = request, exchange, upstream
+        self._url, self._pulse_seconds = url, pulse
+        self._headers = passed_on(request.headers, ENCODING_HEADERS)
+        self._headers.setdefault("Content-Type", "application/json")
+        self._answer_headers: CIMultiDict[str] = CIMultiDict()
+        self._response: web.StreamResponse | None = None
+        self._pulse: asyncio.Task[None] | None = None
+        # Keep-alives may carry sequence numbers, so send none while a thread concludes a round.
+        self._send_lock = asyncio.Lock()
+
+    async def run(self) -> web.StreamResponse:
+        exchange = self._exchange
+        try:
+            while not exchange.done and (body := await self._next_request()):
+                await self._round(body)
+        except Exception as error:
+            self._answer_headers = CIMultiDict({"Content-Type": "application/json"})
+            await self._send(exchange.fail(refusal(error)))
+        finally:
+            if self._pulse:
+                self._pulse.cancel()
+        assert self._response is not None
+        return self._response
+
+    async def _next_request(self) -> bytes | None:
+        if self._exchange.has_request:
+            return self._exchange.next_request()
+        # In a thread, so that one conversation's fold does not stall other streams.
+        return await asyncio.to_thread(self._exchange.next_request)
+
+    async def _round(self, body: bytes) -> None:
+        exchange = self._exchange
+        async with self._upstream.request(
+            "POST", self._url, headers=self._headers, data=body
+        ) as answer:
+            self._answer_headers = passed_on(answer.headers, ENCODING_HEADERS)
+            exchange.begin(answer.status, answer.content_type)
+            await self._send(b"")
+            async for chunk in answer.content.iter_any():
+                await self._send(exchange.feed(chunk))
+                if exchange.heard_all:
+                    break
+            async with self._send_lock:
+                await self._send(await asyncio.to_thread(exchange.conclude))
+            if exchange.streaming and not exchange.done and not self._pulse:
+                self._pulse = asyncio.create_task(self._keep_alive())
+            # A connection is reused only once its body has been read to the end.
+            with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+                await asyncio.wait_for(answer.content.read(), _DRAIN_SECONDS)
+
+    async def _send(self, data: bytes) -> None:
+        status, headers = self._exchange.status, self._answer_headers
+        if status is None:
+            return
+        headers.update(self._exchange.headers)
+        if not self._exchange.streaming:
+            self._response = web.Response(status=status, headers=headers, body=data)
+            return
+        try:
+            if self._response is None:
+                self._response = web.StreamResponse(status=status, headers=headers)
+                await self._response.prepare(self._request)
+            if data:
+                await self._response.write(data)
+        except ConnectionError:
+            # The client disconnected. Do not report that as an upstream failure.
+            raise asyncio.CancelledError from None
+
+    async def _keep_alive(self) -> None:
+        """A hidden round sends the client nothing, and it may time out on a silent stream."""
+        while True:
+            await asyncio.sleep(self._pulse_seconds)
+            async with self._send_lock:
+                if not self._exchange.done:
+                    await self._send(self._exchange.keep_alive)

@@ -13,8 +13,7 @@ from foldline._base.errors import FoldlineError, NotFound
 from foldline._engine import Core
 from foldline._engine.exchange import route
 from foldline._serve import access, logs, metrics
-from foldline._serve.call import refusal
-from foldline._serve.forward import Forwarder, is_anthropic
+from foldline._serve.forward import Forwarder, is_anthropic, refusal
 from foldline._serve.inspector import PREFIX, routes
 from foldline._serve.listener import Listener
 from foldline._serve.tenants import Tenants
