@@ -63,7 +63,7 @@ class Keys:
             for key in keys
         }
         key = settings.metrics_key
-        self._metrics = key and _hash(_checked(key, "metrics_key"))
+        self._metrics = _hash(_checked(key, "metrics_key")) if key else None
         if self._metrics in self._tenants:
             raise FoldlineError("metrics_key must differ from every tenant's key.")
 
