@@ -99,7 +99,7 @@ class Keys:
     def is_operator(self, request: "Request") -> bool:
         """Whether the request may read every tenant's metrics."""
         offered = (_split(request.headers.get(name, ""))[1] for name in (HEADER, *_API_KEY_HEADERS))
-        return not self.required or self._metrics in map(_hash, offered)
+        return not self.required or any(_hash(key) == self._metrics for key in offered)
 
 
 def check_token(request: "Request", token: str | None) -> None:

@@ -1,42 +1,55 @@
 """Sums over the `calls` table."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from foldline._base.jsonutil import Json
 from foldline._store.store import Store
+
+_CLIENT_BROKE = " OR ".join(
+    f"""broke LIKE '{{"cause":"{cause}"%'""" for cause in ("system", "tools", "frame", "message")
+)
+
+
+def _aggregate(sql: str) -> Any:
+    """A field of `Totals`, and the SQL that computes it."""
+    return field(default=0, metadata={"sql": sql})
+
+
+def _count(condition: str) -> Any:
+    return _aggregate(f"count(CASE WHEN {condition} THEN 1 END)")
 
 
 @dataclass(frozen=True, slots=True)
 class Totals:
     """The bill covers all input tokens, and only the output of Foldline's own calls."""
 
-    conversations: int = 0
+    conversations: int = _aggregate("count(DISTINCT conversation)")
     # The client's calls, then hidden `recall` rounds, then summaries, flushes and reflections.
-    calls: int = 0
-    recall_calls: int = 0
-    idle_calls: int = 0
+    calls: int = _count("kind = 'reply'")
+    recall_calls: int = _count("kind = 'recall'")
+    idle_calls: int = _count("point IS NULL")
     # Of all three: those whose usage the upstream reported, and those with no known price.
-    measured_calls: int = 0
-    unpriced_calls: int = 0
+    measured_calls: int = _aggregate("sum(measured)")
+    unpriced_calls: int = _count("price IS NULL")
     # The recall rounds and idle calls that have a price.
-    priced_own_calls: int = 0
-    folds: int = 0
-    cache_breaks: int = 0
-    calls_over_window: int = 0
-    tokens_sent: int = 0
-    tokens_cached: int = 0
-    tokens_without: int = 0
-    tokens_cached_without: int = 0
+    priced_own_calls: int = _count("kind != 'reply' AND price IS NOT NULL")
+    folds: int = _aggregate("count(fold)")
+    cache_breaks: int = _count(_CLIENT_BROKE)
+    calls_over_window: int = _count("plain_prompt > window_tokens")
+    tokens_sent: int = _aggregate("sum(prompt)")
+    tokens_cached: int = _aggregate("sum(cached)")
+    tokens_without: int = _aggregate("sum(plain_prompt)")
+    tokens_cached_without: int = _aggregate("sum(plain_cached)")
     # In units of one uncached input token. `own` is the part spent on Foldline's own calls.
-    bill: float = 0
-    bill_own: float = 0
-    bill_without: float = 0
+    bill: float = _aggregate("sum(cost)")
+    bill_own: float = _aggregate("sum(CASE WHEN kind != 'reply' THEN cost END)")
+    bill_without: float = _aggregate("sum(plain_cost)")
     # The same in dollars, of the calls that have a price.
-    dollars: float = 0
-    dollars_own: float = 0
-    dollars_without: float = 0
+    dollars: float = _aggregate("sum(cost * price) / 1e6")
+    dollars_own: float = _aggregate("sum(CASE WHEN kind != 'reply' THEN cost * price END) / 1e6")
+    dollars_without: float = _aggregate("sum(plain_cost * price) / 1e6")
 
     @property
     def in_dollars(self) -> bool:
@@ -71,38 +84,7 @@ class Totals:
         return asdict(self) | {name: getattr(self, name) for name in derived}
 
 
-def _count(condition: str) -> str:
-    return f"count(CASE WHEN {condition} THEN 1 END)"
-
-
-_CLIENT_BROKE = " OR ".join(
-    f"""broke LIKE '{{"cause":"{cause}"%'""" for cause in ("system", "tools", "frame", "message")
-)
-_COUNTS = {
-    "conversations": "count(DISTINCT conversation)",
-    "calls": _count("kind = 'reply'"),
-    "recall_calls": _count("kind = 'recall'"),
-    "idle_calls": _count("point IS NULL"),
-    "measured_calls": "sum(measured)",
-    "unpriced_calls": _count("price IS NULL"),
-    "priced_own_calls": _count("kind != 'reply' AND price IS NOT NULL"),
-    "folds": "count(fold)",
-    "cache_breaks": _count(_CLIENT_BROKE),
-    "calls_over_window": _count("plain_prompt > window_tokens"),
-    "tokens_sent": "sum(prompt)",
-    "tokens_cached": "sum(cached)",
-    "tokens_without": "sum(plain_prompt)",
-    "tokens_cached_without": "sum(plain_cached)",
-}
-_AMOUNTS = {
-    "bill": "sum(cost)",
-    "bill_own": "sum(CASE WHEN kind != 'reply' THEN cost END)",
-    "bill_without": "sum(plain_cost)",
-    "dollars": "sum(cost * price) / 1e6",
-    "dollars_own": "sum(CASE WHEN kind != 'reply' THEN cost * price END) / 1e6",
-    "dollars_without": "sum(plain_cost * price) / 1e6",
-}
-_SUMS = ", ".join([*_COUNTS.values(), *_AMOUNTS.values()])
+_SUMS = ", ".join(each.metadata["sql"] for each in fields(Totals))
 
 
 def totals(store: Store, since: float = 0.0, conversations: list[str] | None = None) -> Totals:
@@ -129,6 +111,6 @@ def _grouped(store: Store, column: str, where: str, value: Any) -> dict[str, Tot
 
 
 def _read(sums: Sequence[Any]) -> Totals:
-    named = zip([*_COUNTS, *_AMOUNTS], sums, strict=True)
-    values: Json = {name: (int if name in _COUNTS else float)(sum or 0) for name, sum in named}
-    return Totals(**values)
+    """A sum over no rows is NULL."""
+    types: list[Any] = [each.type for each in fields(Totals)]
+    return Totals(*(cast(value or 0) for cast, value in zip(types, sums, strict=True)))
