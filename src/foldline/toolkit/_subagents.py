@@ -7,29 +7,25 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from cachetools import LRUCache
-from pydantic import AfterValidator
 
 from foldline._base import forking, jsonutil, tokenizer
-from foldline._base.checks import OR_PATH, Many, PathName, PositiveInt, checked
 from foldline._base.errors import FoldlineError, NotFound, Unavailable, UpstreamFailed
 from foldline._base.history import Size, original
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
 from foldline._base.plan import Edit
 from foldline._wire.base import Wire
-from foldline.toolkit import _openings, _startup
-from foldline.toolkit._caller import GENERAL, Caller, ScopedCaller, Stop
+from foldline.toolkit._caller import GENERAL, ScopedCaller, Stop
 from foldline.toolkit._kit import Round, Toolkit, workspace_of
 from foldline.toolkit._outputs import Resizable
+from foldline.toolkit._spawn import TOOLS, AgentType, Job, spawn
 from foldline.toolkit._workspace import plain
 
 log = logging.getLogger("foldline")
 
-_TOOLS = ("subagent", "subagent_result")
 _DESCRIPTION = (
     "Hand a task to a subagent, and get back only its report: good for work that reads much. "
     "It sees nothing but the task, so say all that it needs. With fork, a subagent of your own "
@@ -37,34 +33,6 @@ _DESCRIPTION = (
 )
 _RESULT = "Get the report of a subagent that was started in the background."
 _OUT_OF_CALLS = "\n[You can call no more tools. Report what you found, and what is left to do.]"
-# A fork needs this share of the window free, or it would fold at once and lose the cache.
-_FORK_ROOM = 0.25
-
-
-def _under_root(pattern: str) -> str:
-    if Path(pattern).is_absolute() or ".." in Path(pattern).parts:
-        raise ValueError(f"give patterns under the root, which {pattern} is not")
-    return pattern
-
-
-@checked
-@dataclass(frozen=True, slots=True)
-class AgentType:
-    """What a kind of subagent is told, and what it may use. None allows all that its parent may."""
-
-    name: str
-    description: str = ""
-    system: str | None = None
-    """Its system prompt. By default, its parent's."""
-    tools: Many[str] | None = None
-    files: Many[Annotated[str, OR_PATH, AfterValidator(_under_root)]] | None = None
-    """Patterns under the root, such as "docs" or "src/**/*.py"."""
-    skills: Many[PathName] = ()
-    """Files, or folders with a SKILL.md, whose text it starts with."""
-    max_depth: PositiveInt = 1
-    """The deepest level at which it and those below it run. At 1, it starts none of its own."""
-    max_calls: PositiveInt = 30
-    model: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,16 +62,6 @@ class Subagent:
         return self._future.result() if wait_for([self._future], timeout).done else None
 
 
-@dataclass(frozen=True, slots=True)
-class _Job:
-    request: Json
-    type: AgentType
-    caller: ScopedCaller
-    forked: bool
-    # The parent's point, with which the transcript is forgotten.
-    point: str
-
-
 class Subagents:
     """Adds the tools `subagent` and `subagent_result` to a toolkit.
 
@@ -120,29 +78,26 @@ class Subagents:
         self._running: dict[Subagent, Future[Report]] = {}
         self._started: LRUCache[str, tuple[Subagent, bool]] = LRUCache(1000)
         self._lock = forking.lock()
-        forking.in_child(self, Subagents._forked)
+        forking.in_child(self, Subagents._after_fork)
         listed = [f"- {each.name}: {each.description}" for each in self._types.values()]
-        kit.tool(self._subagent, name=_TOOLS[0], description="\n".join([_DESCRIPTION, *listed]))
-        kit.tool(self._result, name=_TOOLS[1], description=_RESULT)
+        kit.tool(self._subagent, name=TOOLS[0], description="\n".join([_DESCRIPTION, *listed]))
+        kit.tool(self._result, name=TOOLS[1], description=_RESULT)
 
-    def _forked(self) -> None:
-        """Those at work stay with the parent process."""
+    def _after_fork(self) -> None:
+        """Running subagents stay with the parent process."""
         self._running, self._started = {}, LRUCache(self._started.maxsize)
 
     def run(self, task: str, parent: Json, type: str = GENERAL, *, fork: bool = False) -> Report:
         """`parent` is the main agent's request. An isolated subagent takes only its settings."""
-        return self._work(
-            self._job(task, self._space.main_agent(self._space.padded(parent), None), type, fork)
-        )
+        caller = self._space.main_agent(self._space.padded(parent), None)
+        return self._work(self._job(task, caller, type, fork))
 
     def start(
         self, task: str, parent: Json, type: str = GENERAL, *, fork: bool = False
     ) -> Subagent:
         """As `run`, in the background."""
-        return self._start(
-            self._job(task, self._space.main_agent(self._space.padded(parent), None), type, fork),
-            fork,
-        )
+        caller = self._space.main_agent(self._space.padded(parent), None)
+        return self._start(self._job(task, caller, type, fork), fork)
 
     def close(self) -> None:
         """Stop all that run in the background. It does not wait for them."""
@@ -168,7 +123,7 @@ class Subagents:
     ) -> Resizable | str:
         job = self._job(task, caller, type or (caller.agent if fork else GENERAL), fork)
         if not background:
-            return _told(self._work(job), fork)
+            return _as_result(self._work(job), fork)
         # The main agent's round may be stopped, and the work that it left behind goes on.
         job = job if caller.depth else replace(job, caller=replace(job.caller, stopped=Stop()))
         return f"Started {self._start(job, fork).id}. Call subagent_result for its report."
@@ -182,66 +137,20 @@ class Subagents:
         while not (report := subagent.wait(0.1 if wait else 0)):
             if not wait or caller.stopped.is_set():
                 return f"{subagent.id} is still at work."
-        return _told(report, fork)
+        return _as_result(report, fork)
 
-    # The work
+    # Running a subagent
 
-    def _job(self, task: str, parent: ScopedCaller, name: str, fork: bool) -> _Job:
-        kit = self._kit
+    def _job(self, task: str, parent: ScopedCaller, name: str, fork: bool) -> Job:
         if not isinstance(task, str) or not task.strip():
             raise FoldlineError("Give the subagent a task.")
         if name not in self._types:
             raise NotFound(f"No agent type {name[:40]!r}; use one of {', '.join(self._types)}.")
         if fork and name != parent.agent:
             raise FoldlineError(f"A fork has its parent's type, {parent.agent}; drop one of them.")
-        type, read = self._types[name], parent.request
-        assert read  # `_main` and `Round` both give one.
-        caller = self._below(parent, type)
-        skills = self._skills(type, self._space.views.budget(read).result)
-        called = self._space.views.last_call(read.history)
-        point = called.point if called else "".join(read.history.points[-1:])
-        if fork and any(each.text or each.attachments for each in read.history.messages):
-            request = _openings.forked(read, task, skills, caller)
-            gauge = kit.gauge(request)
-            if not gauge.window or (gauge.free or 0) >= gauge.window * _FORK_ROOM:
-                return _Job(request, type, caller, True, point)
-        tools = [
-            each.declared for key, each in self._space.functions.items() if caller.may_use(key)
-        ]
-        request = _openings.isolated(read, task, type.system, skills, tools)
-        request |= {"model": type.model} if type.model else {}
-        return _Job(request, type, caller, False, point)
+        return spawn(self._kit, parent, self._types[name], task, fork)
 
-    def _below(self, parent: ScopedCaller, type: AgentType) -> ScopedCaller:
-        """A subagent can never do more than the agent that started it."""
-        known = self._space.functions
-        if unknown := [name for name in type.tools or () if name not in known]:
-            raise FoldlineError(f"The agent type {type.name} lists an unknown tool: {unknown[0]}.")
-        depth, deepest = parent.depth + 1, min(parent.max_depth or type.max_depth, type.max_depth)
-        tools = set(filter(parent.may_use, known if type.tools is None else type.tools))
-        tools |= set(_TOOLS) if _TOOLS[0] in tools else set()
-        if depth > deepest:
-            raise FoldlineError(f"A subagent of type {type.name} cannot run {depth} levels deep.")
-        return ScopedCaller(
-            root=parent.root,
-            depth=depth,
-            agent=type.name,
-            stopped=parent.stopped.child(),
-            files=parent.files + (() if type.files is None else (tuple(type.files),)),
-            tools=frozenset(tools - set(_TOOLS) if depth == deepest else tools),
-            max_depth=deepest,
-        )
-
-    def _skills(self, type: AgentType, tokens: int) -> str:
-        paths = []
-        for skill in type.skills:
-            found = _startup.locate(Caller(self._kit.root), skill)
-            if not found.is_file() and not (found / "SKILL.md").is_file():
-                raise NotFound(f"The agent type {type.name} lists a missing skill: {skill}.")
-            paths.append(os.path.join(skill, "SKILL.md") if found.is_dir() else skill)
-        return self._kit.startup_files(*paths, max_tokens=tokens).text if paths else ""
-
-    def _start(self, job: _Job, fork: bool) -> Subagent:
+    def _start(self, job: Job, fork: bool) -> Subagent:
         future: Future[Report] = Future()
         # An id that cannot be guessed keeps one conversation from another's reports.
         subagent = Subagent(f"agent-{os.urandom(4).hex()}", job.caller.stopped, future)
@@ -254,13 +163,13 @@ class Subagents:
         threading.Thread(target=self._finish, args=(future, job), daemon=True).start()
         return subagent
 
-    def _finish(self, future: Future[Report], job: _Job) -> None:
+    def _finish(self, future: Future[Report], job: Job) -> None:
         try:
             future.set_result(self._work(job))
         except BaseException as error:
             future.set_exception(error)
 
-    def _work(self, job: _Job) -> Report:
+    def _work(self, job: Job) -> Report:
         space, wire, caller = self._space, self._space.wire, job.caller
         items = list(job.request[wire.history_field])
         start, said = len(items) - 1, ""
@@ -325,7 +234,7 @@ def _cut(text: str, tokens: int, handle: str) -> str:
     return f"{head}\n[cut: the whole report ends {handle}]\n{tail}"
 
 
-def _told(report: Report, fork: bool) -> Resizable:
+def _as_result(report: Report, fork: bool) -> Resizable:
     notes = [] if report.outcome == "done" else [f"The subagent ended early: {report.outcome}."]
     if fork and not report.forked:
         notes.append("This conversation was too large to fork, so it saw only the task.")
