@@ -208,3 +208,46 @@ def test_closing_stops_the_background_before_its_next_tool(kit):
     loop.agents.close()
     release.set()
     assert running.wait(30).outcome == "stopped"
+
+
+@pytest.mark.parametrize("how", ["tool", "fork", "run", "start", "field"])
+def test_a_subagent_belongs_to_its_parents_user(kit, how):
+    kit.tool(lambda: "a long line\n" * 9000, name="dump")
+    provider, views = Provider(doing(("dump", {}))), []
+
+    def ask(body, user=None):
+        views.append(kit.engine.prepare(body, user=user))
+        return provider.answer(views[-1].request, "chat")
+
+    agents = Subagents(kit, ask)
+    request = {"model": "m", "messages": [{"role": "user", "content": "Go."}]}
+    request["tools"] = kit.declarations()
+    if how == "run":
+        handle = agents.run("Dump.", request, user="ann").handle
+    elif how == "start":
+        handle = agents.start("Dump.", request, user="ann").wait().handle
+    elif how == "field":
+        handle = agents.run("Dump.", request | {"user": "ann"}).handle
+    else:
+        call = ("subagent", {"task": "Dump.", "fork": how == "fork"})
+        view = kit.engine.prepare(request, user="ann")
+        reply = Provider(doing(call)).answer(view.request, "chat")
+        request["messages"].append(reply["choices"][0]["message"])
+        (result,) = kit.answer(request, user="ann")
+        handle = re.search(r"transcript is (out-\w+)", result["content"])[1]
+    assert views and "Dump." in kit.recall(handle)
+    handles = {handle, *re.findall(r"out-\w+", str(views[-1].request["messages"]))}
+    assert len(handles) == (1 if how == "fork" else 2)
+
+    kit.engine.forget_user("ann")
+    with pytest.raises(FoldlineError):
+        kit.engine.recall(views[-1].point, handle="m1")
+    for each in handles:
+        with pytest.raises(FoldlineError, match="No output"):
+            kit.recall(each)
+
+
+def test_a_subagent_is_refused_if_its_user_would_be_lost(kit):
+    agents = Subagents(kit, lambda body: pytest.fail("It was sent."))
+    with pytest.raises(FoldlineError, match="must take user="):
+        agents.run("Look.", {"model": "m"}, user="ann")

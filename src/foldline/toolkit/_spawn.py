@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from foldline._base import people
 from foldline._base.checks import OR_PATH, Many, PathName, PositiveInt, checked
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._base.jsonutil import Json
@@ -84,13 +85,16 @@ def spawn(kit: Toolkit, parent: ScopedCaller, type: AgentType, task: str, fork: 
     skills = _skills(kit, type, space.views.budget(read).result)
     if fork := fork and any(each.text or each.attachments for each in read.history.messages):
         request = _forked(read, task, skills, caller)
-        gauge = kit.gauge(request)
+        gauge = kit.gauge(request, user=caller.user)
         fork = not gauge.window or (gauge.free or 0) >= gauge.window * _FORK_ROOM
     if not fork:
         tools = [each.declared for key, each in space.functions.items() if caller.may_use(key)]
         request = _isolated(read, task, type.system, skills, tools)
         request |= {"model": type.model} if type.model else {}
     sent = space.views.last_call(read.history)
+    if not sent and read.person.startswith(people.USER):
+        # The parent may never be stored, and `forget_user` must still reach the transcript.
+        read = space.read(request, caller.user)
     point = sent.point if sent else "".join(read.history.points[-1:])
     return Job(request, type, caller, fork, point)
 
@@ -113,6 +117,7 @@ def _scope(space: Workspace, parent: ScopedCaller, type: AgentType) -> ScopedCal
         files=parent.files + (() if type.files is None else (tuple(type.files),)),
         tools=frozenset(tools - set(TOOLS) if depth == deepest else tools),
         max_depth=deepest,
+        user=parent.user,
     )
 
 

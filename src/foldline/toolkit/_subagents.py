@@ -1,5 +1,6 @@
 """Subagents: a task is worked on in another history, and only a bounded report comes back."""
 
+import inspect
 import logging
 import os
 import threading
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, Self
 
 from cachetools import LRUCache
@@ -67,10 +69,11 @@ class Subagents:
 
     `ask` takes a request and returns the body of its reply. It must go through the engine
     the way that the main agent's requests do, since that is what gives a fork the same view.
+    If the parent came with `user=`, `ask` gets that keyword too.
     """
 
     def __init__(
-        self, kit: Toolkit, ask: Callable[[Json], Any], types: Iterable[AgentType] = ()
+        self, kit: Toolkit, ask: Callable[..., Any], types: Iterable[AgentType] = ()
     ) -> None:
         self._kit, self._space, self._ask = kit, workspace_of(kit), ask
         general = AgentType(GENERAL, "The main agent's own type, with its tools.")
@@ -87,16 +90,30 @@ class Subagents:
         """Running subagents stay with the parent process."""
         self._running, self._started = {}, LRUCache(self._started.maxsize)
 
-    def run(self, task: str, parent: Json, type: str = GENERAL, *, fork: bool = False) -> Report:
+    def run(
+        self,
+        task: str,
+        parent: Json,
+        type: str = GENERAL,
+        *,
+        fork: bool = False,
+        user: str | int | None = None,
+    ) -> Report:
         """`parent` is the main agent's request. An isolated subagent takes only its settings."""
-        caller = self._space.main_agent(self._space.padded(parent), None)
+        caller = self._space.main_agent(self._space.padded(parent), user)
         return self._work(self._job(task, caller, type, fork))
 
     def start(
-        self, task: str, parent: Json, type: str = GENERAL, *, fork: bool = False
+        self,
+        task: str,
+        parent: Json,
+        type: str = GENERAL,
+        *,
+        fork: bool = False,
+        user: str | int | None = None,
     ) -> Subagent:
         """As `run`, in the background."""
-        caller = self._space.main_agent(self._space.padded(parent), None)
+        caller = self._space.main_agent(self._space.padded(parent), user)
         return self._start(self._job(task, caller, type, fork), fork)
 
     def close(self) -> None:
@@ -148,6 +165,13 @@ class Subagents:
             raise NotFound(f"No agent type {name[:40]!r}; use one of {', '.join(self._types)}.")
         if fork and name != parent.agent:
             raise FoldlineError(f"A fork has its parent's type, {parent.agent}; drop one of them.")
+        if parent.user is not None:
+            try:
+                inspect.signature(self._ask).bind({}, user=parent.user)
+            except TypeError:
+                raise FoldlineError(
+                    "`ask` must take user= and pass it to the engine, since the parent has one."
+                ) from None
         return spawn(self._kit, parent, self._types[name], task, fork)
 
     def _start(self, job: Job, fork: bool) -> Subagent:
@@ -171,6 +195,7 @@ class Subagents:
 
     def _work(self, job: Job) -> Report:
         space, wire, caller = self._space, self._space.wire, job.caller
+        ask = self._ask if caller.user is None else partial(self._ask, user=caller.user)
         items = list(job.request[wire.history_field])
         start, said = len(items) - 1, ""
         outcome: Any = "stopped"
@@ -183,10 +208,10 @@ class Subagents:
             while not caller.stopped.is_set():
                 calls += 1
                 last = calls > job.type.max_calls
-                reply = _reply(wire, self._ask(wire.forbid_calls(request()) if last else request()))
+                reply = _reply(wire, ask(wire.forbid_calls(request()) if last else request()))
                 items += wire.resendable(job.request, reply)
                 said = "\n".join(filter(None, (wire.read(item).text for item in reply))) or said
-                round = Round(space, replace(caller, request=space.read(request(), None)))
+                round = Round(space, replace(caller, request=space.read(request(), caller.user)))
                 if last or not round.calls:
                     outcome = "out of calls" if last else "done"
                     break
