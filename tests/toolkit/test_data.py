@@ -75,6 +75,8 @@ TABLE = [{"name": "Ann, B", "age": 31, "zip": "0150"}, {"name": "李", "age": No
         ("a.csv", "name;age;zip\nAnn, B;31;0150\n李;;9"),
         ("a.csv", 'name, age, zip\n"Ann, B", 31, 0150\n李, , 9'),
         ("a.csv", 'name,age,zip\n"Ann, B",3.1E+01,0150\n李 ,N/A,9'),
+        ("a.csv", 'name,age,zip,\n"Ann, B",３１,0150,\n李,,9,\n'),
+        ("a.csv", '```csv\nname,age,zip\n"Ann, B",31,0150\n李,,9\n```\n'),
         ("a.tsv", "name\tage\tzip\nAnn, B\t31\t0150\n李\t\t9\n"),
         ("a.json", "\ufeff" + json.dumps(TABLE, indent=1).replace("\n", "\r\n")),
         ("a.jsonl", "\r\n\r\n".join(map(json.dumps, TABLE))),
@@ -140,6 +142,24 @@ def test_an_answer_that_may_mislead_says_why(kit, root):
     assert dearest == '"9"'
     assert notes == ['["price" compares and sorts as text: it holds "1,200".]']
     assert kit.query("a.csv", "[].code") == '["1e5","NA","NA"]'
+
+
+@pytest.mark.parametrize(
+    ("saved", "note"),
+    [
+        ("item,cost\ntea,4\nrice,−1\nsalt,2\n", None),
+        ("item,cost\ntea,4\nrice,-1\nsalt,2\nTotal,5\n", "last row may be a total"),
+        ("item,cost\n,$\ntea,4\nrice,-1\nsalt,2\n", "first row may be units"),
+        ("What,Paid\nitem,cost\ntea,4\nrice,-1\nsalt,2\n", "a second heading"),
+    ],
+)
+def test_a_row_that_may_not_be_data_is_kept_with_a_note(kit, root, saved, note):
+    (root / "a.csv").write_text(saved, "utf-8")
+    count, _, notes = kit.query("a.csv", "length(@)").partition("\n")
+    if note:
+        assert count == "4" and note in notes
+    else:
+        assert kit.query("a.csv", "sum([].cost)") == "5"
 
 
 def test_no_column_or_cell_is_lost(kit, root):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,12 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,2
 _MISSING = re.compile(r"|-|n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 # As in 0150, 1.234,5 or $20.
 _LIKE_A_NUMBER = re.compile(r"\W{0,2}\d[\d.,'\s]*\W{0,2}")
+_ASCII_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
+_TOTAL = re.compile(
+    r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|[合总總][计計])[:：]?", re.IGNORECASE
+)
+# A model that writes a table may leave its Markdown fence around it.
+_FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
 _SAMPLED = 200
 _NAMED_COLUMNS = 40
 
@@ -37,6 +43,7 @@ class Table:
     def notes(self, fields: Collection[str]) -> list[str]:
         titles = ", ".join(map(_quoted, self.titles))
         notes = [f"[Title lines above the heading are left out: {titles}.]"] if titles else []
+        notes += self._row_notes()
         for column in (each for each in self.columns if each in fields):
             cells = [row[column] for row in self.rows if isinstance(row[column], str)]
             sample = [cell for cell in cells[:_SAMPLED] if cell]
@@ -45,8 +52,23 @@ class Table:
                 return [*notes, f"[{_quoted(column)} compares and sorts as text: it holds {odd}.]"]
         return notes
 
+    def _row_notes(self) -> Iterator[str]:
+        """Rows that may not be data. They are kept, since they may also be."""
+        if len(self.rows) < 3:
+            return
+        first, *below = (list(map(_as_cell, row.values())) for row in self.rows[:_SAMPLED])
+        if not any(map(_LIKE_A_NUMBER.fullmatch, first)) and any(
+            _is_text(top) and all(map(_NUMBER.fullmatch, cells))
+            for top, *cells in zip(first, *below, strict=True)
+        ):
+            yield "[The first row may be units or a second heading; [1:] leaves it out.]"
+        if any(_TOTAL.fullmatch(_as_cell(value)) for value in self.rows[-1].values()):
+            yield "[The last row may be a total; [:-1] leaves it out.]"
+
 
 def read(text: str, name: str, delimiter: str | None) -> Table:
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     declared, text = _dialect.declared(text)
     delimiter = declared or delimiter or _dialect.detect(text, name)
     try:
@@ -60,7 +82,9 @@ def read(text: str, name: str, delimiter: str | None) -> Table:
         return Table([], [], [])
     count = _dialect.titles(found)
     titles = [row.cells[0] for row in found[:count]]
-    names = _distinct(found[count].cells)
+    # A separator at the end of every line makes no column.
+    width = max(max(i for i, cell in enumerate(row.cells, 1) if cell) for row in found[count:])
+    names = _distinct(found[count].cells[:width])
     rows = [(row.line, row.cells) for row in found[count + 1 :]]
     for line, row in rows:
         if any(row[len(names) :]):
@@ -93,9 +117,14 @@ def _is_text(cell: str) -> bool:
 
 def _typed(cells: list[str]) -> list[Any]:
     """A column is of numbers only if each cell is one, or stands for a missing one."""
-    if any(map(_is_text, cells)) or (any(cells) and not any(map(_NUMBER.fullmatch, cells))):
+    plain = [cell if cell.isascii() else cell.translate(_ASCII_DIGITS) for cell in cells]
+    if any(map(_is_text, plain)) or (any(plain) and not any(map(_NUMBER.fullmatch, plain))):
         return cells
-    return [jsonutil.loads(cell) if _NUMBER.fullmatch(cell) else None for cell in cells]
+    return [jsonutil.loads(cell) if _NUMBER.fullmatch(cell) else None for cell in plain]
+
+
+def _as_cell(value: Any) -> str:
+    return "" if value is None else str(value)
 
 
 def _quoted(text: str) -> str:
