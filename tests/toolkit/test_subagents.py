@@ -237,7 +237,7 @@ def test_a_subagent_belongs_to_its_parents_user(kit, how):
         handle = re.search(r"transcript is (out-\w+)", result["content"])[1]
     assert views and "Dump." in kit.recall(handle)
     handles = {handle, *re.findall(r"out-\w+", str(views[-1].request["messages"]))}
-    assert len(handles) == (1 if how == "fork" else 2)
+    assert len(handles) == 2  # The transcript, and the output that was cut.
 
     kit.engine.forget_user("ann")
     with pytest.raises(FoldlineError):
