@@ -22,7 +22,7 @@ _MARKS = {
 
 
 def room_key(event: AstrMessageEvent) -> str:
-    """With `unique_session` each member has a session, but they all stand in one room."""
+    """With `unique_session` each member has a session, but the group shares one room."""
     if group := event.get_group_id():
         return f"{event.get_platform_id()}:GroupMessage:{group}"
     return event.unified_msg_origin
@@ -87,7 +87,7 @@ def _quote(parts: Sequence[Any], language: str) -> Quote | None:
 
 
 def recalled_id(event: AstrMessageEvent) -> str | None:
-    """The message that a OneBot notice takes back."""
+    """The id of the message that a OneBot notice recalls."""
     raw = getattr(event.message_obj, "raw_message", None)
     if isinstance(raw, dict) and raw.get("notice_type") in ("group_recall", "friend_recall"):
         return str(raw.get("message_id"))
@@ -102,7 +102,7 @@ def asks_for_reset(event: AstrMessageEvent) -> bool:
 
 
 def was_reset(event: AstrMessageEvent) -> bool:
-    """Whether AstrBot has cleared the conversation. It refuses those who lack the right."""
+    """Whether AstrBot has cleared the conversation. It refuses users without permission."""
     if any(event.get_extra(name) for name in _CLEARED):
         return True
     # Under a third-party runner, older versions set no extra, and only their answer tells.

@@ -16,7 +16,7 @@ from cachetools import LRUCache
 
 from . import events, settings
 from .foldline import scene
-from .pictures import Pictures
+from .pictures import ImageHandler
 
 NAME = "astrbot_plugin_foldline"
 # Extras of an event: its reading, whether it has reached the model, and files that are no images.
@@ -33,7 +33,7 @@ class Foldline(Star):
         self._settings = chosen = settings.read(config or {}, _warn)
         self._rooms = scene.Rooms(max_rooms=chosen["max_groups"])
         self._room_keys: LRUCache[str, str] = LRUCache(10_000)  # by session
-        self._pictures = Pictures(chosen, StarTools.get_data_dir(NAME))
+        self._pictures = ImageHandler(chosen, StarTools.get_data_dir(NAME))
         self._warned = False
         self._style = scene.Style(
             wording=scene.ENGLISH if chosen["language"] == "en" else scene.CHINESE,
@@ -41,7 +41,7 @@ class Foldline(Star):
             flow_tokens=100 * chosen["dialogue_window"],
             image_messages=chosen["image_context_window"] if chosen["show_recent_images"] else 0,
             gifs=chosen["show_recent_images_allow_gif"],
-            # Near enough in Chinese and in English, with no tokenizer to install.
+            # An estimate that suits Chinese and English, and needs no tokenizer.
             count_tokens=lambda text: len(text.encode()) // 3,
         )
 
@@ -58,7 +58,7 @@ class Foldline(Star):
         if recalled := events.recalled_id(event):
             room.remove(recalled)
         elif events.asks_for_reset(event):
-            # For anyone else, AstrBot decides, and `follow_reset` follows.
+            # For other members AstrBot checks the permission, and `follow_reset` acts on it.
             if event.is_admin() or event.is_private_chat():
                 room.reset()
         elif not event.get_extra("handlers_parsed_params") and not _is_echo(event, room):
@@ -180,9 +180,9 @@ class Foldline(Star):
         sender_name: str = "",
         event_id: str | int = "",
     ) -> bool:
-        """Record what no member can fake by typing. False if the chat has no room."""
+        """Record an event, which no typed text can imitate. False if the chat has no room."""
         if (room := self._room(unified_msg_origin)) is not None:
-            # The event may be about a message, and bear its id.
+            # Prefixed, since the caller may reuse the id of the message that the event is about.
             id = f"event:{event_id}" if event_id else ""
             room.add_event(text, by=scene.Member(str(sender_id), sender_name), id=id)
         return room is not None

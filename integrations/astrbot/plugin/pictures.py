@@ -22,7 +22,7 @@ _BARE = re.compile(r"[A-Za-z0-9+/=]{256,}")
 Describe = Callable[[str], Awaitable[str]]
 
 
-class Pictures:
+class ImageHandler:
     def __init__(self, settings: dict[str, Any], data_folder: Path) -> None:
         def limit(name: str) -> Any:
             return settings[f"llm_image_compress.{name}"]
@@ -58,7 +58,7 @@ class Pictures:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def arrive(self, pictures: Sequence[Picture], describe: Describe) -> None:
-        """Look at new images. Only local files are waited for."""
+        """Identify new images and start their captions. Only local files are awaited."""
         if not self._settings["show_recent_images"]:
             return
         captions = self._settings["image_caption"]
@@ -67,7 +67,7 @@ class Pictures:
                 picture.gif = found.media_type == "image/gif"
                 if captions and len(found.data) <= _HELD_BYTES:
                     self._held[found.id] = found
-                # An image that came as base64 would otherwise stay as long as its message.
+                # Replace the source, so that the room does not hold a base64 image in memory.
                 picture.source = found.id
             if captions:
                 lazy = self._settings["image_caption_lazy"]

@@ -12,7 +12,7 @@ from cachetools import TTLCache
 
 from .._base import forking
 
-# The folder may be one that the user keeps other things in.
+# Only these files are ever deleted: the folder may hold the user's too.
 _OURS = re.compile(r"foldline-\w+\.image")
 # What an entry costs beside its bytes, so that empty ones are bounded too.
 _OVERHEAD = 1024
@@ -38,7 +38,7 @@ def _cost(data: bytes) -> int:
 
 
 class FolderCache:
-    """A folder that cannot be written caches nothing, and fails nothing."""
+    """If the folder cannot be written, nothing is cached and no error is raised."""
 
     def __init__(self, folder: Path, seconds: float, size: float) -> None:
         self._folder, self._seconds, self._size = folder, seconds, size

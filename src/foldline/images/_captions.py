@@ -29,7 +29,7 @@ class Captions:
         self._known: LRUCache[str, str] = LRUCache(size)
         self._failed: TTLCache[str, bool] = TTLCache(size, _FAILURE_SECONDS)
         self._asking: dict[str, asyncio.Task[str | None]] = {}
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
 
     def get(self, key: str) -> str | None:
         with self._lock:
@@ -53,14 +53,14 @@ class Captions:
             return known
         if key not in self._asking:
             self._asking[key] = asyncio.create_task(self._ask(key, make, timeout))
-        # One who stops waiting does not take the caption from the others.
+        # Shielded, so that cancelling one waiter does not cancel the shared task.
         return await asyncio.shield(self._asking[key])
 
     async def _ask(
         self, key: str, make: Callable[[], Awaitable[str | None]], timeout: float
     ) -> str | None:
         try:
-            async with self._turns:
+            async with self._slots:
                 said = await asyncio.wait_for(make(), timeout)
                 if caption := self.put(key, said or ""):
                     return caption

@@ -10,10 +10,10 @@ from ._picture import COMMON, Picture, decoding, opened
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# A copy's comment. A history is prepared again at every call, and a copy must then stay as it is.
+# The metadata comment that marks a copy, so that it is never compressed again.
 _MARK = b"foldline"
 _QUALITY_STEP = 5
-# In place of a JPEG quality.
+# Stands for PNG in a list of JPEG qualities.
 _PNG = 0
 DEFAULT = Compression()
 
@@ -67,7 +67,7 @@ def _copy(picture: Picture, limits: Compression) -> Picture | None:
         best = min(tried, key=lambda each: len(tried[each]))
         if len(data := tried[best]) <= limits.max_output_bytes:
             return Picture(data, "image/png" if best == _PNG else "image/jpeg", *image.size)
-        # Bytes go roughly with the area.
+        # The size in bytes is roughly proportional to the area.
         edge = int(max(image.size) * 0.95 * math.sqrt(limits.max_output_bytes / len(data)))
         if edge < SMALLEST_EDGE:
             return None
@@ -82,13 +82,13 @@ def _qualities(picture: Picture, limits: Compression) -> list[int]:
     jpeg = [*range(limits.quality, least, -_QUALITY_STEP), least]
     if _is_converted(picture) and len(picture.data) < limits.min_bytes:
         return [_PNG, *jpeg]
-    # A PNG of under a byte a pixel is a drawing or a screenshot, which JPEG may only swell.
+    # A PNG of under a byte a pixel is a drawing or a screenshot, which may be larger as JPEG.
     drawn = picture.media_type == "image/png" and len(picture.data) < picture.width * picture.height
     return [jpeg[0], _PNG, *jpeg[1:]] if drawn else jpeg
 
 
 def _upright(picture: Picture, edge: int) -> tuple["Image", bytes | None]:
-    """The first frame as it is meant to be seen, in RGB, or RGBA if any of it shows through."""
+    """The first frame with EXIF rotation applied: RGB, or RGBA if any pixel is transparent."""
     from PIL import ImageOps
 
     image = opened(picture.data)

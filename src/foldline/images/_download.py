@@ -85,7 +85,7 @@ async def fetch(url: str, rules: Downloads, allows: Allows) -> bytes | None:
 
 async def _get(url: str, rules: Downloads, allows: Allows) -> bytes:
     def guarded(target: tuple[Any, ...]) -> socket.socket:
-        # Every connection is made here, so no redirect or second look-up gets round the check.
+        # Every connection is made here, so redirects and DNS rebinding cannot skip the check.
         family, kind, protocol, _, address = target
         if not allows(address[0], address[1]):
             raise _PermanentFailure("its address is private")

@@ -1,4 +1,4 @@
-"""From a reference to what a model is sent."""
+"""`Images`: load, download and compress the images that references name."""
 
 import hashlib
 import os
@@ -139,7 +139,7 @@ class Images:
         return self._once(name, make)
 
     def _once(self, name: str, make: Callable[[], bytes | None]) -> bytes | None:
-        """Whoever asks while it is being made waits for it."""
+        """The cached value, or else `make()`. Concurrent callers wait for one computation."""
         with self._lock:
             turn = self._busy.setdefault(name, threading.Semaphore())
         with turn:

@@ -1,4 +1,4 @@
-"""An image, known by its content and never by its name."""
+"""An image, identified by its content and never by its file name."""
 
 import base64
 import hashlib
@@ -25,7 +25,7 @@ _FORMATS = {
     "ICO": "image/x-icon",
 }
 _ICO, _LARGEST_ICON = b"\0\0\1\0", 2048
-# What every provider takes.
+# The media types that every provider accepts.
 COMMON = ("image/png", "image/jpeg", "image/webp", "image/gif")
 # A small file may unpack into hundreds of megabytes, so few are decoded at once.
 _decoders = threading.BoundedSemaphore(2)
@@ -50,7 +50,7 @@ class Picture:
 
 
 def identify(data: bytes) -> Picture | None:
-    """What the header says, or None if it is no image's."""
+    """The picture that the header describes, or None if the data is not an image."""
     try:
         with opened(data) as image:
             # A phone's JPEG may hold a depth map or a preview as a second frame.

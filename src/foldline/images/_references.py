@@ -8,7 +8,7 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 # One letter before the colon is a Windows drive.
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+):(?=//)|\s*(data|file):", re.IGNORECASE)
 _DRIVE = re.compile(r"/[a-z]:[/\\]", re.IGNORECASE)
-# How each format's first bytes come out.
+# Each format's magic bytes, in base64.
 _BARE_BASE64 = re.compile(
     r"(?:/9j/|iVBOR|R0lGOD|UklGR|Qk[0-3]|SUkqA|TU0AK|AAABA)[\w+/=\s-]{32}", re.ASCII
 )

@@ -14,15 +14,15 @@ from ._text import TokenizedText
 _SPEAKERS = 9
 _NAMED = 4
 _PARTNERS = 3
-# Anything further back, in messages or in seconds, is as good as never.
+# Caps on a gap in messages and a pause in seconds. They also stand for "never".
 _FAR = 300
 _LONG = 7200.0
-# What a message counts for, against the one after it.
+# The decay of a message's weight with each later message.
 _FADE = 0.96
 
 
 class MessageFeatures(NamedTuple):
-    """What holds for the message, whoever it is for."""
+    """The features that are the same for every candidate."""
 
     words: float
     asks: bool
@@ -51,7 +51,7 @@ class MessageFeatures(NamedTuple):
 
 
 class CandidateFeatures(NamedTuple):
-    """What holds for one person. The defaults describe the group."""
+    """The features of one possible addressee. The defaults describe the group."""
 
     rank: int = -1
     grade: int = -1
@@ -98,7 +98,7 @@ class RankerInput(NamedTuple):
     setting: MessageFeatures
     candidates: dict[str | None, CandidateFeatures]
     named: dict[str, NameMatch]
-    # Those whose name may have been typed, and has not been counted.
+    # People whose name matched too doubtfully to count.
     maybe_named: list[str]
 
 
@@ -120,7 +120,7 @@ class _FeatureBuilder:
         self.participants, self.sender, self.time, self.text = participants, sender, time, text
         self.me = participants.people.get(sender) or Person()
         self.mine = _first(self.me.said)
-        self.my_positions = {remark.position for remark in self.me.said}
+        self.my_positions = {utterance.position for utterance in self.me.said}
         self.rarity = {term: participants.rarity(term) ** 2 for term in text.terms}
         typed = participants.names.find(text)
         typed.pop(sender, None)
@@ -136,7 +136,7 @@ class _FeatureBuilder:
 
     def setting(self) -> MessageFeatures:
         text, me, mine = self.text, self.me, self.mine
-        lately = list(islice(self.participants.remarks, 40))
+        lately = list(islice(self.participants.utterances, 40))
         heard = _first(me.heard)
         best = next(iter(self.typed.values()), NameMatch())
         return MessageFeatures(
@@ -218,9 +218,9 @@ class _FeatureBuilder:
     def _shortlist(self) -> list[str]:
         """The latest speakers, whoever is named and the sender's partners: the latest first."""
         speakers: dict[str, None] = {}
-        for remark in self.participants.remarks:
-            if remark.sender != self.sender:
-                speakers[remark.sender] = None
+        for utterance in self.participants.utterances:
+            if utterance.sender != self.sender:
+                speakers[utterance.sender] = None
                 if len(speakers) == _SPEAKERS:
                     break
         told = [r.to for r in self.me.said if r.to is not None][:_PARTNERS]
@@ -229,23 +229,23 @@ class _FeatureBuilder:
         known = (id for id in ids if id in self.participants.people and id != self.sender)
         return sorted(known, key=self._last_gap)
 
-    def _shared(self, remarks: Iterable[Utterance]) -> list[float]:
+    def _shared(self, utterances: Iterable[Utterance]) -> list[float]:
         """The rarity of each term in common. Sorted, so that sums come out the same every run."""
-        terms = {term for remark in remarks for term in remark.terms & self.text.terms}
+        terms = {term for utterance in utterances for term in utterance.terms & self.text.terms}
         return sorted(self.rarity[term] for term in terms)
 
-    def _weight(self, remarks: list[Utterance]) -> float:
-        return sum(r.confidence * _FADE ** self._gap(r) for r in remarks)
+    def _weight(self, utterances: list[Utterance]) -> float:
+        return sum(r.confidence * _FADE ** self._gap(r) for r in utterances)
 
     def _last_gap(self, id: str) -> int:
         return self._gap(_first(self.participants.people[id].said))
 
-    def _gap(self, remark: Utterance | None) -> int:
-        return min(self.participants.position - remark.position, _FAR) if remark else _FAR
+    def _gap(self, utterance: Utterance | None) -> int:
+        return min(self.participants.position - utterance.position, _FAR) if utterance else _FAR
 
-    def _pause(self, remark: Utterance | None) -> float:
-        return min(max(self.time - remark.time, 0), _LONG) if remark else _LONG
+    def _pause(self, utterance: Utterance | None) -> float:
+        return min(max(self.time - utterance.time, 0), _LONG) if utterance else _LONG
 
 
-def _first(remarks: Iterable[Utterance]) -> Utterance | None:
-    return next(iter(remarks), None)
+def _first(utterances: Iterable[Utterance]) -> Utterance | None:
+    return next(iter(utterances), None)

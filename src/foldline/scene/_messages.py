@@ -100,5 +100,5 @@ class Reading:
     for_bot: bool = False
     # Something that happened, such as a red packet, and that nobody typed.
     is_event: bool = False
-    # Its place among everything that the room has been told.
+    # Its index among all the messages and events that the room has recorded.
     position: int = 0

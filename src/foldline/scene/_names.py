@@ -42,7 +42,7 @@ _Key = tuple[str, ...] | str
 
 
 class MatchGrade(IntEnum):
-    NONE = 0  # in what `find` gives, the name may be the start of another word
+    NONE = 0  # in what `find` gives, the name may be only the start of a longer word
     ALIKE = 1
     PART = 2
     WHOLE = 3
@@ -58,7 +58,7 @@ class NameMatch(NamedTuple):
     letters: int = 0
     share: float = 0  # of the name
     unit: str = ""
-    vocative: bool = False  # the whole name, where a form of address stands
+    vocative: bool = False  # the whole name, in the position of a form of address
     spoken_of: bool = False
 
 
@@ -71,7 +71,7 @@ class _NameForm(NamedTuple):
 
 class NameIndex:
     def __init__(self) -> None:
-        # By key, then by person, the one who came last at the end.
+        # By key, then by person, with the most recently added person last.
         self._forms: dict[_Key, dict[str, list[_NameForm]]] = {}
         self._keys: dict[str, set[_Key]] = {}
 
@@ -92,11 +92,11 @@ class NameIndex:
 
     def find(self, text: TokenizedText) -> dict[str, NameMatch]:
         found: dict[str, NameMatch] = {}
-        # A text that says one thing over and over is searched once, where it first says it.
+        # A repeated phrase is searched only at its first occurrence.
         places = {text.units[at : at + _PHRASE]: at for at in reversed(range(len(text.units)))}
         for at in sorted(places.values()):
             matches = list(self._matches(text, at))
-            # A name typed in full is not a slip for another, nor the start of a shorter one.
+            # A full match suppresses fuzzy and shorter matches at the same place.
             longest = max((t.letters for _, t in matches if t.grade >= MatchGrade.WHOLE), default=0)
             for person, typed in matches:
                 if typed.letters + (typed.grade >= MatchGrade.WHOLE) > longest:

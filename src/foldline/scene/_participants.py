@@ -1,4 +1,4 @@
-"""What a room remembers of its people. It outlasts the messages."""
+"""A room's participants and who addressed whom. This is kept longer than the messages."""
 
 import math
 from collections import Counter, OrderedDict, deque
@@ -10,12 +10,12 @@ from ._names import NameIndex
 from ._text import TokenizedText
 
 _PEOPLE = 500
-_REMARKS_EACH = 8
-_REMARKS = 300
+_UTTERANCES_EACH = 8
+_UTTERANCES = 300
 
 
 class Utterance(NamedTuple):
-    """What is left of a message once its text is gone."""
+    """The features of a message, without its text."""
 
     id: str
     sender: str
@@ -27,7 +27,7 @@ class Utterance(NamedTuple):
     is_command: bool
     to: str | None
     confidence: float
-    named: bool  # its addressee was spelt out, by name, @ or quote
+    named: bool  # its addressee was explicit, by name, @ or quote
 
 
 @dataclass
@@ -36,21 +36,21 @@ class Person:
     spoken: int = 0
     arrived: int = 0
     # Both have the newest first.
-    said: deque[Utterance] = field(default_factory=lambda: deque(maxlen=_REMARKS_EACH))
-    heard: deque[Utterance] = field(default_factory=lambda: deque(maxlen=_REMARKS_EACH))
+    said: deque[Utterance] = field(default_factory=lambda: deque(maxlen=_UTTERANCES_EACH))
+    heard: deque[Utterance] = field(default_factory=lambda: deque(maxlen=_UTTERANCES_EACH))
 
 
 class Participants:
     def __init__(self) -> None:
         self.people: OrderedDict[str, Person] = OrderedDict()
         self.names = NameIndex()
-        self.remarks: deque[Utterance] = deque()  # the newest first
+        self.utterances: deque[Utterance] = deque()  # the newest first
         self.position = 0
         self._uses: Counter[str] = Counter()
         self._aliases: dict[str, Sequence[str]] = {}
 
     def keep(self, id: str, names: Sequence[str]) -> None:
-        """Know someone for good, under further names."""
+        """Add a participant who is never evicted, with aliases."""
         self._aliases[id] = names
         self.names.set(id, [self.people.setdefault(id, Person()).name, *names])
 
@@ -79,36 +79,36 @@ class Participants:
         named: bool,
     ) -> None:
         shape = text.terms, text.words, text.asks, text.is_command
-        remark = Utterance(id, sender, self.position, time, *shape, to, confidence, named)
+        utterance = Utterance(id, sender, self.position, time, *shape, to, confidence, named)
         person = self.meet(sender)
         if not person.spoken:
             person.arrived = self.position
         person.spoken += 1
-        person.said.appendleft(remark)
+        person.said.appendleft(utterance)
         if to is not None:
-            self.meet(to).heard.appendleft(remark)
+            self.meet(to).heard.appendleft(utterance)
         self.position += 1
-        self.remarks.appendleft(remark)
-        self._uses.update(remark.terms)
-        if len(self.remarks) > _REMARKS:
-            self._uncount(self.remarks.pop())
+        self.utterances.appendleft(utterance)
+        self._uses.update(utterance.terms)
+        if len(self.utterances) > _UTTERANCES:
+            self._uncount(self.utterances.pop())
 
     def forget(self, id: str) -> None:
-        for remark in [remark for remark in self.remarks if remark.id == id]:
-            self.remarks.remove(remark)
-            self._uncount(remark)
+        for utterance in [utterance for utterance in self.utterances if utterance.id == id]:
+            self.utterances.remove(utterance)
+            self._uncount(utterance)
             for person in self.people.values():
-                for remarks in (person.said, person.heard):
-                    if remark in remarks:
-                        remarks.remove(remark)
+                for utterances in (person.said, person.heard):
+                    if utterance in utterances:
+                        utterances.remove(utterance)
 
     def rarity(self, term: str) -> float:
         """From 1 for a new term to 0 for one in every message. It stands in for a stop list."""
-        total = len(self.remarks) + 20
+        total = len(self.utterances) + 20
         return math.log(total / (self._uses[term] + 1)) / math.log(total)
 
-    def _uncount(self, remark: Utterance) -> None:
-        for term in remark.terms:
+    def _uncount(self, utterance: Utterance) -> None:
+        for term in utterance.terms:
             self._uses[term] -= 1
             if not self._uses[term]:
                 del self._uses[term]

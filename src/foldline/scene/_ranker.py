@@ -1,4 +1,4 @@
-"""Boosted trees score each candidate, and a softmax turns the scores into chances.
+"""Boosted trees score each candidate, and a softmax turns the scores into probabilities.
 
 Walking each tree would take most of a message's time, so all are evaluated at once, as in
 QuickScorer (Lucchese et al., 2015). One integer holds a bit for every leaf. Each test that sends

@@ -20,7 +20,7 @@ _PARTICIPANTS = 12
 _PICTURES = 10
 # A guess below this would mislead more often than it would help.
 _LIKELY = 0.5
-# What XML cannot hold, and what a model reads but the people in the chat cannot see.
+# Characters that XML forbids, and invisible ones that could hide text from the chat's members.
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2060-\u2069\u200b\u200e\u200f"
     "\ufeff\u115f\u1160\u2800\u3164\uffa0\U000e0000-\U000e007f]"
@@ -226,7 +226,7 @@ def _line(text: str, width: int) -> str:
 
 
 def _ago(seconds: float) -> str:
-    """Said only of a message that is old enough for it to matter."""
+    """A message's age, or nothing if it is under five minutes."""
     if seconds < 300:
         return ""
     return f"{seconds // 60:.0f} min" if seconds < 7200 else f"{seconds // 3600:.0f} h"

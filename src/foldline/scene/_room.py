@@ -15,9 +15,9 @@ from ._ranker import shipped
 from ._render import SceneWriter, Style, recent_pictures
 from ._text import TokenizedText, has_word
 
-# Ids outlast their messages, so that a recalled message that is delivered again stays out.
+# Ids are kept longer than messages, so that a redelivered message is still ignored.
 _IDS = 1000
-# Only what is spelt out is certain.
+# The cap on a guess: only an explicit addressee has confidence 1.
 _BEST_GUESS = 0.99
 _VOCATIVE = 0.9
 _SILENT_MESSAGES = 40
@@ -183,7 +183,7 @@ class Room:
     def _address(
         self, message: Message, text: TokenizedText, trigger: Trigger
     ) -> tuple[str | None, float, bool]:
-        """The addressee, the confidence, and whether the message spells the addressee out."""
+        """The addressee, the confidence, and whether the message names the addressee."""
         if self._bot and trigger in (Trigger.PRIVATE, Trigger.AT_BOT, Trigger.WAKE_WORD):
             return self._bot.id, 1, True
         # An @ outweighs a quote: people quote one person to show it to another.
@@ -210,7 +210,7 @@ class Room:
         return to, min(confidence, most), to in choice.named
 
     def _vocative(self, choice: RankerInput, sure_of: str | None) -> str | None:
-        """The ranker learnt from replies, and knows nothing of hailing one who has been silent."""
+        """Who is called by name. The ranker was trained on replies, so it misses silent people."""
         for id, typed in choice.named.items():
             # "Fold, is Ann right?" is for the bot, however lately Ann spoke.
             calls_bot = self._is_bot(id) and typed.place == OPENS and id != sure_of

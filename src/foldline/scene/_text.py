@@ -1,4 +1,4 @@
-"""The shape of a text in any script, with no word list."""
+"""Tokenize a text in any script, with no word list."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ _RUN = re.compile(f"[{_UNSPACED}]+")
 _LINK = re.compile(r"https?://[!-~]+")
 # Chinese and Japanese often ask with a final particle and no mark.
 _QUESTION = re.compile(r"[?؟]|[吗嗎么麼呢か]\W{0,3}$")
-# Whom a long text is for shows at its ends.
+# Only this many characters at each end of a long text are read: names of addressees stand there.
 _END = 300
 _STEM = 6
 
@@ -55,7 +55,7 @@ class TokenizedText:
 
 
 def fold(text: str) -> str:
-    """Without the differences of case and width, which people do not keep when they type."""
+    """Normalise case and character width."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
@@ -72,7 +72,7 @@ def is_unspaced(text: str) -> bool:
 
 
 def letters(name: tuple[str, ...]) -> int:
-    """How hard it is to type these units by chance, in letters."""
+    """The length in letters. A character of an unspaced script counts as three."""
     return sum(3 if is_unspaced(unit) else len(unit) for unit in name)
 
 

@@ -1,4 +1,4 @@
-"""Every word of ours that a scene holds."""
+"""The fixed sentences and labels of a scene, in English and Chinese."""
 
 from dataclasses import dataclass, fields
 

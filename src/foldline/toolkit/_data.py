@@ -31,13 +31,13 @@ _NARROW = "Narrow the expression, or slice it as in [50:100]."
 _QUOTING = """ Quote names, texts and numbers as in [?"unit price">`9` && "城市"=='Oslo']"""
 _DELIMITERS = {".csv": None, ".tsv": "\t"}
 _LONGEST_EXPRESSION = 1000
-# Each selection of several values may multiply the data, and they can be chained.
+# Each multi-select can copy the data, so a chain of them grows exponentially.
 _MOST_COPIES = 1000
 _SELECTIONS = ("multi_select_list", "multi_select_dict")
 
 
 def as_text(value: Any) -> str:
-    """What a tool returned, as its result."""
+    """A tool's return value as text."""
     if isinstance(value, bytes | bytearray):
         return decode(value)
     if isinstance(value, str):
@@ -60,10 +60,10 @@ def parse(text: str, name: str) -> Any:
 
 
 def query(text: str, name: str, expression: str, cell_chars: int) -> Callable[[int], str]:
-    """What draws the answer within any number of tokens. A name's suffix marks a table."""
+    """A function that renders the answer within a token budget. A .csv or .tsv name is a table."""
     if len(expression) > _LONGEST_EXPRESSION:
         raise FoldlineError(f"An expression may have at most {_LONGEST_EXPRESSION} characters.")
-    with _explained([]):
+    with _as_foldline_error([]):
         parsed = jmespath.compile(expression.strip() or "@")
         if _copies(parsed.parsed) > _MOST_COPIES:
             raise FoldlineError("This expression chains too many selections; use a simpler one.")
@@ -76,17 +76,17 @@ def query(text: str, name: str, expression: str, cell_chars: int) -> Callable[[i
         data, notes = table.rows, notes + table.notes(fields)
     else:
         data = parse(text, name)
-    with _explained(notes):
+    with _as_foldline_error(notes):
         value = parsed.search(data)
     said = "".join(f"\n{note}" for note in notes)
     return lambda tokens: preview(value, tokens - tokenizer.count(said), cell_chars, _NARROW) + said
 
 
 @contextmanager
-def _explained(notes: list[str]) -> Iterator[None]:
+def _as_foldline_error(notes: list[str]) -> Iterator[None]:
     try:
         yield
-    # The library lets Python's own errors out, as when a number is compared with a string.
+    # jmespath also raises built-in errors, as when a number is compared with a string.
     except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
         # Its message may quote all of the data.
         said = re.sub(r"for value: .*(?=, expected)", "for a value", str(error), flags=re.DOTALL)

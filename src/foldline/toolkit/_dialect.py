@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 def rows(text: str, name: str, separator: str, quoted: bool = True) -> Iterator[Row]:
     """Each row that is not blank."""
-    # The limit is the process's own, so it is only ever raised.
+    # The limit is global to the process, so never lower it.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = csv.reader(
         io.StringIO(text),
@@ -87,7 +87,7 @@ def detect(text: str, name: str) -> str:
 
 
 def titles(top: list[Row]) -> int:
-    """How many rows stand above the heading. A lone cell may be data, so this takes evidence."""
+    """The number of title rows. A one-cell row may be data, so it counts only with evidence."""
     count = next((i for i, row in enumerate(top[: _MOST_TITLES + 1]) if any(row.cells[1:])), 0)
     if not count:
         return 0

@@ -49,9 +49,9 @@ class Gauge:
         return "\n".join([*lines, f"{'used':<8}{self.used:>9,} {of}"])
 
 
-def measure(shown: SentView, history: History) -> Gauge:
-    """`history` is the one that was shown, or goes on from it."""
-    budget, plan, declared = shown.budget, shown.plan, shown.tools
+def measure(sent: SentView, history: History) -> Gauge:
+    """`history` is the one that the view was made from, or extends it."""
+    budget, plan, declared = sent.budget, sent.plan, sent.tools
     tools = tokenizer.count(json.dumps(declared, ensure_ascii=False)) + FRAMING_TOKENS
     tools = min(tools, budget.fixed.tokens) if declared else 0
     brief = plan.fold.size.tokens if plan.fold else 0

@@ -1,4 +1,4 @@
-"""What a tool gave, in a form that can be cut to any budget."""
+"""A tool's output, in a form that can be cut to any budget."""
 
 import logging
 from collections.abc import Callable
@@ -21,17 +21,17 @@ class Output(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Resizable:
-    """What can be asked for again, and so needs no handle."""
+    """An output that can be requested again, so it is rendered to size and never stored."""
 
-    draw: Callable[[int], str]
+    render: Callable[[int], str]
 
     def within(self, tokens: int) -> str:
-        return self.draw(tokens)
+        return self.render(tokens)
 
 
 @dataclass(frozen=True)
 class StoredText:
-    """Any text. It is stored when it is first cut."""
+    """A text that is stored under a handle when it is first cut."""
 
     text: str
     store: Callable[[str], str]

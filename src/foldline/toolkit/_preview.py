@@ -25,19 +25,19 @@ class _Shape(NamedTuple):
 def preview(value: Any, tokens: int, cell_chars: int, advice: str) -> str:
     """One line of JSON and, if anything is left out, a second line that says what."""
 
-    def drawn(shape: _Shape) -> str | None:
+    def rendered(shape: _Shape) -> str | None:
         cutter = _Cutter(shape, tokens)
         try:
             text = jsonutil.dumps(cutter.cut(value, "", 0)).decode()
         except _TooManyError:
             return None
-        text += f"\n[Preview: {cutter.told()}. {advice}]" if cutter.cuts else ""
+        text += f"\n[Preview: {cutter.describe()}. {advice}]" if cutter.cuts else ""
         return text if tokenizer.fits(text, tokens) else None
 
     most = tokens * 16
-    if whole := drawn(_Shape(tokens, tokens, most)):
+    if whole := rendered(_Shape(tokens, tokens, most)):
         return whole
-    # What gives way, in turn: long cells; rows; the cells of one row; its columns; nesting.
+    # Cut in this order: long cells; rows; the cells of one row; its columns; nesting.
     steps: list[tuple[Callable[[int], _Shape], int, int]] = [
         (lambda n: _Shape(tokens, tokens, n), cell_chars, most),
         (lambda n: _Shape(n, max(n, _COLUMNS), cell_chars), 1, tokens),
@@ -46,10 +46,10 @@ def preview(value: Any, tokens: int, cell_chars: int, advice: str) -> str:
         (lambda n: _Shape(1, 1, 16, n), 0, jsonutil.MAX_DEPTH),
     ]
     for shape, low, high in steps:
-        if best := drawn(shape(low)):
+        if best := rendered(shape(low)):
             while low < high:
                 middle = (low + high + 1) // 2
-                if text := drawn(shape(middle)):
+                if text := rendered(shape(middle)):
                     low, best = middle, text
                 else:
                     high = middle - 1
@@ -58,7 +58,7 @@ def preview(value: Any, tokens: int, cell_chars: int, advice: str) -> str:
 
 
 class _TooManyError(Exception):
-    """Each value costs a token at least, so a try ends long before it has copied large data."""
+    """Ends an attempt early: each value costs at least a token, so large data is never copied."""
 
 
 class _Cutter:
@@ -88,7 +88,7 @@ class _Cutter:
             for key, item in islice(value.items(), most)
         }
 
-    def told(self) -> str:
+    def describe(self) -> str:
         named = [said for path, said in self.cuts.items() if path is not None]
         more = [f"{len(named) - _NAMED_CUTS} more such cuts"] if len(named) > _NAMED_CUTS else []
         strings = [self.cuts[None]] if None in self.cuts else []

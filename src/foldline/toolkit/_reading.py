@@ -15,13 +15,13 @@ from foldline._base.errors import FoldlineError, NotFound, TooLarge
 from foldline.toolkit._caller import Caller
 from foldline.toolkit._limits import Limits
 
-# It names no limit: those change at run time, and a new description would break the cache.
+# The description names no limit: limits change at run time, which would break the prompt cache.
 DESCRIPTION = (
     "Read a text file as numbered lines. A long one comes in pages, each ending with the next "
     "offset. For a large file or one part of it, give offset (the first line, from 1) and limit "
     "(how many lines)."
 )
-# The engine knows these opening words, and restores the text if a fold hides the first read.
+# The engine matches this prefix, and restores the text if a fold hides the first read.
 UNCHANGED = "File unchanged since you last read these lines; that result is above."
 NOT_UTF8 = "[Lines with \ufffd may hold bytes that are not UTF-8.]"
 
@@ -71,7 +71,7 @@ def read(
     first, wanted = offset or 1, min(limit or limits.read_lines, limits.read_lines)
     advice = " for a whole file. Give a range, such as offset=1 and limit=200"
     with _opened(caller.resolve(path), path or ".", gate, advice) as file:
-        reader = _Lines(file)
+        reader = _LineReader(file)
         total = reader.skip(first - 1)
         lines: list[tuple[str, int]] = []
         room = limits.read_tokens
@@ -138,7 +138,7 @@ def _numbered(number: int, start: str, length: int) -> str:
     return f"{number}\t{start}{cut}"
 
 
-class _Lines:
+class _LineReader:
     """Holds one chunk at a time, however long a line is."""
 
     def __init__(self, file: TextIOWrapper) -> None:
@@ -150,7 +150,7 @@ class _Lines:
         return bool(self._chunk)
 
     def skip(self, most: int | None) -> int:
-        """Pass over this many lines, or all that are left, and say how many there were."""
+        """Skip this many lines, or all for None. Returns how many were skipped."""
         passed, unended = 0, False
         while passed != most and self._fill():
             ends = self._chunk.count("\n", self._at)

@@ -1,4 +1,4 @@
-"""The same call of an idempotent tool, made again."""
+"""Stubs for the results of an idempotent tool's repeated calls."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator

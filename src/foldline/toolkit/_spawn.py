@@ -139,7 +139,7 @@ def _isolated(
     if system is None:
         texts = [content.read(body.get(field or ""))[0]]
         texts += [wire.read(item).text for item in parent.system]
-        # A subagent's own subagents inherit the prompt, but are told what they are only once.
+        # A nested subagent inherits a prompt that already ends with `_REPORT`.
         system = _joined(*texts).replace(_REPORT, "").strip()
     prompt = _joined(system, skills, _REPORT)
     request = {

@@ -13,7 +13,7 @@ from foldline.toolkit._caller import Caller
 from foldline.toolkit._reading import read_text
 
 _LARGEST_BYTES = 4 * 2**20
-# Of a smaller share, the heading and the marker would leave nothing.
+# Below this many tokens, the heading and the cut marker leave no room for text.
 _LEAST_TEXT = 16
 
 
@@ -56,7 +56,7 @@ def load(caller: Caller, paths: Iterable[str | os.PathLike[str]], each: int, tot
 
 
 def locate(caller: Caller, path: str | os.PathLike[str]) -> Path:
-    """A full path is the programmer's own choice. A link in a cloned repository is not."""
+    """Trust an absolute path outside the root. Inside it, a symlink may not lead out."""
     full = Path(os.path.expanduser(path))
     return full if full.is_absolute() and caller.root not in full.parents else caller.resolve(path)
 

@@ -50,7 +50,7 @@ class Report:
 
 
 class Subagent:
-    """One that runs in the background."""
+    """A subagent that runs in the background."""
 
     def __init__(self, id: str, stopped: Stop, future: Future[Report]) -> None:
         self.id, self._stopped, self._future = id, stopped, future
@@ -141,7 +141,7 @@ class Subagents:
         job = self._job(task, caller, type or (caller.agent if fork else GENERAL), fork)
         if not background:
             return _as_result(self._work(job), fork)
-        # The main agent's round may be stopped, and the work that it left behind goes on.
+        # Stopping the main agent's round does not stop its background subagents.
         job = job if caller.depth else replace(job, caller=replace(job.caller, stopped=Stop()))
         return f"Started {self._start(job, fork).id}. Call subagent_result for its report."
 
@@ -223,7 +223,7 @@ class Subagents:
         except Exception as error:
             outcome, said = "failed", f"{said}\n{type(error).__name__}: {error}".strip()
         finally:
-            # Nobody is left to ask for the reports of those that it started.
+            # Stop its own subagents: nobody can collect their reports now.
             caller.stopped.set()
         try:
             handle = space.save(_transcript(wire, items[start:]), job.point)
@@ -251,7 +251,7 @@ def _transcript(wire: Wire, items: list[Json]) -> str:
 
 
 def _cut(text: str, tokens: int, handle: str) -> str:
-    """The marker of an excerpt gives offsets, and these are not those of the transcript."""
+    """Not `excerpt`, whose marker would give offsets in the report instead of the transcript."""
     if not handle or tokenizer.fits(text, tokens):
         return text
     room = tokens - 24

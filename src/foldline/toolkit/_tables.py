@@ -1,4 +1,4 @@
-"""A CSV or TSV file as a list of objects, and what a query of it could get wrong unawares."""
+"""A CSV or TSV file as a list of objects, with notes on what could mislead a query."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from foldline._base.errors import FoldlineError
 from foldline._base.markup import one_line
 from foldline.toolkit import _dialect
 
-# With a leading zero, more digits than a float holds or a bare "e", it is a code and no number.
+# A leading zero, more digits than a float holds or an unsigned exponent marks a code.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,2})?")
 _MISSING = re.compile(r"|-|n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 # As in 0150, 1.234,5 or $20.
@@ -53,7 +53,7 @@ class Table:
         return notes
 
     def _row_notes(self) -> Iterator[str]:
-        """Rows that may not be data. They are kept, since they may also be."""
+        """Warn of a first or last row that may not be data. It is kept, since that is a guess."""
         if len(self.rows) < 3:
             return
         first, *below = (list(map(_as_cell, row.values())) for row in self.rows[:_SAMPLED])
@@ -90,7 +90,7 @@ def read(text: str, name: str, delimiter: str | None) -> Table:
         if any(row[len(names) :]):
             cause = f"it has {len(row)} cells, and the heading has {len(names)}"
             raise FoldlineError(f"Cannot read line {line} of {name}: {cause}.")
-    # Short rows are filled up, so a small file with a wide heading could make a vast table.
+    # Short rows are padded, so a small file with a wide heading could make a vast table.
     if len(names) * len(rows) > max(len(text), 10**6):
         raise FoldlineError(f"Most rows of {name} lack most of its {len(names)} columns.")
     columns = [_typed([r[i] if i < len(r) else "" for _, r in rows]) for i in range(len(names))]
@@ -99,7 +99,7 @@ def read(text: str, name: str, delimiter: str | None) -> Table:
 
 
 def _distinct(heading: list[str]) -> list[str]:
-    """No column may hide another."""
+    """Unique column names, so that no column overwrites another."""
     names: dict[str, None] = {}
     tries = Counter[str]()
     for number, cell in enumerate(heading, 1):

@@ -18,7 +18,7 @@ from foldline._base.markup import one_line
 from foldline._wire.base import Tool
 from foldline.toolkit._caller import Caller, ScopedCaller
 
-# What every provider accepts.
+# The tool names that every provider accepts.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -36,7 +36,7 @@ class ToolFunction:
             raise FoldlineError("The arguments must be a JSON object.")
         fields = {field.alias: field for field in self._model.model_fields.values()}
         optional = {name for name, field in fields.items() if not field.is_required()}
-        # Models give null for what they mean to leave out.
+        # Models send null for an optional argument that they mean to omit.
         given = {k: v for k, v in arguments.items() if v is not None or k not in optional}
         try:
             try:
@@ -56,15 +56,15 @@ class ToolFunction:
 
 
 def _unquoted(given: Json, wrong: Collection[Any], optional: Collection[Any]) -> Json:
-    """Models put a list, an object or a null into a string, and a server's parser may too."""
-    mended = dict(given)
+    """Decode a list, an object or a null that the model or its server sent as a string."""
+    decoded = dict(given)
     for name, value in given.items():
         if name in wrong and isinstance(value, str):
             if name in optional and value.strip() in ("", "null", "None"):
-                del mended[name]
+                del decoded[name]
             elif isinstance(parsed := jsonutil.parsed(value), list | dict):
-                mended[name] = parsed
-    return mended
+                decoded[name] = parsed
+    return decoded
 
 
 def as_function(
@@ -72,7 +72,7 @@ def as_function(
 ) -> ToolFunction:
     if not callable(run):
         raise FoldlineError("A tool must be a function. Give its name as name=.")
-    # What a partial has been given by name is the programmer's choice, and not the model's.
+    # Keywords that a partial binds are hidden from the model.
     inner, bound = (run.func, run.keywords) if isinstance(run, partial) else (run, {})
     body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner).__call__
     name = name or getattr(inner, "__name__", "")

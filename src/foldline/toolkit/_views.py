@@ -1,4 +1,4 @@
-"""What the model was last shown of a history, known by listening to the engine."""
+"""Track the last view that was sent of each history, by listening to the engine."""
 
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ class ResultBudget(NamedTuple):
 
 
 class SentView(NamedTuple):
-    """What is kept of a call. Its history may take megabytes, and is not."""
+    """A model call without its history, which may take megabytes."""
 
     point: str
     plan: Plan
@@ -48,7 +48,7 @@ def frame_of(request: Request) -> str:
 
 
 class ViewTracker:
-    """An engine has one, however many toolkits come and go."""
+    """One per engine, shared by all its toolkits."""
 
     def __init__(self, core: Core) -> None:
         self._core = core

@@ -46,7 +46,7 @@ def test_a_dead_file_in_the_current_message_is_dropped_alone(tmp_path, monkeypat
     (tmp_path / "fake.png").write_text("no image")
     kept = [str(tmp_path / "real.png"), str(tmp_path / "fake.png"), "A" * 300]
     chosen = DEFAULTS | {"llm_image_compress.enable": compress}
-    sent = pictures.Pictures(chosen, tmp_path).current([str(tmp_path / "gone.png"), *kept])
+    sent = pictures.ImageHandler(chosen, tmp_path).current([str(tmp_path / "gone.png"), *kept])
     assert asyncio.run(sent) == kept
 
 

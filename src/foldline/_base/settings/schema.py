@@ -216,9 +216,9 @@ class Settings(BaseModel):
     @field_validator("keys", mode="before")
     @classmethod
     def _tenants(cls, table: Any) -> Any:
-        """A faulty entry is named by its place: its name may be a key, typed on the wrong side."""
+        """Report a bad entry by position: its name may be a secret key, on the wrong side."""
         for place, (name, keys) in enumerate(table.items() if isinstance(table, dict) else (), 1):
-            # TOML puts every later line into the table, and a path or a model's name is no secret.
+            # In TOML, a setting written below [keys] becomes an entry of that table.
             if name in cls.model_fields:
                 raise ValueError(f"`{name}` is a setting and not a tenant; move it above [keys]")
             try:
@@ -231,7 +231,7 @@ class Settings(BaseModel):
         return table
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _check_combinations(self) -> Self:
         if self.topic_split_start >= self.topic_split_peak:
             raise ValueError("topic_split_start must be below topic_split_peak")
         if self.embeddings_url and not self.embeddings_model:

@@ -1,4 +1,4 @@
-"""Settings from files, variables and flags, with each mistake named at its place."""
+"""Settings from files, variables and flags, with errors that say where each value came from."""
 
 import difflib
 import os
@@ -74,12 +74,12 @@ def load(flags: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> 
     origins: dict[str, str] = {}
     ignored: list[str] = []
     if files.trusted:
-        _lay(_read(files.trusted), values, str(files.trusted), origins)
-    # A checkout may remove the folder's file, which must not hold up a reload of the user's own.
+        _merge(_read(files.trusted), values, str(files.trusted), origins)
+    # A git checkout may remove the folder's file, and a reload must still work.
     if files.untrusted and os.path.isfile(files.untrusted):
         theirs = _read(files.untrusted)
         ignored = _drop_unless_harmless(theirs)
-        _lay(theirs, values, str(files.untrusted), origins)
+        _merge(theirs, values, str(files.untrusted), origins)
     variables, warnings = _variables(environ)
     for name, variable in variables.items():
         values[name], origins[name] = environ[variable], variable
@@ -98,13 +98,13 @@ def user_file() -> Path:
     return platformdirs.user_config_path("foldline") / FILE_NAME
 
 
-def _lay(
+def _merge(
     new: dict[str, Any], over: dict[str, Any], file: str, origins: dict[str, str], at: str = ""
 ) -> None:
-    """Tables are merged, so that one file's entry does not displace the other's."""
+    """Merge tables recursively, so that one file's entries do not replace the other's."""
     for name, value in new.items():
         if isinstance(value, dict) and isinstance(over.get(name), dict):
-            _lay(value, over[name], file, origins, f"{at}{name}.")
+            _merge(value, over[name], file, origins, f"{at}{name}.")
         else:
             over[name], origins[at + name] = value, file
 
@@ -151,7 +151,7 @@ def _read(file: Path) -> dict[str, Any]:
         raise FoldlineError(f"{file} is not UTF-8 text; save it as UTF-8.") from None
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise FoldlineError(f"Cannot read {file}: {error}") from None
-    # The same file must mean the same places from any working folder.
+    # Relative paths are relative to the file, not to the working folder.
     for name in ("store", "memory"):
         path = values.get(name)
         if isinstance(path, str) and path and path != ":memory:" and "://" not in path:
@@ -174,7 +174,7 @@ def _explain(problem: Mapping[str, Any], origins: Mapping[str, str]) -> str:
 
 
 def _advice(path: list[str], value: Any) -> str:
-    """TOML nests a name at its dots, and puts every later line into the table above it."""
+    """A hint for an unknown name. In TOML, dots nest and a [table] takes every later line."""
     name, in_model = path[-1], len(path) > 1
     if in_model and isinstance(value, dict):
         return 'Quote a model\'s name that holds a dot, as in [models."gpt-4.1"].'

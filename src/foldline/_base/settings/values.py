@@ -35,7 +35,7 @@ def _base_url(value: str) -> str:
     return url.rstrip("/")
 
 
-def _as_typed(value: Any) -> Any:
+def _parse_size(value: Any) -> Any:
     """Sizes as people write them: 32k, 1M, 32,000."""
     if isinstance(value, bool):
         raise ValueError("give a number")
@@ -46,8 +46,8 @@ def _as_typed(value: Any) -> Any:
     return value
 
 
-def _listed(value: Any) -> Any:
-    """A variable gives a list with commas."""
+def _split_commas(value: Any) -> Any:
+    """An environment variable gives a list as comma-separated text."""
     return list(filter(None, map(str.strip, value.split(",")))) if isinstance(value, str) else value
 
 
@@ -71,7 +71,7 @@ def _digest(value: Any) -> Any:
     return value
 
 
-Count = Annotated[int, BeforeValidator(_as_typed)]
+Count = Annotated[int, BeforeValidator(_parse_size)]
 Window = Annotated[Count, Field(ge=256, le=10**9)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -82,6 +82,6 @@ StoreAddress = Annotated[str, BeforeValidator(_store), Field(min_length=1)]
 
 Tenant = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Key = Annotated[SecretStr, Field(min_length=16)]
-Keys = Annotated[tuple[Key, ...], BeforeValidator(_listed)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Keys = Annotated[tuple[Key, ...], BeforeValidator(_split_commas)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 Digest = Annotated[DigestKind | Digester, BeforeValidator(_digest)]
