@@ -169,7 +169,7 @@ class Toolkit:
 
 def workspace_of(kit: Toolkit) -> Workspace:
     """The `Workspace` behind a toolkit, for the rest of this package. It is not public."""
-    return kit._workspace
+    return kit._workspace  # noqa: SLF001
 
 
 class Round:
