@@ -44,7 +44,7 @@ def test_lines_are_right_wherever_the_chunks_end(text, skipped, chunk):
             piece, self.left = self.left[:chunk], self.left[chunk:]
             return piece
 
-    lines, reader = text.splitlines(), _reading._Lines(Trickle())
+    lines, reader = text.splitlines(), _reading._LineReader(Trickle())
     assert reader.skip(skipped) == min(skipped, len(lines))
     line = lines[skipped] if skipped < len(lines) else None
     assert reader.take(3) == (None if line is None else (line[:3], len(line)))
