@@ -1,6 +1,7 @@
 """Every test is repeatable, and none can reach the user's own store or settings."""
 
 import gc
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -41,3 +42,16 @@ def _own_home(tmp_path_factory):
         for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
             patch.setenv(name, str(home))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _own_logging():
+    """A command configures logging for the whole process, and some tests run one in-process."""
+    loggers = [logging.getLogger(name) for name in ("", "foldline", "foldline.events")]
+    before = [(logger, logger.level, set(logger.handlers)) for logger in loggers]
+    yield
+    logging.captureWarnings(False)
+    for logger, level, handlers in before:
+        logger.setLevel(level)
+        for handler in set(logger.handlers) - handlers:
+            logger.removeHandler(handler)
