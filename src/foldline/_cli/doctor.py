@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -73,8 +74,6 @@ def _tenants(settings: "Settings") -> Iterator[Finding]:
 
 
 def _database(address: str) -> Finding:
-    from contextlib import closing
-
     from foldline._store import Store
 
     try:
@@ -141,8 +140,6 @@ def _window(settings: "Settings", url: str, model: str, search: "Search") -> Fin
 
 
 def _store(name: str) -> Finding:
-    from contextlib import closing
-
     from foldline._store import Store
     from foldline._store.database import is_postgres
 

@@ -1,7 +1,10 @@
 """`foldline inspect`."""
 
 import os
+import signal
 import sys
+import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -45,18 +48,15 @@ def inspect(
 def show(cores: "Tenants | Core", port: int, browser: bool) -> None:
     """Serve the pages on loopback until the user stops it."""
     import asyncio
-    import contextlib
-    import signal
 
     # Ctrl-C and SIGTERM are the normal ways to stop, so both exit with status 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):
         asyncio.run(_serve(cores, port, browser))
 
 
 async def _serve(cores: "Tenants | Core", port: int, browser: bool) -> None:
     import asyncio
-    import threading
     import webbrowser
 
     from foldline._serve.inspector.link import new_token, published

@@ -47,6 +47,15 @@ Days = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
+def _open(settings: "Settings") -> "closing[Store]":
+    """Open a store that must exist already."""
+    from foldline._serve.tenants import require_store
+    from foldline._store import Store
+
+    require_store(settings)
+    return closing(Store(settings.store))
+
+
 def list_conversations(
     store: options.StorePath = None, tenant: options.Tenant = None, config: options.Config = None
 ) -> None:
@@ -99,14 +108,10 @@ def forget(
     A conversation's folds, summaries and threads go with it, and every message that no other one
     holds. The memory commits that cite it stay, and are listed.
     """
-    from foldline._serve.tenants import require_store
-    from foldline._store import Store
-
     if (conversation is None) == (user is None):
         raise FoldlineError("Give either a conversation's id or --user ID.")
     settings = options.tenant_settings(config, tenant, store=store, memory=memory)
-    require_store(settings)
-    with closing(Store(settings.store)) as opened:
+    with _open(settings) as opened:
         if conversation is not None:
             _forget_conversation(opened, settings, conversation)
         elif user is not None:
@@ -226,8 +231,7 @@ def export(
 
     A proxy may be using it meanwhile.
     """
-    from foldline._serve.tenants import chosen, require_store, stored
-    from foldline._store import Store
+    from foldline._serve.tenants import chosen, stored
 
     settings = options.load_settings(config, store=store)
     if to is not None:
@@ -235,9 +239,7 @@ def export(
             raise FoldlineError("--to copies the whole store: give no conversation or --folder.")
         _copy(stored(settings, tenant), to)
         return
-    own = chosen(settings, tenant)
-    require_store(own)
-    with closing(Store(own.store)) as opened:
+    with _open(chosen(settings, tenant)) as opened:
         known = {each.id: each for each in reversed(opened.conversations())}
         # Every name is checked before anything is written.
         wanted = [(name, opened.resolve(name)) for name in conversations or ()]
@@ -282,10 +284,7 @@ def _copy(tenants: "dict[str, Settings]", to: str) -> None:
 
     there = _settings.validate({"store": to}, {"store": "--to"})
     for name, own in tenants.items():
-        with (
-            closing(Store(own.store)) as old,
-            closing(Store(settings_of(there, name).store)) as new,
-        ):
+        with _open(own) as old, closing(Store(settings_of(there, name).store)) as new:
             print(f"{new.path}: copied {copy(old, new):,} conversations", flush=True)
 
 
@@ -301,7 +300,7 @@ def gc(
     It covers every tenant, unless --tenant names one.
     """
     from foldline._serve.tenants import stored
-    from foldline._store import Store, erase
+    from foldline._store import erase
 
     options.require_certain_store(config, store)
     settings = options.load_settings(config, store=store, retention_days=retention_days)
@@ -309,11 +308,10 @@ def gc(
         raise FoldlineError("Say how long to keep conversations, with --retention-days.")
     since = time.time() - days * 86400
     for own in stored(settings, tenant).values():
-        with closing(Store(own.store)) as opened:
+        with _open(own) as opened:
             if dry_run:
                 outcome = f"would forget {len(erase.idle(opened, since)):,} conversations"
             else:
-                outcome = "forgot {:,} conversations and {:,} messages".format(
-                    *erase.expire(opened, since)
-                )
+                conversations, messages = erase.expire(opened, since)
+                outcome = f"forgot {conversations:,} conversations and {messages:,} messages"
             print(f"{opened.path}: {outcome}", flush=True)

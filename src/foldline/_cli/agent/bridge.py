@@ -49,13 +49,13 @@ async def in_thread(work: Callable[[], T], stop: Callable[[], None] | None = Non
         raise
 
 
-def in_loop(loop: EventLoopToken, work: Callable[[], Awaitable[T]]) -> T:
-    """Run `work` on the loop, from a thread. It is cancelled with the caller of `in_thread`."""
+def in_loop(loop: EventLoopToken, work: Callable[[], Awaitable[T]], cancellable: bool = True) -> T:
+    """Run `work` on the loop, from a thread. Cancelling `in_thread`'s caller cancels it too."""
     abandoned = _abandoned.get()
 
     async def run() -> T:
         with anyio.CancelScope() as scope:
-            if abandoned:
+            if abandoned and cancellable:
                 abandoned.add_done_callback(lambda _: scope.cancel())
             return await work()
         raise CancelledError

@@ -17,7 +17,7 @@ from foldline._cli.agent.keyboard import CtrlC, Keyboard
 from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.screen import Screen, ScreenLogHandler
 from foldline._cli.agent.server import ModelServer
-from foldline._cli.output import local_time
+from foldline._cli.output import local_time, table
 from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats
 
@@ -113,8 +113,8 @@ class Terminal:
             case "resume", name:
                 self._resume(name)
             case "help", _:
-                rows = (f"{f'/{name} {hint}':24}{help}" for name, (hint, help) in HELP.items())
-                await self._screen.answer("\n".join(rows))
+                rows = [(f"/{name} {hint}", help) for name, (hint, help) in HELP.items()]
+                await self._screen.answer("\n".join(table(rows)))
             case name, _ if name and name not in HELP:
                 raise FoldlineError(
                     f"There is no command /{name}; see /help. "

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-import anyio
 from anyio.lowlevel import current_token
 
 from foldline._base import jsonutil
@@ -72,12 +71,9 @@ class AgentTools:
         return self._run([*shell, command], caller, min(max(seconds, 1), _LONGEST_SECONDS))
 
     def _run(self, command: list[str], caller: Caller, seconds: int) -> str:
-        async def run() -> process.ProcessResult:
-            # A stopped command ends through `caller.stopped`, so that its output is kept.
-            with anyio.CancelScope(shield=True):
-                return await process.run(command, caller.root, seconds, caller.stopped)
-
-        output, code = in_loop(self._loop, run)
+        run = partial(process.run, command, caller.root, seconds, caller.stopped)
+        # A stopped command ends through `caller.stopped`, so that its output is kept.
+        output, code = in_loop(self._loop, run, cancellable=False)
         if code == 0:
             return output or "[No output.]"
         cause = "by the user" if caller.stopped.is_set() else f"after {seconds} s"
