@@ -1,6 +1,7 @@
 """`foldline run`, with a stand-in for the agent."""
 
 import json
+import logging
 import os
 import signal
 from contextlib import closing
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from foldline._base.settings import validate
-from foldline._cli.launch.session import RunTotals
+from foldline._cli.launch.session import LogFile, RunTotals
 from foldline._store import Store, projects
 from tests.fake import Provider, Say, serving
 from tests.serve.inspector.agent import Agent, new_core
@@ -95,3 +96,11 @@ def test_the_report_counts_hidden_rounds_and_only_its_own_run(tmp_path):
     assert report.startswith("Foldline: 1 call, 0 folds")
     assert "It did not pay" in report
     assert "The bill includes $" in report
+
+
+def test_the_log_stays_private_when_it_rotates(tmp_path):
+    with closing(LogFile(tmp_path / "logs" / "run.log")) as log:
+        for level in (logging.INFO, logging.WARNING):
+            log.handle(logging.makeLogRecord({"msg": "x" * 600_000, "levelno": level}))
+    assert [file.stat().st_mode & 0o777 for file in log.path.parent.iterdir()] == [0o600, 0o600]
+    assert log.warnings == 1

@@ -100,7 +100,7 @@ class RunTotals:
             self._conversations.add(call.prepared.conversation)
 
 
-class _LogFile(RotatingFileHandler):
+class LogFile(RotatingFileHandler):
     """A log that only its owner can read. It counts warnings, for the final report to mention."""
 
     def __init__(self, path: Path) -> None:
@@ -121,11 +121,11 @@ class _LogFile(RotatingFileHandler):
         super().emit(record)
 
 
-def _log_to_file() -> _LogFile:
+def _log_to_file() -> LogFile:
     """The agent owns the terminal, so every logger and warning goes to a file."""
     path = platformdirs.user_log_path("foldline") / "run.log"
     try:
-        handler = _LogFile(path)
+        handler = LogFile(path)
     except OSError as error:
         raise FoldlineError(f"Cannot write the log {path}: {error.strerror}.") from None
     options.log_to(handler, logging.getLogger())
