@@ -50,7 +50,7 @@ def check(name: str, value: object, annotation: Any) -> None:
 def checked(target: F) -> F:
     """Decorate a function or a class. A `bool` parameter takes any value, as `if` does."""
     if inspect.isclass(target):
-        target.__init__ = checked(target.__init__)
+        target.__init__ = checked(target.__init__)  # type: ignore[method-assign]
         return target
     parameters = inspect.signature(target).parameters
     positional = [name for name, each in parameters.items() if each.kind < each.VAR_POSITIONAL]
