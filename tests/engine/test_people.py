@@ -172,9 +172,43 @@ def test_no_piece_of_a_system_prompt_outlives_forget(tmp_path, forgotten):
         for n, name in enumerate(("Ann Ng", "Bo Ruiz")):
             view = engine.prepare(request([*start, reply(f"{n}"), user("ok")], f"Customer: {name}"))
             ids[name] = view.conversation
-        assert forgotten.encode() in on_disk(tmp_path)
         engine.forget(ids[forgotten])
+        engine.prepare(request(start, "Customer: Cy Wu"))
+        engine.prepare(request([*start, reply("2"), user("ok")], "Customer: Di Ho"))
         assert forgotten.encode() not in on_disk(tmp_path)
+
+
+def test_a_named_users_quoted_prompt_goes_with_the_conversation(tmp_path):
+    with Engine(3000, tmp_path / "s.db") as engine:
+        engine.prepare(request([user("hi")], "Owes 88412."), user="ann")
+        view = engine.prepare(request([user("hi"), reply(), user("ok")], "Paid."), user="ann")
+        assert b"88412" in on_disk(tmp_path)
+        engine.forget(view.conversation)
+        assert b"88412" not in on_disk(tmp_path)
+
+
+@pytest.mark.parametrize("greeting", [[], [reply("Welcome!")]])
+@pytest.mark.parametrize("forgotten", ["Ann", "Bo", "Cy"])
+def test_people_who_open_alike_are_erased_apart(engine, greeting, forgotten):
+    start = [*greeting, user("hi")]
+    talks = {name: [*start, reply("Hello!"), user(f"I am {name}.")] for name in ("Ann", "Bo")}
+    ids = {name: engine.prepare(request(start, name)).conversation for name in talks}
+    for name in ("Bo", "Ann"):
+        assert engine.prepare(request(talks[name], name)).conversation == ids[name]
+    talks["Cy"], ids["Cy"] = start, engine.prepare(request(start, "Cy")).conversation
+    assert len(set(ids.values())) == 3
+    for name in sorted(talks, key=lambda name: name != forgotten):
+        engine.forget(ids.pop(name))
+        for other, id in ids.items():
+            assert core_of(engine).store.originals(id)[1] == talks[other]
+    assert not core_of(engine).store.conversations()
+
+
+def test_a_prompt_that_changes_with_every_call_keeps_one_conversation(engine):
+    talk = long_talk()
+    ends = [1, 3, 5, 5, 7]
+    views = [engine.prepare(request(talk[:end], f"Call {n}.")) for n, end in enumerate(ends)]
+    assert len({view.conversation for view in views}) == 1
 
 
 def test_a_stored_history_of_a_user_can_be_compacted():

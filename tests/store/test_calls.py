@@ -13,7 +13,9 @@ ERRAND = "List every caller of round_amount, with its file and line."
 
 
 def test_every_page_reads_and_forget_leaves_no_row(address, on_disk):
-    with closing(new_core(store=address, models={"fake": {"input_price": 3}})) as core:
+    with closing(
+        new_core(store=address, single_user=True, models={"fake": {"input_price": 3}})
+    ) as core:
         agent, helper = Agent(core), Agent(core)
         agent.talk.say("Check every part.")
         agent.work(10, lines=70)

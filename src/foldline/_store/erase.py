@@ -82,7 +82,11 @@ def _sharers(db: Connection, conversation: str) -> list[str]:
         "SELECT child.conversation FROM points own JOIN points child ON child.parent = own.id"
         " WHERE own.conversation = ?1"
         " UNION SELECT up.conversation FROM points own JOIN points up ON up.id = own.parent"
-        " WHERE own.conversation = ?1",
+        " WHERE own.conversation = ?1"
+        " UNION SELECT c.id FROM points own JOIN conversations c ON c.head = own.id"
+        " WHERE own.conversation = ?1"
+        " UNION SELECT p.conversation FROM conversations c JOIN points p ON p.id = c.head"
+        " WHERE c.id = ?1",
         (conversation,),
     )
     return sorted(id for (id,) in rows if id != conversation)
@@ -91,15 +95,18 @@ def _sharers(db: Connection, conversation: str) -> list[str]:
 def _remove(db: Connection, conversation: str) -> int:
     """Delete a conversation, except the prefix that its forks share. Counts deleted messages."""
     forks = db.execute(
-        "SELECT child.conversation, child.parent FROM points own"
+        "SELECT child.conversation, child.parent, c.started FROM points own"
         " JOIN points child ON child.parent = own.id"
         " JOIN conversations c ON c.id = child.conversation"
-        " WHERE own.conversation = ?1 AND child.conversation != ?1 ORDER BY c.started",
+        " WHERE own.conversation = ?1 AND child.conversation != ?1"
+        " UNION SELECT c.id, c.head, c.started FROM points own"
+        " JOIN conversations c ON c.head = own.id WHERE own.conversation = ?1 AND c.id != ?1"
+        " ORDER BY 3",
         (conversation,),
     ).fetchall()
     # At each point where forks branch off, the oldest fork inherits the prefix.
     heirs: dict[str, str] = {}
-    for fork, point in forks:
+    for fork, point, _ in forks:
         heirs.setdefault(point, fork)
     for point, heir in heirs.items():
         db.execute(

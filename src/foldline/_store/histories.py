@@ -46,7 +46,7 @@ def known_length(db: Connection, history: History) -> int:
     return bisect_left(points, True, hi=start, key=lambda point: _owner(db, point) is None)
 
 
-def grow(db: Connection, history: History, wire: str, model: str, now: float) -> Grown:
+def grow(db: Connection, history: History, wire: str, model: str, now: float, person: str) -> Grown:
     """Store what is new in a history, and say which conversation it continues or begins."""
     points, known = history.points, known_length(db, history)
     new = range(known, len(history))
@@ -55,7 +55,10 @@ def grow(db: Connection, history: History, wire: str, model: str, now: float) ->
     shifted = len(new) > 3 and all(history.keys[i] in held for i in new[:3])
     parent, continues = _branch(db, history, known)
     conversation = parent if continues or not new else None
-    conversation = conversation or _opened_with_more(db, history, known)
+    if parent and _person(db, parent) != person:
+        own = _own_conversation(db, history, known, person)
+        conversation = own or (conversation if _prompt_changed(db, history, parent) else None)
+    conversation = conversation or _opened_with_more(db, history, known, person)
     conversation = conversation or _begin(db, history, known, parent, wire, now)
 
     unstored = {history.keys[i]: i for i in reversed(new) if history.keys[i] not in held}
@@ -71,10 +74,12 @@ def grow(db: Connection, history: History, wire: str, model: str, now: float) ->
         ),
     )
     changes, values = "calls = calls + 1, updated = ?, model = ?", [now, to_name(model)]
-    if new:
+    # A conversation also advances along points that another person's has stored.
+    if new or (conversation != parent and len(points) > _length(db, conversation)):
         anchor = history.anchor
-        changes += ", tip = ?, tip_length = ?, head = ?, length = ?"
-        values += [points[anchor] if anchor >= 0 else None, anchor + 1, points[-1], len(points)]
+        changes += ", person = ?, tip = ?, tip_length = ?, head = ?, length = ?"
+        tip = points[anchor] if anchor >= 0 else None
+        values += [person, tip, anchor + 1, points[-1], len(points)]
     db.execute(f"UPDATE conversations SET {changes} WHERE id = ?", (*values, conversation))
     return Grown(conversation, shifted)
 
@@ -109,7 +114,41 @@ def _branch(db: Connection, history: History, known: int) -> tuple[str | None, b
     return id, tip is None or (length <= len(history) and history.points[length - 1] == tip)
 
 
-def _opened_with_more(db: Connection, history: History, known: int) -> str | None:
+def _person(db: Connection, conversation: str) -> str:
+    query = "SELECT person FROM conversations WHERE id = ?"
+    return str(db.execute(query, (conversation,)).fetchone()[0])
+
+
+def _length(db: Connection, conversation: str) -> int:
+    query = "SELECT length FROM conversations WHERE id = ?"
+    return int(db.execute(query, (conversation,)).fetchone()[0])
+
+
+def _own_conversation(db: Connection, history: History, known: int, person: str) -> str | None:
+    """The person's conversation that a history continues, where its start is also another's."""
+    row = db.execute(
+        "SELECT id FROM conversations WHERE head = ANY(?) AND person = ?"
+        " ORDER BY length DESC, updated DESC LIMIT 1",
+        (list(history.points[max(known - _LAST_POINTS, 0) : known]), person),
+    ).fetchone()
+    return row[0] if row else None
+
+
+def _prompt_changed(db: Connection, history: History, conversation: str) -> bool:
+    """Whether a new person is the conversation's own under a new prompt, and no stranger.
+
+    That takes a reply that the conversation has yet to store, or its last one, unless that was
+    already in its first request, as a stock greeting is.
+    """
+    tip_length, tip_is_later = db.execute(
+        "SELECT tip_length, p.time > started FROM conversations c"
+        " LEFT JOIN points p ON p.id = tip WHERE c.id = ?",
+        (conversation,),
+    ).fetchone()
+    return bool(history.anchor + 1 + bool(tip_is_later) > tip_length)
+
+
+def _opened_with_more(db: Connection, history: History, known: int, person: str) -> str | None:
     """The conversation whose only request ended in the first new message plus a temporary block.
 
     The two share no point of their own, so `forget` would otherwise leave that request behind.
@@ -121,11 +160,11 @@ def _opened_with_more(db: Connection, history: History, known: int) -> str | Non
     is_child, parent = ("= ?", [history.points[known - 1]]) if known else ("IS NULL", [])
     # The limit comes before the join, or the sort would read the body of every opening.
     rows = db.execute(
-        "SELECT id, body FROM (SELECT c.id, message, updated FROM points p"
+        "SELECT id, body FROM (SELECT c.id, message, updated, person FROM points p"
         f" JOIN conversations c ON c.id = p.conversation WHERE p.parent {is_child}"
         " AND c.head = p.id AND c.tip_length <= ? AND end_user = ? ORDER BY updated DESC LIMIT ?)"
-        " recent JOIN messages ON key = message ORDER BY updated DESC",
-        (*parent, known, history.user, _RECENT_OPENINGS),
+        " recent JOIN messages ON key = message ORDER BY person = ? DESC, updated DESC",
+        (*parent, known, history.user, _RECENT_OPENINGS, person),
     )
     for id, body in rows:
         if any(
@@ -144,7 +183,7 @@ def _begin(
         id = jsonutil.content_hash(id)[:_ID_LENGTH]
     asks = (i for i, message in enumerate(history.messages) if message.role == "user")
     db.execute(
-        "INSERT INTO conversations VALUES (?, ?, ?, '', NULL, 0, '', 0, ?, 0, ?, ?, ?)",
+        "INSERT INTO conversations VALUES (?, ?, ?, '', NULL, 0, '', 0, ?, 0, ?, ?, ?, '')",
         (id, parent, wire, history.keys[next(asks, 0)], now, now, history.user),
     )
     # A fork's first request was recorded under its parent. Move the points that only it uses.

@@ -83,7 +83,7 @@ class Store:
         with self.db.writing(durable=decides) as db:
             if not again and plans.exists(db, history, stamp):
                 return None
-            grown = histories.grow(db, history, wire, model, stamp.time)
+            grown = histories.grow(db, history, wire, model, stamp.time, stamp.person)
             plans.save(db, history, plan, stamp, grown.conversation)
             return grown
 

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from cachetools import LRUCache
 
-from foldline._base import forking, jsonutil, tokenizer
+from foldline._base import forking, jsonutil, people, tokenizer
 from foldline._base.jsonutil import Json
 from foldline._base.plan import size_of
 from foldline._base.prices import Prices
@@ -67,7 +67,7 @@ class Recorder:
                 if (parent := rows.parent_of(conversation)) is None:
                     return
                 rows.label(conversation, call.agent)
-                recent = rows.recent(parent) if parent else []
+                recent = rows.recent(parent) if parent and history.anchor >= 0 else []
             alike = (each for each in recent if (each.model, each.setup) == (model, setup))
             earlier = next(alike, recent[0] if recent else None)
             shared = rows.shared_length(history, earlier) if earlier else 0
@@ -126,9 +126,8 @@ class Recorder:
             if call.request.history.anchor < 0 and len(call.request.history) < earlier.length:
                 # This is a new conversation with the same opening as the old one.
                 return {"cause": "anew"}
-            # A fork must not quote its parent's prompt, which would outlive the parent's `forget`.
-            own = earlier.conversation == call.prepared.conversation
-            return frame_change(self._frames.get(earlier.setup), self._frame(call), quote=own)
+            was, now = self._frames.get(earlier.setup), self._frame(call)
+            return frame_change(was, now, quote=bool(was and _may_quote(call, earlier, was, now)))
         if shared < earlier.length:
             # An edited message is followed by old replies; a rewind drops them.
             cause = "message" if call.request.history.anchor > shared else "branch"
@@ -162,6 +161,17 @@ class Recorder:
         self._briefs[prepared.conversation] = now = list(map(hash, parts))
         same = next((i for i, key in enumerate(now) if before[i : i + 1] != [key]), len(now))
         return sum(tokenizer.count_each(list(parts[:same])))
+
+
+def _may_quote(call: ModelCall, earlier: EarlierCall, was: Frame, now: Frame) -> bool:
+    """Quote only this conversation's own prompts, since another's would outlive its `forget`."""
+    history = call.request.history
+    if earlier.conversation != call.prepared.conversation or history.anchor < 0:
+        return False
+    if any(each.role == "user" for each in history.messages[earlier.length : history.anchor]):
+        return False  # The earlier call was of a shorter history with the same opening.
+    by_prompt = call.request.person.startswith(people.PROMPT)
+    return not by_prompt or people.of_prompt(was.system) == people.of_prompt(now.system)
 
 
 def _bills(

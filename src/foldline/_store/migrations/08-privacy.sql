@@ -50,3 +50,8 @@ CREATE TABLE redirects (
     last_round TEXT NOT NULL, answers TEXT NOT NULL
 );
 CREATE INDEX redirects_by_conversation ON redirects (conversation);
+
+-- Who last added to a conversation, or '*' if that is not known. People who open alike have a
+-- conversation each, so a `head` may be a point of another conversation.
+ALTER TABLE conversations ADD COLUMN person TEXT NOT NULL DEFAULT '*';
+CREATE INDEX conversations_by_head ON conversations (head, person);
