@@ -91,6 +91,25 @@ def test_a_deferred_tool_takes_room_only_once_it_is_found(by_server):
     assert fixed_tokens(talk, [*loaded, vast]) > 1000
 
 
+@messages
+def test_a_loaded_tool_stays_loaded_when_its_reference_is_folded(agent):
+    deferred = [tool("messages", name) | {"defer_loading": True} for name in ("db", "unused")]
+    agent.talk.options = {"tools": [tool("messages", "bash"), *deferred]}
+    found = [{"type": "tool_reference", "tool_name": "db"}]
+    agent.talk.say("Go.")
+    for step in range(16):
+        reply = agent.call(Say(calls=[("bash", {})], thinking="Hm."))
+        # The second search finds a tool that a fold has already declared.
+        agent.talk.answer(reply, found if step in (0, 12) else filler(step, 60))
+    views = [seen.body for seen in agent.provider.seen[1:]]
+    for view in views:
+        _, db, unused = view["tools"][:3]
+        assert "defer_loading" not in db or "tool_reference" in json.dumps(view["messages"])
+        assert unused == deferred[1]
+    declared = ["defer_loading" not in view["tools"][1] for view in views]
+    assert declared == sorted(declared) and not declared[0] and declared[10]
+
+
 @pytest.mark.parametrize("namespaced", [False, True])
 @pytest.mark.parametrize("deferred", [False, True])
 def test_a_deferred_functions_schema_takes_no_room(namespaced, deferred):

@@ -1,7 +1,9 @@
 """Anthropic Messages: requests."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from typing import Any
 
 from foldline._base import jsonutil
@@ -77,7 +79,7 @@ class Messages(Wire):
         prompt, tools = super().prompt(body), as_dicts(body.get("tools"))
         if not any(tool.get("defer_loading") for tool in tools):
             return prompt
-        found = {name for raw in self.items(body) for name in _referred_to(raw)}
+        found = _references(self.items(body))
         read = [t for t in tools if not t.get("defer_loading") or as_text(t.get("name")) in found]
         return prompt | {"tools": read}
 
@@ -156,8 +158,14 @@ class Messages(Wire):
     def write(self, body: Json, items: list[Any], fold: Fold | None, changed: bool) -> Json:
         if not changed:
             return body | {"messages": items}
-        items = _system_before_replies(_without_orphans(items) if fold else items)
-        return markers.place(body, body | {"messages": items}, fold)
+        view = body | {"messages": items}
+        if fold:
+            kept = _without_orphans(items)
+            history = [*dropwhile(lambda raw: self.read(raw).role == "system", self.items(body))]
+            lost = _references(history[: fold.line]) + (_references(items) - _references(kept))
+            view = _with_loaded(view, lost) | {"messages": kept}
+        view["messages"] = _system_before_replies(view["messages"])
+        return markers.place(body, view, fold)
 
     def reply(self, ours: Sequence[str]) -> ClientReply:
         return MessagesReply(ours)
@@ -180,6 +188,22 @@ def _referred_to(raw: Any) -> Iterator[str]:
         held = block.get("content")
         for each in as_dicts(as_dict(held).get("tool_references", held)):
             yield as_text(each.get("tool_name"))
+
+
+def _references(items: Sequence[Any]) -> Counter[str]:
+    return Counter(name for raw in items for name in _referred_to(raw) if name)
+
+
+def _with_loaded(body: Json, names: Counter[str]) -> Json:
+    """Declare deferred tools outright, since the fold hides the references that loaded them."""
+
+    def loaded(tool: Any) -> Any:
+        if as_text(as_dict(tool).get("name")) not in names:
+            return tool
+        return {key: value for key, value in tool.items() if key != "defer_loading"}
+
+    tools = body.get("tools")
+    return body | {"tools": list(map(loaded, tools))} if isinstance(tools, list) else body
 
 
 def _read_result(message: Message, block: Json) -> None:
