@@ -8,7 +8,7 @@ import pytest
 
 from foldline import Engine, FoldlineError
 from foldline._base.settings import Files, Mark, ModelSettings, Settings, load, marked, user_file
-from foldline._cli import chat, options
+from foldline._cli import options, programs
 from foldline._engine.api import core_of
 from tests.chats import body, reply, user
 from tests.fake import Provider, serving
@@ -129,6 +129,6 @@ def test_gc_spares_the_users_own_store(files, foldline, theirs, flags, cause):
 @pytest.mark.parametrize(("own", "single"), [("", True), ("single_user = false", False)])
 def test_an_agent_serves_one_person_unless_its_user_says_otherwise(files, own, single):
     files(own, f"single_user = {str(not single).lower()}")
-    with chat.open_engine(None, store=":memory:") as engine:
+    with programs.open_engine(options.Flags({"store": ":memory:"})) as engine:
         assert core_of(engine).settings.single_user is single
-    assert options.load_settings(None).single_user is not True
+    assert options.Flags({}).settings().single_user is not True

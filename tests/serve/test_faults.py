@@ -122,7 +122,7 @@ def test_a_host_that_is_not_found_is_looked_up_once(monkeypatch):
             async with upstream.request("POST", upstream.base, data=b"{}"):
                 pass
         finally:
-            await upstream.close()
+            await upstream.aclose()
 
     monkeypatch.setattr(socket, "getaddrinfo", not_found)
     with pytest.raises(Unreachable, match="name resolution"):

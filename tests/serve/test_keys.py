@@ -5,7 +5,8 @@ import pytest
 from foldline import FoldlineError
 from foldline._base.settings import validate
 from foldline._serve.server import check_address
-from foldline._serve.tenants import Tenants, settings_of
+from foldline._serve.tenants import Tenants
+from foldline._store.tenants import settings_of
 from tests.fake import Say
 from tests.serve.rig import TOOL, request
 from tests.serve.team import BLUE, OPERATOR, RED, SETTINGS, keyed, team

@@ -90,7 +90,7 @@ def _in_turn(first: list[threading.Lock]) -> Iterator[threading.Lock]:
 
 def _is_importing() -> bool:
     """Whether a call into Foldline, on another thread, is in the middle of a lazy import."""
-    for thread, top in sys._current_frames().items():
+    for thread, top in sys._current_frames().items():  # noqa: SLF001 (it is documented)
         if thread != threading.get_ident():
             modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(top))
             callers = dropwhile(lambda name: "importlib._bootstrap" not in name, modules)

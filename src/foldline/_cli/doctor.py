@@ -1,54 +1,46 @@
-"""`foldline doctor`."""
+"""`foldline doctor`: check the settings, the upstream, the window and the store."""
 
+import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
+from yarl import URL
 
+from foldline._base import prices as _prices
+from foldline._base import settings as _settings
 from foldline._base.errors import FoldlineError
-from foldline._cli import options
+from foldline._base.settings import Settings
+from foldline._cli.options import Flags
+from foldline._engine.models.probes import Search, is_local
+from foldline._serve.access import Keys
+from foldline._serve.server import check_address
+from foldline._serve.upstream import Upstream
+from foldline._store import Store
+from foldline._store.database import is_postgres
+from foldline._store.tenants import SOLE, settings_of
 
-if TYPE_CHECKING:
-    from foldline._base.settings import Settings
-    from foldline._engine.models.probes import Search
-
-Model = Annotated[str, typer.Option(metavar="NAME", help="The model whose window to look for.")]
 # "ok", "note" or "FAULT"; what was checked; what was seen, and what to do about it.
 Finding = tuple[str, str, str]
 
 
-def doctor(
-    upstream: options.Upstream = None,
-    model: Model = "",
-    window: options.Window = None,
-    store: options.StorePath = None,
-    config: options.Config = None,
-) -> None:
-    """Check the settings, the upstream, the window and the store. No key is sent."""
+def doctor(flags: Flags, model: str) -> int:
+    """Print each finding, and return the exit status."""
     faults = 0
-    for verdict, subject, text in _check(
-        config, model, upstream=upstream, window=window, store=store
-    ):
+    for verdict, subject, text in _check(flags, model):
         print(f"{verdict:<6}{subject}: {text}", flush=True)
         faults += verdict == "FAULT"
-    raise typer.Exit(1 if faults else 0)
+    return 1 if faults else 0
 
 
-def _check(config: Path | None, model: str, **flags: str | None) -> Iterator[Finding]:
-    import asyncio
-
-    from foldline._base import settings as _settings
-
-    files = _settings.Files.find(config)
+def _check(flags: Flags, model: str) -> Iterator[Finding]:
     try:
-        settings = options.load_settings(config, **flags)
+        settings = flags.settings()
     except FoldlineError as error:
         yield "FAULT", "settings", str(error)
         return
-    yield "ok", "settings", str(files)
+    yield "ok", "settings", str(_settings.Files.find(flags.config))
     if not settings.enabled:
         yield "note", "settings", "`enabled` is false, so requests pass untouched."
     if settings.upstream:
@@ -59,11 +51,7 @@ def _check(config: Path | None, model: str, **flags: str | None) -> Iterator[Fin
     yield from _tenants(settings)
 
 
-def _tenants(settings: "Settings") -> Iterator[Finding]:
-    from foldline._serve.access import SOLE, Keys
-    from foldline._serve.server import check_address
-    from foldline._serve.tenants import settings_of
-
+def _tenants(settings: Settings) -> Iterator[Finding]:
     try:
         Keys(settings)
         check_address(settings.host, settings.port, settings.upstream, keyed=bool(settings.keys))
@@ -74,8 +62,6 @@ def _tenants(settings: "Settings") -> Iterator[Finding]:
 
 
 def _database(address: str) -> Finding:
-    from foldline._store import Store
-
     try:
         if not Store.exists(address):
             return "ok", "store", f"{Store.shown(address)} will be made at the first start."
@@ -85,14 +71,7 @@ def _database(address: str) -> Finding:
         return "FAULT", "store", str(error)
 
 
-async def _upstream(settings: "Settings", url: str, model: str) -> list[Finding]:
-    import asyncio
-
-    from yarl import URL
-
-    from foldline._engine.models.probes import Search
-    from foldline._serve.upstream import Upstream
-
+async def _upstream(settings: Settings, url: str, model: str) -> list[Finding]:
     upstream, search = Upstream(url), Search(url, model)
     try:
         listing = upstream.url(URL("/v1/models"))
@@ -103,7 +82,7 @@ async def _upstream(settings: "Settings", url: str, model: str) -> list[Finding]
         cause = str(error) or f"{url} does not answer."
         return [("FAULT", "upstream", f"{cause} Start the server, or correct the URL.")]
     finally:
-        await upstream.close()
+        await upstream.aclose()
     return [reached, _window(settings, url, model, search)]
 
 
@@ -120,10 +99,7 @@ def _judge_response(url: str, status: int, content_type: str) -> Finding:
     return "ok", "upstream", f"{url} answers."
 
 
-def _window(settings: "Settings", url: str, model: str, search: "Search") -> Finding:
-    from foldline._base import prices as _prices
-    from foldline._engine.models.probes import is_local
-
+def _window(settings: Settings, url: str, model: str, search: Search) -> Finding:
     configured, found = settings.for_model(model).window or settings.window, search.window
     if configured and found and found.tokens < configured:
         advice = "Remove the setting, or restart the server with more."
@@ -140,9 +116,6 @@ def _window(settings: "Settings", url: str, model: str, search: "Search") -> Fin
 
 
 def _store(name: str) -> Finding:
-    from foldline._store import Store
-    from foldline._store.database import is_postgres
-
     if is_postgres(name):
         return _database(name)
     if name == ":memory:":

@@ -1,13 +1,12 @@
 """`foldline memory`: see what is remembered, give consent, and undo."""
 
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from foldline._base.errors import FoldlineError, NotFound
-from foldline._cli import options
+from foldline._cli.options import Flags, takes
 from foldline._cli.output import commit_row, plain_line, print_table, spelled_out
 
 if TYPE_CHECKING:
@@ -29,14 +28,10 @@ Ids = Annotated[
 
 
 @app.command("list")
-def list_files(
-    memory: options.MemoryFolder = None,
-    user: User = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
-) -> None:
+@takes("memory", "tenant")
+def list_files(flags: Flags, user: User = None) -> None:
     """Show the files, any cuts, and what waits for consent."""
-    opened = _open(memory, user, tenant, config)
+    opened = _open(flags, user)
     rows = [
         (file.name, str(file.tokens), "pinned" * file.pinned, file.description)
         for file in opened.files()
@@ -54,17 +49,16 @@ def list_files(
 
 
 @app.command()
+@takes("memory", "tenant")
 def show(
+    flags: Flags,
     what: Annotated[
         str | None, typer.Argument(metavar="NAME|ID", help="A file's name, or a commit's id.")
     ] = None,
-    memory: options.MemoryFolder = None,
     user: User = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
 ) -> None:
     """Print a file, a commit, or what a new conversation is told."""
-    opened = _open(memory, user, tenant, config)
+    opened = _open(flags, user)
     if what is None:
         text = opened.pinned().text
     else:
@@ -78,7 +72,9 @@ def show(
 
 
 @app.command()
+@takes("memory", "tenant")
 def log(
+    flags: Flags,
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="Only the commits to this file.")
     ] = None,
@@ -88,13 +84,10 @@ def log(
             "--limit", "-n", min=1, max=10**9, metavar="N", help="The most commits to show."
         ),
     ] = 50,
-    memory: options.MemoryFolder = None,
     user: User = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
 ) -> None:
     """Show the commits, and the messages that each one cites."""
-    opened = _open(memory, user, tenant, config)
+    opened = _open(flags, user)
     commits = ([] if name else opened.waiting()[::-1]) + opened.log(name, limit)
     if commits:
         print_table([("ID", "TIME", "BY", "CHANGE", "EVIDENCE"), *map(commit_row, commits)])
@@ -103,15 +96,10 @@ def log(
 
 
 @app.command()
-def accept(
-    ids: Ids,
-    memory: options.MemoryFolder = None,
-    user: User = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
-) -> None:
+@takes("memory", "tenant")
+def accept(flags: Flags, ids: Ids, user: User = None) -> None:
     """Let a model's change to system/ take effect."""
-    opened = _open(memory, user, tenant, config)
+    opened = _open(flags, user)
     for id in ids:
         if commit := opened.accept(id):
             print(plain_line(f"Accepted {id}: {', '.join(commit.names)} changed in {commit.id}."))
@@ -120,15 +108,10 @@ def accept(
 
 
 @app.command()
-def revert(
-    ids: Ids,
-    memory: options.MemoryFolder = None,
-    user: User = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
-) -> None:
+@takes("memory", "tenant")
+def revert(flags: Flags, ids: Ids, user: User = None) -> None:
     """Undo one commit, or decline a change that waits."""
-    opened = _open(memory, user, tenant, config)
+    opened = _open(flags, user)
     for id in ids:
         if commit := opened.revert(id):
             print(plain_line(f"Reverted {id}: {', '.join(commit.names)} changed in {commit.id}."))
@@ -136,12 +119,10 @@ def revert(
             print(f"Declined {id}.")
 
 
-def _open(
-    folder: str | None, user: str | None, tenant: str | None, config: Path | None
-) -> "Memory":
+def _open(flags: Flags, user: str | None) -> "Memory":
     from foldline.memory._memory import configured
 
-    settings = options.tenant_settings(config, tenant, memory=folder)
+    settings = flags.tenant_settings()
     if not settings.memory:
         raise FoldlineError("Memory is off. Name a folder with --memory or the setting `memory`.")
     memory = configured(settings.memory, settings)

@@ -3,6 +3,10 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,52 +17,42 @@ from foldline._base.errors import FoldlineError
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
 
-# Values stay text here, so that a flag is checked by the same code as a file or a variable.
-Upstream = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL",
-        help="The base URL that the client used before, or one of openai, anthropic, deepseek, "
+Command = Callable[..., None]
+
+# Each flag's metavar and help. All but `tenant` are named after a setting. Values stay text, so
+# that a flag is checked by the same code as a file or a variable.
+_SHARED = {
+    "upstream": (
+        "URL",
+        "The base URL that the client used before, or one of openai, anthropic, deepseek, "
         "openrouter, ollama, llama.cpp.",
     ),
-]
-Window = Annotated[
-    str | None,
-    typer.Option(
-        metavar="N", help="The model's window in tokens, such as 32k. By default, found per model."
+    "host": (
+        "ADDRESS",
+        "The address to listen on: 127.0.0.1 by default. Any beyond loopback needs the "
+        "setting `keys`.",
     ),
-]
-StorePath = Annotated[
-    str | None,
-    typer.Option(
-        metavar="STORE",
-        help="An SQLite file or a postgresql:// URL. By default, a file in your data folder.",
+    "port": ("N", "The port: 8484 by default, or 0 for a free one."),
+    "model": ("NAME", "The model to ask for. By default, the server's first."),
+    "window": ("N", "The model's window in tokens, such as 32k. By default, found per model."),
+    "store": (
+        "STORE",
+        "An SQLite file or a postgresql:// URL. By default, a file in your data folder.",
     ),
-]
-Mode = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="When to fold: fit, balanced (the default) or thrifty."),
-]
-Summarizer = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL",
-        help="The server that writes summaries in idle time: a base URL, a name such as ollama, "
+    "mode": ("NAME", "When to fold: fit, balanced (the default) or thrifty."),
+    "summarizer": (
+        "URL",
+        "The server that writes summaries in idle time: a base URL, a name such as ollama, "
         "or `upstream` for the conversation's own model.",
     ),
-]
-SummarizerModel = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The model to ask for at --summarizer.")
-]
-MemoryFolder = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="The folder of long-term memory.")
-]
-Tenant = Annotated[
-    str | None, typer.Option(metavar="NAME", help="One of the tenants in the setting `keys`.")
-]
-Conversation = Annotated[
-    str, typer.Argument(metavar="CONVERSATION", help="Its id from `foldline list`, or a point.")
-]
+    "summarizer_model": ("NAME", "The model to ask for at --summarizer."),
+    "memory": ("FOLDER", "The folder of long-term memory."),
+    "retention_days": (
+        "N",
+        "Keep what was used in the last N days. By default, the setting `retention_days`.",
+    ),
+    "tenant": ("NAME", "One of the tenants in the setting `keys`."),
+}
 Config = Annotated[
     Path | None,
     typer.Option(
@@ -67,42 +61,86 @@ Config = Annotated[
         "folder, and the harmless settings of the one here.",
     ),
 ]
+InspectorPort = Annotated[
+    int,
+    typer.Option(metavar="N", min=0, max=65535, help="The inspector's port. With 0, a free one."),
+]
+NoBrowser = Annotated[
+    bool, typer.Option("--no-browser", help="Print the inspector's address, and do not open it.")
+]
 
 
-def load_settings(config: Path | None, **flags: Any) -> "Settings":
-    from foldline._base import settings as _settings
+@dataclass(frozen=True)
+class Flags:
+    """The shared flags that a command was given."""
 
-    loaded = _settings.load(flags, os.environ, _settings.Files.find(config))
-    for warning in loaded.warnings:
-        print(f"foldline: {warning}", file=sys.stderr, flush=True)
-    return loaded.settings
+    values: dict[str, Any]
+    config: Path | None = None
+    tenant: str | None = None
+
+    def settings(self, **fixed: Any) -> "Settings":
+        from foldline._base.settings import Files, load
+
+        loaded = load(self.values | fixed, os.environ, Files.find(self.config))
+        for warning in loaded.warnings:
+            print(f"foldline: {warning}", file=sys.stderr, flush=True)
+        return loaded.settings
+
+    def tenant_settings(self, **fixed: Any) -> "Settings":
+        """The settings, with the tenant's own `store` and `memory`."""
+        from foldline._store.tenants import chosen
+
+        return chosen(self.settings(**fixed), self.tenant)
+
+    def require_certain_store(self) -> None:
+        """Refuse to erase from the default store if an untrusted settings file names another."""
+        from foldline._base.settings import FILE_NAME, Files, load
+
+        if self.values["store"] or os.environ.get("FOLDLINE_STORE"):
+            return
+        files = Files.find(self.config)
+        if "store" in load({}, os.environ, files).ignored:
+            raise FoldlineError(
+                f"Nothing was erased: {files.untrusted} names a store, and a working folder's file "
+                f"is not trusted with that. If it is yours, add --config {FILE_NAME} to the "
+                "command. If not, give --store, or run it in another folder."
+            )
+
+
+def takes(*names: str, **helps: str) -> Callable[[Command], Command]:
+    """Add these shared flags and --config to a command, whose first parameter gets their `Flags`.
+
+    `helps` rewords a flag's help for this command.
+    """
+
+    def flag(name: str, annotation: Any) -> Parameter:
+        return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+    def shared(name: str) -> Parameter:
+        metavar, help = _SHARED[name]
+        option = typer.Option(metavar=metavar, help=helps.get(name, help))
+        return flag(name, Annotated[str | None, option])
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(*args: Any, config: Path | None = None, **given: Any) -> None:
+            values = {name: given.pop(name, None) for name in names}
+            tenant = values.pop("tenant", None)
+            command(Flags(values, config, tenant), *args, **given)
+
+        _, *own = signature(command).parameters.values()
+        own = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own]
+        # Typer reads a command's flags from its signature.
+        parameters = [*map(shared, names), *own, flag("config", Config)]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
 
 
 def for_one_person(settings: "Settings") -> "Settings":
     """An agent on the user's own machine serves one person, whatever its system prompts say."""
     return settings.model_copy(update={"single_user": settings.single_user is not False})
-
-
-def require_certain_store(config: Path | None, store: str | None) -> None:
-    """Refuse to erase from the default store if an untrusted settings file names another."""
-    from foldline._base import settings as _settings
-
-    if store or os.environ.get("FOLDLINE_STORE"):
-        return
-    files = _settings.Files.find(config)
-    if "store" in _settings.load({}, os.environ, files).ignored:
-        raise FoldlineError(
-            f"Nothing was erased: {files.untrusted} names a store, and a working folder's file is "
-            f"not trusted with that. If it is yours, add --config {_settings.FILE_NAME} to the "
-            "command. If not, give --store, or run it in another folder."
-        )
-
-
-def tenant_settings(config: Path | None, tenant: str | None, **flags: Any) -> "Settings":
-    """The settings, with the tenant's own `store` and `memory`."""
-    from foldline._serve.tenants import chosen
-
-    return chosen(load_settings(config, **flags), tenant)
 
 
 def log_to(handler: logging.Handler, logger: logging.Logger) -> None:

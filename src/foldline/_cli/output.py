@@ -3,7 +3,6 @@
 Rich is imported where it is used, so that `--help` stays fast.
 """
 
-import io
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -55,18 +54,15 @@ def table(rows: Sequence[Sequence[str]], gap: int = 2, figures: bool = False) ->
 
     With `figures`, every column after the first is right-aligned.
     """
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    # Not `rich.table`, which takes a second for 2,000 rows.
+    from rich.cells import cell_len
 
-    grid = Table.grid(padding=(0, gap, 0, 0))
-    used = [index for index, column in enumerate(zip(*rows, strict=True)) if any(column)]
-    for index in used:
-        grid.add_column(justify="right" if figures and index else "left", no_wrap=True)
-    for row in rows:
-        grid.add_row(*(Text(plain_line(row[index])) for index in used))
-    Console(file=(out := io.StringIO()), width=sys.maxsize, force_terminal=False).print(grid)
-    return [line.rstrip() for line in out.getvalue().splitlines()]
+    columns: list[list[str]] = []
+    for cells in filter(any, zip(*(map(plain_line, row) for row in rows), strict=True)):
+        width = max(map(cell_len, cells))
+        pad = str.rjust if figures and columns else str.ljust
+        columns.append([pad(cell, width + len(cell) - cell_len(cell)) for cell in cells])
+    return [(" " * gap).join(row).rstrip() for row in zip(*columns, strict=True)]
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foldline._base.errors import FoldlineError, NotFound
-from foldline._cli import options
+from foldline._cli.options import Flags, takes
 from foldline._cli.output import commit_row, counted, local_time, print_table, stats_report
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
     from foldline._store import Conversation, Store
 
+_NAME = typer.Argument(metavar="CONVERSATION", help="Its id from `foldline list`, or a point.")
 Names = Annotated[
     list[str] | None,
     typer.Argument(
@@ -33,13 +34,6 @@ Target = Annotated[
         metavar="STORE", help="Copy the whole store to a new SQLite file or postgresql:// URL."
     ),
 ]
-RetentionDays = Annotated[
-    str | None,
-    typer.Option(
-        metavar="N",
-        help="Keep what was used in the last N days. By default, the setting `retention_days`.",
-    ),
-]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")]
 Days = Annotated[
     int | None, typer.Option(metavar="N", min=1, max=100_000, help="Count only the last N days.")
@@ -49,22 +43,21 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 def _open(settings: "Settings") -> "closing[Store]":
     """Open a store that must exist already."""
-    from foldline._serve.tenants import require_store
     from foldline._store import Store
+    from foldline._store.tenants import require_store
 
     require_store(settings)
     return closing(Store(settings.store))
 
 
-def list_conversations(
-    store: options.StorePath = None, tenant: options.Tenant = None, config: options.Config = None
-) -> None:
+@takes("store", "tenant")
+def list_conversations(flags: Flags) -> None:
     """Show the stored conversations, newest first."""
     from foldline._base.markup import one_line
     from foldline._store import Store
     from foldline._wire import WIRES
 
-    address = options.tenant_settings(config, tenant, store=store).store
+    address = flags.tenant_settings().store
     found = []
     if Store.exists(address):
         with closing(Store(address)) as opened:
@@ -89,19 +82,14 @@ def list_conversations(
     print_table(rows)
 
 
+@takes("store", "memory", "tenant")
 def forget(
-    conversation: Annotated[
-        str | None,
-        typer.Argument(metavar="CONVERSATION", help="Its id from `foldline list`, or a point."),
-    ] = None,
+    flags: Flags,
+    conversation: Annotated[str | None, _NAME] = None,
     user: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Erase all of this end user's conversations and memory."),
     ] = None,
-    store: options.StorePath = None,
-    memory: options.MemoryFolder = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
 ) -> None:
     """Erase a conversation, or an end user, for good.
 
@@ -110,7 +98,7 @@ def forget(
     """
     if (conversation is None) == (user is None):
         raise FoldlineError("Give either a conversation's id or --user ID.")
-    settings = options.tenant_settings(config, tenant, store=store, memory=memory)
+    settings = flags.tenant_settings()
     with _open(settings) as opened:
         if conversation is not None:
             _forget_conversation(opened, settings, conversation)
@@ -158,31 +146,19 @@ def _forget_user(store: "Store", settings: "Settings", user: str) -> None:
     print(f"Forgot that user's {count}{' and memory' * had_memory}.")
 
 
+@takes("window", "summarizer", "summarizer_model", "store", "tenant")
 def compact(
-    conversation: options.Conversation,
+    flags: Flags,
+    conversation: Annotated[str, _NAME],
     focus: Annotated[
         str, typer.Option(metavar="TEXT", help="What the brief should keep most of.")
     ] = "",
-    window: options.Window = None,
-    summarizer: options.Summarizer = None,
-    summarizer_model: options.SummarizerModel = None,
-    store: options.StorePath = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
 ) -> None:
     """Fold a conversation now. Its next request gets the shorter view."""
     from foldline._engine import Core
-    from foldline._serve.tenants import require_store
+    from foldline._store.tenants import require_store
 
-    settings = options.tenant_settings(
-        config,
-        tenant,
-        window=window,
-        summarizer=summarizer,
-        summarizer_model=summarizer_model,
-        store=store,
-        run_jobs=False,
-    )
+    settings = flags.tenant_settings(run_jobs=False)
     require_store(settings)
     with closing(Core(settings)) as core:
         compacted = core.compact(conversation, focus)
@@ -191,20 +167,15 @@ def compact(
     print(compacted.message)
 
 
-def stats(
-    days: Days = None,
-    as_json: AsJson = False,
-    store: options.StorePath = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
-) -> None:
+@takes("store", "tenant")
+def stats(flags: Flags, days: Days = None, as_json: AsJson = False) -> None:
     """Show the totals of calls, folds, cache hits and money.
 
     The bill is given with and without Foldline.
     """
     from foldline._store import Store, totals
 
-    address = options.tenant_settings(config, tenant, store=store).store
+    address = flags.tenant_settings().store
     since = time.time() - days * 86_400 if days else 0
     whole, models = totals.Totals(), {}
     if Store.exists(address):
@@ -219,27 +190,23 @@ def stats(
         print(f"No calls in {Store.shown(address)}{' in that time' if days else ''}.")
 
 
+@takes("store", "tenant")
 def export(
-    conversations: Names = None,
-    folder: Folder = None,
-    to: Target = None,
-    store: options.StorePath = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
+    flags: Flags, conversations: Names = None, folder: Folder = None, to: Target = None
 ) -> None:
     """Print conversations' originals as JSON lines, or copy the store.
 
     A proxy may be using it meanwhile.
     """
-    from foldline._serve.tenants import chosen, stored
+    from foldline._store.tenants import chosen, stored
 
-    settings = options.load_settings(config, store=store)
+    settings = flags.settings()
     if to is not None:
         if conversations or folder:
             raise FoldlineError("--to copies the whole store: give no conversation or --folder.")
-        _copy(stored(settings, tenant), to)
+        _copy(stored(settings, flags.tenant), to)
         return
-    with _open(chosen(settings, tenant)) as opened:
+    with _open(chosen(settings, flags.tenant)) as opened:
         known = {each.id: each for each in reversed(opened.conversations())}
         # Every name is checked before anything is written.
         wanted = [(name, opened.resolve(name)) for name in conversations or ()]
@@ -278,9 +245,9 @@ def _write(line: bytes, folder: Path | None, name: str) -> None:
 
 def _copy(tenants: "dict[str, Settings]", to: str) -> None:
     from foldline._base import settings as _settings
-    from foldline._serve.tenants import settings_of
     from foldline._store import Store
     from foldline._store.copy import copy
+    from foldline._store.tenants import settings_of
 
     there = _settings.validate({"store": to}, {"store": "--to"})
     for name, own in tenants.items():
@@ -288,26 +255,21 @@ def _copy(tenants: "dict[str, Settings]", to: str) -> None:
             print(f"{new.path}: copied {copy(old, new):,} conversations", flush=True)
 
 
-def gc(
-    retention_days: RetentionDays = None,
-    dry_run: DryRun = False,
-    store: options.StorePath = None,
-    tenant: options.Tenant = None,
-    config: options.Config = None,
-) -> None:
+@takes("retention_days", "store", "tenant")
+def gc(flags: Flags, dry_run: DryRun = False) -> None:
     """Forget the conversations that have been idle too long.
 
     It covers every tenant, unless --tenant names one.
     """
-    from foldline._serve.tenants import stored
     from foldline._store import erase
+    from foldline._store.tenants import stored
 
-    options.require_certain_store(config, store)
-    settings = options.load_settings(config, store=store, retention_days=retention_days)
+    flags.require_certain_store()
+    settings = flags.settings()
     if (days := settings.retention_days) is None:
         raise FoldlineError("Say how long to keep conversations, with --retention-days.")
     since = time.time() - days * 86400
-    for own in stored(settings, tenant).values():
+    for own in stored(settings, flags.tenant).values():
         with _open(own) as opened:
             if dry_run:
                 outcome = f"would forget {len(erase.idle(opened, since)):,} conversations"

@@ -152,7 +152,7 @@ class Engine:
 
 def core_of(engine: Engine) -> Core:
     """The `Core` behind an engine, for the rest of this package. It is not public."""
-    return engine._core
+    return engine._core  # noqa: SLF001
 
 
 def split_topics(

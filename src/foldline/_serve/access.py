@@ -12,24 +12,19 @@ import ipaddress
 import os
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
+from aiohttp.web import Request
 from multidict import CIMultiDict
 from pydantic import SecretStr
 
 from foldline._base.errors import FoldlineError, Forbidden
 from foldline._base.settings import Settings
-
-if TYPE_CHECKING:  # Commands that only read a store start faster without aiohttp.
-    from aiohttp.web import Request
+from foldline._store.tenants import SOLE
 
 HEADER = "X-Foldline-Key"
-# The only tenant of a server without keys.
-SOLE = ""
 # Where OpenAI's, Anthropic's, Azure's and Google's clients put an API key.
 _API_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 # Printable ASCII, except the colon that separates it from the provider's key.
@@ -67,7 +62,7 @@ class Keys:
         if self._metrics in self._tenants:
             raise FoldlineError("metrics_key must differ from every tenant's key.")
 
-    def admit(self, request: "Request") -> tuple[str, "Request"]:
+    def admit(self, request: Request) -> tuple[str, Request]:
         """The request's tenant, and a copy of the request without its Foldline key."""
         if not self.required and HEADER not in request.headers:
             return SOLE, request
@@ -96,13 +91,13 @@ class Keys:
             )
         return tenant, request.clone(headers=headers)
 
-    def is_operator(self, request: "Request") -> bool:
+    def is_operator(self, request: Request) -> bool:
         """Whether the request may read every tenant's metrics."""
         offered = (_split(request.headers.get(name, ""))[1] for name in (HEADER, *_API_KEY_HEADERS))
         return not self.required or any(_hash(key) == self._metrics for key in offered)
 
 
-def check_token(request: "Request", token: str | None) -> None:
+def check_token(request: Request, token: str | None) -> None:
     """Without keys, only the token keeps the machine's other accounts out of the inspector."""
     given = request.headers.get(HEADER, "").encode(errors="replace")
     if not token or not hmac.compare_digest(given, token.encode()):
@@ -112,7 +107,6 @@ def check_token(request: "Request", token: str | None) -> None:
         )
 
 
-@lru_cache(16)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -139,7 +133,7 @@ def check_private(path: str) -> None:
         raise Forbidden(f"The upstream's /{min(shared)} tells of other tenants, so is not relayed.")
 
 
-async def check_owner(request: "Request") -> None:
+async def check_owner(request: Request) -> None:
     """Without keys, every call gets the owner's memory, so admit only that OS account and root.
 
     Only Linux says which account opened a connection.

@@ -53,7 +53,7 @@ async def serving(
         forwarder = None
         if upstream_url:
             upstream = Upstream(upstream_url)
-            stack.push_async_callback(upstream.close)
+            stack.push_async_callback(upstream.aclose)
             forwarder = Forwarder(upstream, keep_alive_seconds)
 
         def drain_seconds() -> float:

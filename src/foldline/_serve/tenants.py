@@ -1,18 +1,15 @@
 """Tenants share nothing: each has its own core, store and memory folder."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from contextvars import copy_context
-from pathlib import Path
 from typing import Self
 
-from foldline._base.errors import FoldlineError, NotFound
 from foldline._base.settings import Mark, Settings, marked
 from foldline._engine import Core
 from foldline._serve import logs
-from foldline._serve.access import SOLE, Keys
-from foldline._store import Store, database
+from foldline._serve.access import Keys
+from foldline._store.tenants import SOLE, settings_of
 
 
 class Tenants:
@@ -82,49 +79,3 @@ class Tenants:
                 watcher(name, core)
         self.cores = {**self.cores, **new}
         self.settings, self.keys = settings, keys
-
-
-def settings_of(settings: Settings, tenant: str) -> Settings:
-    """The settings for a tenant's core: its own store and memory folder, and no keys."""
-    if tenant == SOLE:
-        return settings
-    # A memory ignores dot folders, so the keyless memory cannot read a tenant's.
-    memory = settings.memory and str(Path(settings.memory, ".tenants", tenant))
-    store = database.of_tenant(settings.store, tenant)
-    return settings.model_copy(update={"store": store, "memory": memory, "keys": {}})
-
-
-def chosen(settings: Settings, tenant: str | None) -> Settings:
-    """The settings for a command's `--tenant`, which may name one whose keys were removed."""
-    names = ", ".join(settings.keys)
-    if tenant is None:
-        if len(settings.keys) > 1:
-            raise FoldlineError(f"Say whose with --tenant: one of {names}.")
-        return settings_of(settings, next(iter(settings.keys), SOLE))
-    if re.fullmatch(r"[a-z][a-z0-9_]*", tenant):
-        own = settings_of(settings, tenant)
-        if tenant in settings.keys or Store.exists(own.store):
-            return own
-    known = f"The tenants are {names}." if names else "The settings hold no `keys`."
-    raise NotFound(f"There is no tenant {tenant[:60]!r}. {known}")
-
-
-def stored(settings: Settings, tenant: str | None) -> dict[str, Settings]:
-    """The settings of the named tenant or, without a name, of every tenant that has a store."""
-    if tenant is None:
-        wanted = {name: settings_of(settings, name) for name in (SOLE, *settings.keys)}
-    else:
-        wanted = {tenant: chosen(settings, tenant)}
-    if found := {name: own for name, own in wanted.items() if Store.exists(own.store)}:
-        return found
-    raise _missing(next(iter(wanted.values())))
-
-
-def require_store(settings: Settings) -> None:
-    """Refuse a store that does not exist, since opening a mistyped path would create it."""
-    if not Store.exists(settings.store):
-        raise _missing(settings)
-
-
-def _missing(settings: Settings) -> NotFound:
-    return NotFound(f"There is no store at {Store.shown(settings.store)}.")

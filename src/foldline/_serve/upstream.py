@@ -68,7 +68,7 @@ class Upstream:
             max_field_size=MAX_HEADER_BYTES,
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     def url(self, target: URL, anthropic: bool = False) -> URL:

@@ -179,7 +179,7 @@ class _Pool:
     _lock = forking.lock()
 
     def __init__(self, server: str) -> None:
-        self._server, self._users = server, 0
+        self._server, self.users = server, 0
         # The times of the first and the latest failure of the current outage.
         self._outage: tuple[float, float] | None = None
         self._opened: ConnectionPool[_Session] | None = None
@@ -187,7 +187,7 @@ class _Pool:
 
     def _connections(self) -> ConnectionPool[_Session]:
         with self._lock:
-            if not self._users:
+            if not self.users:
                 raise Unavailable("The store is closed.")
             if not self._opened:
                 self._opened = ConnectionPool(
@@ -214,13 +214,13 @@ class _Pool:
     def share(cls, server: str) -> "_Pool":
         with cls._lock:
             pool = cls._shared[server] = cls._shared.get(server) or cls(server)
-            pool._users += 1
+            pool.users += 1
             return pool
 
     def leave(self) -> None:
         with self._lock:
-            self._users -= 1
-            if not self._users:
+            self.users -= 1
+            if not self.users:
                 del self._shared[self._server]
                 if self._opened:
                     atexit.unregister(self._opened.close)

@@ -180,7 +180,7 @@ class Memory:
             return made
 
     def _shared(self) -> dict[str, LoadedFile]:
-        files = self._operator._files.current() if self._operator else {}
+        files = self._operator._files.current() if self._operator else {}  # noqa: SLF001
         return {name: each for name, each in files.items() if each.file.pinned}
 
 

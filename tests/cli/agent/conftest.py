@@ -6,7 +6,7 @@ import typer
 
 from foldline import FoldlineError
 from foldline._cli import app
-from foldline._cli.chat import chat as command
+from foldline._cli.programs import chat as command
 from tests.fake import Provider, Say, serving
 
 

@@ -120,7 +120,7 @@ class ModelServer:
         return UpstreamFailed(f"{opening}: {said or 'nothing'}.{advice}")
 
     async def aclose(self) -> None:
-        await self._upstream.close()
+        await self._upstream.aclose()
 
     async def _list_models(self) -> list[str]:
         """With --model, any answer will do: some gateways list nothing."""

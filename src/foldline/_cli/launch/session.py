@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import os
+import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from logging.handlers import RotatingFileHandler
@@ -13,32 +15,50 @@ from pathlib import Path
 import platformdirs
 
 from foldline._base.errors import FoldlineError, Unavailable
-from foldline._base.settings import Settings
+from foldline._base.settings import Settings, validate
 from foldline._cli import options
-from foldline._cli.launch.base import Invocation
+from foldline._cli.launch.agents import AGENTS
+from foldline._cli.launch.base import Invocation, Launch
 from foldline._cli.output import run_report
+from foldline._cli.service import serving_linked
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
-from foldline._serve.inspector.link import new_token, published
-from foldline._serve.server import serving
 from foldline._store.totals import totals
 
 
-async def run_agent(
+def run(flags: options.Flags, command: list[str]) -> int:
+    """Returns the agent's exit status."""
+    name = Path(command[0]).stem.lower()
+    if name not in AGENTS:
+        raise FoldlineError(
+            f"`run` knows {', '.join(AGENTS)}. For {command[0]}, start `foldline serve` and give "
+            "it the proxy's address as its base URL."
+        )
+    if not (program := shutil.which(command[0])):
+        raise FoldlineError(f"Cannot find the program {command[0]}; install it first.")
+    settings = options.for_one_person(flags.tenant_settings())
+
+    with tempfile.TemporaryDirectory(prefix="foldline-") as scratch:
+        # An upstream from a file or a variable was set for `serve`, and for another client's key.
+        given = settings.upstream if flags.values["upstream"] else None
+        url, point = AGENTS[name](Launch(program, command[1:], os.environ, given, Path(scratch)))
+        checked = validate({"upstream": url}, {"upstream": f"{name}'s own set-up"})
+        assert checked.upstream
+        return asyncio.run(_run_agent(settings, checked.upstream, program, point))
+
+
+async def _run_agent(
     settings: Settings, upstream: str, program: str, point: Callable[[str], Invocation]
 ) -> int:
     core = Core(settings)
-    core.recorder.folder, token = os.getcwd(), new_token()
+    core.recorder.folder = os.getcwd()
     with closing(core):
         run_totals, log = RunTotals(core), _log_to_file()
         _say(f"Foldline: sending to {upstream}; the log is {log.path}")
-        async with serving(core, upstream, 0, token=token, shutdown_seconds=1) as address:
-            with published(address, token) as link:
-                _say(f"  inspector: {link.for_stream(sys.stderr)}")
-                invocation = point(address)
-                code = await _wait_for(
-                    [program, *invocation.args], _environment(invocation.variables)
-                )
+        async with serving_linked(core, upstream, 0, shutdown_seconds=1) as link:
+            _say(f"  inspector: {link.for_stream(sys.stderr)}")
+            invocation = point(link.address)
+            code = await _wait_for([program, *invocation.args], _environment(invocation.variables))
         _say(run_totals.report())
         if log.warnings:
             _say(f"  Warnings: {log.warnings}, in {log.path}")

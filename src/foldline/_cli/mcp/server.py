@@ -1,7 +1,9 @@
-"""The protocol, on the official SDK."""
+"""Serve the tools on stdio, with the official SDK."""
 
 import asyncio
+import signal
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from mcp import MCPError, types
@@ -10,8 +12,33 @@ from mcp.server.stdio import stdio_server
 
 from foldline._base.errors import FoldlineError
 from foldline._cli.mcp.tools import McpTools
+from foldline._cli.options import Flags
+from foldline._engine.api import Engine
+from foldline.memory._memory import configured
+from foldline.toolkit import Toolkit
 
 _WRITES = ("memory_write",)
+
+
+def serve(flags: Flags, root: Path, conversation: str | None, max_tokens: int | None) -> None:
+    settings = flags.tenant_settings()
+    # The client's model is not known here, and idle work is the proxy's.
+    embeddings = settings.model_dump(
+        include={"embeddings_url", "embeddings_model", "embeddings_key"}
+    )
+    with Engine(store=settings.store, run_jobs=False, **embeddings) as engine:
+        kit = Toolkit(root, engine)
+        if max_tokens:
+            kit.limits.read_tokens = kit.limits.result_tokens = max_tokens
+        if conversation:
+            engine.recall(conversation, handle="m1")  # A mistyped id is refused now.
+        kept = configured(settings.memory, settings) if settings.memory else None
+        instructions = [f"read_file and query take paths under {kit.root}."]
+        instructions += [kept.pinned_text()] if kept else []
+        tools = McpTools(kit, engine, kept, conversation)
+        # The SDK waits for its reader of stdin, so Ctrl-C would hang until the next line.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        asyncio.run(_serve_stdio(server_of(tools, "\n\n".join(instructions).strip())))
 
 
 def server_of(tools: McpTools, instructions: str) -> Server[Any]:
@@ -49,7 +76,7 @@ def server_of(tools: McpTools, instructions: str) -> Server[Any]:
     )
 
 
-async def serve(server: Server[Any]) -> None:
+async def _serve_stdio(server: Server[Any]) -> None:
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
 

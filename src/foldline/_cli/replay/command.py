@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from foldline._base.errors import FoldlineError
-from foldline._cli import inspect, options
+from foldline._cli import options
+from foldline._cli.options import Flags, takes
 from foldline._cli.output import Progress, plain_line, progress_bar
 
 if TYPE_CHECKING:
@@ -42,23 +43,22 @@ Inspect = Annotated[
 ]
 
 
+@takes("window", "mode")
 def replay(
+    flags: Flags,
     paths: Paths,
-    window: options.Window = None,
-    mode: options.Mode = None,
     as_json: AsJson = False,
     show: Show = None,
     compare: Compare = False,
     inspecting: Inspect = False,
-    port: inspect.Port = 0,
-    no_browser: inspect.NoBrowser = False,
-    config: options.Config = None,
+    port: options.InspectorPort = 0,
+    no_browser: options.NoBrowser = False,
 ) -> None:
     """Show what Foldline would have done to your own logs.
 
     It needs no key, no model and no network, and leaves your store alone.
     """
-    settings = options.load_settings(config, window=window, mode=mode, store=":memory:")
+    settings = flags.settings(store=":memory:")
     # A large log is millions of live objects, so frequent collections double the time to read it.
     gc.set_threshold(200_000)
     if show is not None and (compare or len(paths) > 1 or paths[0].is_dir()):
@@ -122,6 +122,7 @@ def _report(
 
 
 def _inspect(paths: list[Path], settings: "Settings", port: int, browser: bool, fail: Fail) -> None:
+    from foldline._cli import service
     from foldline._cli.replay import report
     from foldline._cli.replay.run import Recording
 
@@ -131,7 +132,7 @@ def _inspect(paths: list[Path], settings: "Settings", port: int, browser: bool, 
             calls += replayed.calls
             print(report.without_figures(path, replayed, notes) + "\n", flush=True)
         if calls:
-            inspect.show(recording.core, port, browser)
+            service.show(recording.core, port, browser)
         else:
             fail("There is no call to inspect.")
 

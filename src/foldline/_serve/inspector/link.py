@@ -6,7 +6,6 @@ of the host.
 """
 
 import os
-import secrets
 import stat
 import tempfile
 from collections.abc import Iterator
@@ -25,12 +24,9 @@ _REDIRECT = (
 )
 
 
-def new_token() -> str:
-    return secrets.token_hex(24)
-
-
 @dataclass(frozen=True)
 class Link:
+    address: str
     # Only for the owner: it holds the token, if there is one.
     direct: str
     # For a log or a command line, which other accounts may read.
@@ -45,7 +41,7 @@ def published(address: str, token: str | None) -> Iterator[Link]:
     """Within this context, a file that only its owner can read redirects to the inspector."""
     page = f"{address}{PREFIX}/"
     if token is None:
-        yield Link(page, page)
+        yield Link(address, page, page)
         return
     direct = f"{page}#token={token}"
     text = _REDIRECT.format(escape(direct))
@@ -59,7 +55,7 @@ def published(address: str, token: str | None) -> Iterator[Link]:
     except OSError:  # A service may have no home, and must start all the same.
         public = page
     try:
-        yield Link(direct, public)
+        yield Link(address, direct, public)
     finally:
         with suppress(OSError):
             # A new process may have taken the port while this process finished its calls.

@@ -1,39 +1,42 @@
-"""`foldline serve` and `foldline worker`, the long-running commands."""
+"""What `serve`, `worker` and `inspect` run: a process that holds every tenant open."""
 
+import asyncio
 import gc
 import logging
 import os
+import secrets
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, ExitStack, closing, contextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+import webbrowser
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import (
+    ExitStack,
+    aclosing,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
+from typing import Any
 
-import typer
-
+from foldline._base import settings as _settings
+from foldline._base import tokenizer
 from foldline._base.errors import FoldlineError
-from foldline._cli import options
-
-if TYPE_CHECKING:
-    from foldline._base.settings import Loaded, Settings
-    from foldline._serve.tenants import Tenants
+from foldline._base.settings import PRESETS, Loaded, Settings
+from foldline._cli.options import Flags
+from foldline._engine import Core
+from foldline._engine.models.probes import Search
+from foldline._serve import logs
+from foldline._serve.inspector.link import Link, published
+from foldline._serve.reload import Reloader
+from foldline._serve.server import check_address, serving
+from foldline._serve.tenants import Tenants
+from foldline._serve.upstream import Upstream
+from foldline._store.tenants import stored
 
 log = logging.getLogger("foldline")
-
-Host = Annotated[
-    str | None,
-    typer.Option(
-        metavar="ADDRESS",
-        help="The address to listen on: 127.0.0.1 by default. Any beyond loopback needs the "
-        "setting `keys`.",
-    ),
-]
-Port = Annotated[
-    str | None, typer.Option(metavar="N", help="The port: 8484 by default, or 0 for a free one.")
-]
-Once = Annotated[bool, typer.Option("--once", help="Stop when no job is due.")]
 
 _POLL_SECONDS = 1
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -44,12 +47,9 @@ _THREADS = 32
 class Service:
     """A long-running command's tenants, log, and settings that reload with their files."""
 
-    def __init__(self, config: Path | None, flags: Mapping[str, Any]) -> None:
-        from foldline._base import settings as _settings
-        from foldline._serve import logs
-
-        self._files, self._flags = _settings.Files.find(config), flags
-        loaded = _settings.load(flags, os.environ, self._files)
+    def __init__(self, flags: Flags, **fixed: Any) -> None:
+        self._files, self._flags = _settings.Files.find(flags.config), flags.values | fixed
+        loaded = _settings.load(self._flags, os.environ, self._files)
         # Starting anyway would serve without the authentication that the file asks for.
         if "keys" in loaded.ignored:
             raise FoldlineError(
@@ -68,11 +68,7 @@ class Service:
             )
 
     @contextmanager
-    def running(self) -> Iterator["Tenants"]:
-        from foldline._serve import logs
-        from foldline._serve.reload import Reloader
-        from foldline._serve.tenants import Tenants
-
+    def running(self) -> Iterator[Tenants]:
         with ExitStack() as stack:
             tenants = stack.enter_context(closing(Tenants(self.settings)))
             tenants.watch(logs.follow)
@@ -80,10 +76,8 @@ class Service:
                 stack.enter_context(Reloader(tenants, paths, self._reload).running())
             yield tenants
 
-    def announce(self, what: str, tenants: "Tenants", **facts: str) -> None:
+    def announce(self, what: str, tenants: Tenants, **facts: str) -> None:
         """Print the start-up banner, or log it as an event if the log is JSON."""
-        from foldline._serve import logs
-
         stores = {name: core.store.path for name, core in tenants.current.items()}
         facts["settings"] = str(self._files)
         if self.settings.log_format == "json":
@@ -92,41 +86,31 @@ class Service:
         facts |= {f"store of {name}" if name else "store": path for name, path in stores.items()}
         print("\n".join([what, *(f"  {name}: {fact}" for name, fact in facts.items())]), flush=True)
 
-    def _reload(self) -> "Settings":
-        from foldline._base import settings as _settings
-
+    def _reload(self) -> Settings:
         loaded = _settings.load(self._flags, os.environ, self._files)
         self._warn(loaded)
         return loaded.settings
 
-    def _warn(self, loaded: "Loaded") -> None:
+    def _warn(self, loaded: Loaded) -> None:
         for warning in loaded.warnings:
             if warning not in self._warned:
                 log.warning("%s", warning)
         self._warned = loaded.warnings
 
 
-def serve(
-    upstream: options.Upstream = None,
-    host: Host = None,
-    port: Port = None,
-    window: options.Window = None,
-    store: options.StorePath = None,
-    mode: options.Mode = None,
-    summarizer: options.Summarizer = None,
-    summarizer_model: options.SummarizerModel = None,
-    memory: options.MemoryFolder = None,
-    config: options.Config = None,
-) -> None:
-    """Run the proxy. Point your client's base URL at it and change nothing else."""
-    import asyncio
+@asynccontextmanager
+async def serving_linked(
+    cores: Tenants | Core, upstream: str | None, port: int, **options: Any
+) -> AsyncIterator[Link]:
+    """Run the proxy, and publish the link to its inspector. Without keys, that holds a token."""
+    token = None if isinstance(cores, Tenants) and cores.keyed else secrets.token_hex(24)
+    async with serving(cores, upstream, port, token=token, **options) as address:
+        with published(address, token) as link:
+            yield link
 
-    from foldline._base.settings import PRESETS
-    from foldline._serve.server import check_address
 
-    flags = {"upstream": upstream, "host": host, "port": port, "window": window, "mode": mode}
-    flags |= {"summarizer": summarizer, "summarizer_model": summarizer_model}
-    service = Service(config, flags | {"store": store, "memory": memory})
+def serve(flags: Flags) -> None:
+    service = Service(flags)
     settings = service.settings
     if not settings.upstream:
         raise FoldlineError(
@@ -138,14 +122,7 @@ def serve(
         asyncio.run(_serve(service, tenants, settings.upstream))
 
 
-async def _serve(service: Service, tenants: "Tenants", upstream: str) -> None:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    from foldline._base import tokenizer
-    from foldline._serve.inspector.link import new_token, published
-    from foldline._serve.server import serving
-
+async def _serve(service: Service, tenants: Tenants, upstream: str) -> None:
     settings, stop, loop = service.settings, asyncio.Event(), asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     tokenizer.load()
@@ -161,13 +138,9 @@ async def _serve(service: Service, tenants: "Tenants", upstream: str) -> None:
     for number in _SIGNALS:
         with suppress(NotImplementedError):  # Windows raises KeyboardInterrupt instead.
             loop.add_signal_handler(number, stop_gracefully)
-    token = None if tenants.keyed else new_token()
-    async with AsyncExitStack() as stack:
-        proxy = serving(tenants, upstream, settings.port, host=settings.host, token=token)
-        address = await stack.enter_async_context(proxy)
-        link = stack.enter_context(published(address, token))
+    async with serving_linked(tenants, upstream, settings.port, host=settings.host) as link:
         service.announce(
-            f"Foldline is at {address}/v1",
+            f"Foldline is at {link.address}/v1",
             tenants,
             upstream=upstream,
             ctx=await _window(upstream, settings.window),
@@ -177,30 +150,15 @@ async def _serve(service: Service, tenants: "Tenants", upstream: str) -> None:
 
 
 async def _window(upstream_url: str, configured: int | None) -> str:
-    from foldline._engine.models.probes import Search
-    from foldline._serve.upstream import Upstream
-
     if configured:
         return f"{configured} (config)"
-    upstream, search = Upstream(upstream_url), Search(upstream_url, "")
-    try:
-        await upstream.ask(search)
-    finally:
-        await upstream.close()
+    async with aclosing(Upstream(upstream_url)) as upstream:
+        await upstream.ask(search := Search(upstream_url, ""))
     return str(search.window or "not known yet; it is looked for at each model's first call")
 
 
-def worker(
-    once: Once = False,
-    store: options.StorePath = None,
-    summarizer: options.Summarizer = None,
-    summarizer_model: options.SummarizerModel = None,
-    memory: options.MemoryFolder = None,
-    config: options.Config = None,
-) -> None:
-    """Run every tenant's idle jobs, apart from the proxies. Any number may run at once."""
-    flags = {"summarizer": summarizer, "summarizer_model": summarizer_model, "run_jobs": False}
-    service = Service(config, flags | {"store": store, "memory": memory})
+def worker(flags: Flags, once: bool) -> None:
+    service = Service(flags, run_jobs=False)
     url = service.settings.summarizer
     if not url and not service.settings.memory:
         raise FoldlineError("There are no idle jobs without --summarizer or --memory.")
@@ -223,10 +181,8 @@ def worker(
                 stop.wait(_POLL_SECONDS)
 
 
-def _run_round_robin(tenants: "Tenants", stop: threading.Event, once: bool) -> bool:
+def _run_round_robin(tenants: Tenants, stop: threading.Event, once: bool) -> bool:
     """Run one job for each tenant, so that none waits behind another's queue."""
-    from foldline._serve import logs
-
     worked = False
     for name, core in tenants.current.items():
         logs.tenant.set(name)
@@ -237,3 +193,33 @@ def _run_round_robin(tenants: "Tenants", stop: threading.Event, once: bool) -> b
                 raise
             core.warn_once(f"{error} The worker keeps trying")
     return worked
+
+
+def inspect(flags: Flags, port: int, browser: bool) -> None:
+    service = Service(flags, run_jobs=False)
+    stored(service.settings, None)  # Refuses a mistyped path, which opening would create.
+    with service.running() as tenants:
+        show(tenants, port, browser)
+
+
+def show(cores: Tenants | Core, port: int, browser: bool) -> None:
+    """Serve the pages on loopback until the user stops it."""
+    # Ctrl-C and SIGTERM are the normal ways to stop, so both exit with status 0.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_show(cores, port, browser))
+
+
+async def _show(cores: Tenants | Core, port: int, browser: bool) -> None:
+    async with serving_linked(cores, None, port, shutdown_seconds=1) as link:
+        print(f"The inspector is at {link.for_stream(sys.stdout)}", flush=True)
+        print("Press Ctrl-C to stop.", flush=True)
+        if browser and sys.stdout.isatty() and _has_desktop():
+            # Leave the token out: other accounts can read the browser's command line.
+            threading.Thread(target=webbrowser.open, args=(link.public,), daemon=True).start()
+        await asyncio.Event().wait()
+
+
+def _has_desktop() -> bool:
+    """Without a desktop, a text browser would take over the terminal."""
+    return sys.platform != "linux" or bool(os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"})
