@@ -38,6 +38,7 @@ class Provider:
         self.seen: list[Seen] = []
         self.rejected: list[Rejected] = []
         self.bill = 0.0
+        self.stored: dict[str, list[dict] | None] = {}  # the items under each Responses id
         self.dropped = threading.Event()  # a client hung up on a held reply
         self._caches: dict[tuple[str, str], Cache] = defaultdict(Cache)
         self._lock = threading.Lock()
@@ -91,7 +92,10 @@ class Provider:
     def render(self, seen: Seen, say: Say) -> dict:
         calls = "".join(name + spelled(arguments) for name, arguments in say.calls)
         output = self._priced(count(say.thinking + say.text + calls))
-        return WIRES[seen.wire].reply(seen, say, output, self.rules)
+        reply = WIRES[seen.wire].reply(seen, say, output, self.rules)
+        if seen.wire == "responses":
+            responses.keep(seen.body, reply, self.stored)
+        return reply
 
     def count(
         self, body: dict, wire: str = "chat", headers: Mapping[str, str] | None = None
@@ -115,6 +119,8 @@ class Provider:
         try:
             require(size <= self.max_bytes, "Request exceeds the maximum size", 413)
             require(isinstance(body, dict), "We could not parse the JSON body of your request.")
+            if wire == "responses":
+                body = responses.with_history(body, self.stored)
             prompt = reader.read(body, headers, self.rules)
             require(
                 sum(part.kind == "image" for part in prompt.parts) <= max_images,

@@ -1,4 +1,4 @@
-"""OpenAI Responses. Nothing is stored, so history held by the server is taken on trust."""
+"""OpenAI Responses. History under an id that this provider did not issue is taken on trust."""
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
@@ -41,6 +41,20 @@ def read(body: dict, headers: Mapping[str, str], rules: Collection[str]) -> Prom
     for at, item in enumerate(items):
         _read_item(prompt, item, f"input[{at}]")
     return prompt
+
+
+def with_history(body: dict, stored: Mapping[str, list[dict] | None]) -> dict:
+    """The request with the items that it inherits. `stored` has None for a reply not kept."""
+    if (id := body.get("previous_response_id")) not in stored or body.get("conversation"):
+        return body
+    require(stored[id] is not None, f"Previous response with id '{id}' not found.")
+    return body | {"previous_response_id": None, "input": [*stored[id], *_items(body)]}
+
+
+def keep(body: dict, reply: dict, stored: dict[str, list[dict] | None]) -> None:
+    body = with_history(body, stored)
+    if not body.get("previous_response_id"):
+        stored[reply["id"]] = [*_items(body), *reply["output"]] if reply["store"] else None
 
 
 def _items(body: dict) -> list[dict]:
@@ -193,6 +207,8 @@ def _opening(response_id: str, body: dict) -> dict:
         "incomplete_details": None,
         "output": [],
         "parallel_tool_calls": body.get("parallel_tool_calls", True),
+        "previous_response_id": body.get("previous_response_id"),
+        "store": body.get("store") is not False,
         "tool_choice": body.get("tool_choice", "auto"),
         "tools": body.get("tools") or [],
         "usage": None,

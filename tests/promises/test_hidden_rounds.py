@@ -26,6 +26,9 @@ HABITS = (
 class Recalling(Client):
     """Every round of every reply is checked as it is sent."""
 
+    def open(self, request):
+        return Exchange(core_of(self.engine), WIRES[self.wire], request)
+
     def send(self, request, say, step):
         rounds, beside = HABITS[(step.pick + len(self.branch.items)) % len(HABITS)]
         says = [Say("", [("recall", each) for each in calls], say.thinking) for calls in rounds]
@@ -34,7 +37,7 @@ class Recalling(Client):
 
         window, before = self.provider.window, self.branch.before
         limit = request.get(self.format.limit_field, 0)
-        exchange = Exchange(core_of(self.engine), WIRES[self.wire], request)
+        exchange = self.open(request)
         while not exchange.done:
             with logged() as log:
                 body = exchange.next_request()

@@ -12,6 +12,7 @@ from foldline._base.checks import PositiveInt, check, checked
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
+from foldline._engine.report import RELAYED
 from foldline._engine.types import Compacted, ModelCall
 from foldline._fold import topics
 from foldline._wire import WIRES
@@ -61,7 +62,10 @@ class Engine:
         """The view of a request body, which is never changed. `user` names the end user."""
         self._check_open()
         format, settings, request = _wire(wire), self._core.settings, jsonutil.plain(request)
-        if isinstance(request, dict) and (not settings.enabled or format.is_relayed(request)):
+        if isinstance(request, dict) and not settings.enabled:
+            return View(dict(request), "")
+        if isinstance(request, dict) and (cause := format.why_relayed(request)):
+            self._core.warn_once(RELAYED.format(cause))
             return View(dict(request), "")
         read = self._read(format, request, user)
         prepared = self._core.prepare(read)

@@ -13,6 +13,7 @@ log = logging.getLogger("foldline")
 
 _MOST_NAMED = 5
 
+RELAYED = "a request is relayed and cannot be folded, since {}. This is logged only once"
 UNKNOWN_WINDOW = (
     "the window of {!r} is unknown, so its token count forces no fold. "
     "Set `window`, or `max_messages`"

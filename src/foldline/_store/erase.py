@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from foldline._store import histories
+from foldline._store import histories, replies
 from foldline._store.database import Connection
 from foldline._store.store import Store
 
@@ -122,8 +122,10 @@ def _remove(db: Connection, conversation: str) -> int:
         (conversation, '{"cause":"system"}', '{"cause":"system",%'),
     )
     db.execute("DELETE FROM hidden WHERE conversation = ?", (conversation,))
+    inputs = replies.inputs_of(db, conversation)
     query = "DELETE FROM points WHERE conversation = ? RETURNING message"
     keys = [key for (key,) in db.execute(query, (conversation,)).fetchall()]
+    replies.prune(db, inputs)
     db.execute(
         "UPDATE conversations SET parent = (SELECT parent FROM conversations WHERE id = ?1)"
         " WHERE parent = ?1",

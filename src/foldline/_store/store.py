@@ -10,7 +10,7 @@ from foldline._base import jsonutil
 from foldline._base.errors import Unavailable
 from foldline._base.history import History
 from foldline._base.plan import Hidden, Plan
-from foldline._store import codec, histories, plans
+from foldline._store import codec, histories, plans, replies
 from foldline._store.database import Connection, Database, Interrupted, Url, is_postgres
 from foldline._store.plans import Recorded, Stamp
 from foldline._store.sqlite import Sqlite
@@ -149,6 +149,24 @@ class Store:
             query = "SELECT point, reply, body FROM hidden WHERE point = ANY(?)"
             rows = db.execute(query, (list(points),))
             return {(point, reply): codec.decode_hidden(body) for point, reply, body in rows}
+
+    @_retried
+    def save_reply(
+        self,
+        id: str,
+        reply: replies.Reply,
+        items: Sequence[Any],
+        keys: Sequence[str],
+        conversation: str,
+        end: str,
+    ) -> None:
+        with self.db.writing(durable=True) as db:
+            replies.save(db, id, reply, items, keys, conversation, end)
+
+    @_retried
+    def reply(self, id: str) -> tuple[replies.Reply, list[Any]] | None:
+        with self.db.reading() as db:
+            return replies.load(db, id)
 
     def scale(self, model: str) -> float:
         with self.db.reading() as db:

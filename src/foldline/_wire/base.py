@@ -82,6 +82,8 @@ class ClientReply(ABC):
         self.ours = tuple(ours)
         # The current answer's last event has arrived.
         self.ended = False
+        # The reply that the client's request follows, whichever one the upstream was told.
+        self.previous_id = ""
 
     def keep_alive(self) -> bytes:
         return sse.COMMENT
@@ -133,9 +135,9 @@ class Wire(ABC):
     def serves(self, path: str) -> bool:
         return path.endswith(self.path)
 
-    def is_relayed(self, body: Json) -> bool:
-        """Whether a request must pass untouched, as when the server holds its history."""
-        return False
+    def why_relayed(self, body: Json) -> str:
+        """Why a request must pass untouched, as when the server holds its history; else ""."""
+        return ""
 
     def compacts(self, body: Json) -> bool:
         """Whether the client asks the server for a summary to replace this history."""
@@ -236,14 +238,6 @@ class Wire(ABC):
     def mended(self, view: Json, refusal: str) -> Json | None:
         """Repair a view that the upstream refused because of a hidden round; else None."""
         return None
-
-    def continues(self, body: Json) -> str:
-        """The id of the reply, held by the server, that this request follows."""
-        return ""
-
-    def continued(self, body: Json, id: str, answers: Sequence[Json]) -> Json:
-        """Point the request at the stored reply `id`, and answer that reply's `recall` calls."""
-        return body
 
     # Replies
 

@@ -1,11 +1,10 @@
 """Responses requests that lean on the server: its history, and its compaction."""
 
 import json
+import logging
 
 import pytest
 
-from foldline._store import erase
-from tests.engine.exchange.conftest import both_ways
 from tests.fake import Say
 
 pytestmark = pytest.mark.parametrize("wire", ["responses"])
@@ -24,63 +23,13 @@ TRIGGER = {"type": "compaction_trigger"}
         {"background": True, "input": "Go."},
     ],
 )
-def test_history_that_the_server_holds_is_relayed(bench, stream, options):
+def test_history_that_the_server_holds_is_relayed_with_one_log_line(bench, stream, options, caplog):
     bench.talk.options = options
     bench.ask()
+    bench.ask()
     assert bench.provider.seen[0].body == bench.talk.body() | ({"stream": True} if stream else {})
-
-
-def go_on(bench, reply, items: list):
-    bench.talk.options = {"previous_response_id": reply.body["id"], "input": items}
-    return bench.ask()
-
-
-@both_ways
-def test_a_reply_with_hidden_rounds_is_continued_from_its_last_round(bench):
-    bench.script(Say(calls=[RECALL]), Say("Found."), Say("Yes."))
-    items, first = [{"role": "user", "content": "More."}], bench.ask("Go.")
-    second = go_on(bench, first, items)
-    go_on(bench, second, items)
-    # A stream gives its id before the last round is known.
-    assert (first.body["id"], second.text) == (f"resp_fake{0 if bench.stream else 1}", "Yes.")
-    sent = [(s.body["previous_response_id"], s.body["input"]) for s in bench.provider.seen[2:]]
-    assert sent == [("resp_fake1", items), ("resp_fake2", items)]
-
-
-@both_ways
-def test_a_continuation_answers_the_recall_that_was_left_open(bench):
-    bench.script(Say(calls=[RECALL, ("bash", {})]), Say("Done."))
-    assert go_on(bench, bench.ask("Go."), [OUTPUT]).text == "Done."
-    assert [item["output"] for item in bench.provider.seen[1].body["input"]] == ["Go.", "a.txt"]
-
-
-def test_another_process_continues_it_alike(bench):
-    bench.script(Say(calls=[RECALL]), Say(calls=[RECALL, ("bash", {})]), Say("Done."))
-    reply = bench.ask("Go.")
-    bench.start()
-    go_on(bench, reply, [OUTPUT])
-    sent = bench.provider.seen[2].body
-    assert sent["previous_response_id"] == "resp_fake1"
-    assert [item["output"] for item in sent["input"]] == ["Go.", "a.txt"]
-
-
-@pytest.mark.parametrize("how", ["forget", "gc"])
-def test_what_was_recalled_for_it_goes_with_its_conversation(bench, how):
-    bench.script(Say(calls=[RECALL, ("bash", {})]), Say("Done."))
-    reply, store = bench.ask("Go."), bench.core.store
-    if how == "forget":
-        erase.forget(store, store.conversations()[0].id)
-    else:
-        erase.expire(store, bench.core.clock() + 1)
-    go_on(bench, reply, [OUTPUT])
-    assert bench.provider.seen[1].body["input"] == [OUTPUT]
-
-
-def test_such_a_reply_can_be_compacted(bench):
-    bench.script(Say(calls=[RECALL]), Say("Found."))
-    go_on(bench, bench.ask("Go."), [TRIGGER])
-    sent = bench.provider.seen[2].body
-    assert (sent["previous_response_id"], sent["input"]) == ("resp_fake1", [TRIGGER])
+    (line,) = [text for _, level, text in caplog.record_tuples if level >= logging.WARNING]
+    assert "is relayed and cannot be folded" in line
 
 
 @pytest.mark.parametrize("turns", [3, 30])

@@ -3,15 +3,15 @@
 from typing import Self
 
 from foldline._base import jsonutil
-from foldline._base.errors import FoldlineError, Unavailable, UpstreamFailed
+from foldline._base.errors import FoldlineError, UpstreamFailed
 from foldline._base.jsonutil import Json, as_dict
 from foldline._base.people import CONVERSATION_HEADER, Sender
 from foldline._engine import Core
 from foldline._engine.background.jobs import Live
+from foldline._engine.exchange.chain import Chain
 from foldline._engine.exchange.views import Views
-from foldline._engine.report import log
+from foldline._engine.report import RELAYED
 from foldline._engine.types import ModelCall, Origin, Prepared
-from foldline._store import redirects
 from foldline._wire import WIRES, sse
 from foldline._wire.base import UpstreamAnswer, Wire
 from foldline._wire.responses.format import Compaction
@@ -43,17 +43,20 @@ class Exchange:
         body: Json,
         counting: bool = False,
         origin: Origin | None = None,
-        redirected: Json | None = None,
+        chain: Chain | None = None,
     ) -> None:
-        self._origin = origin
+        self._origin, sender = origin, origin.sender if origin else Sender()
         self._core, self._wire, self._counting = core, wire, counting
-        # The server holds the history of a redirected request, so it has no view.
+        self._chain = chain = chain or Chain(core, wire, body, sender)
+        # A request that cannot have a view must still follow the last of the hidden rounds.
+        redirected = chain.redirected() if _why_relayed(wire, chain.body) else None
         offer = False if redirected else core.settings.recall_tool
-        request = core.read(wire, body, offer, origin.sender if origin else Sender())
+        request = core.read(wire, chain.body, offer, sender)
         self._request, self._rounds = request, 0
         self._sent = jsonutil.dumps(redirected) if redirected else b""
         self._reply = wire.reply(request.ours)
-        self._views = Views(core, request, origin)
+        self._reply.previous_id = chain.previous_id
+        self._views = Views(core, request, origin, chain)
         self._recalls = self._views.recalls
         self._live: Live | None = None
         self._splitter: sse.Splitter | None = None
@@ -69,10 +72,12 @@ class Exchange:
         cls, core: Core, wire: Wire, body: Json, origin: Origin | None, *, counting: bool = False
     ) -> Self | None:
         """The exchange for a client's request, or None if it must be relayed untouched."""
-        redirected = _redirected(core, wire, body) if isinstance(body, dict) else None
-        if isinstance(body, dict) and not redirected and wire.is_relayed(body):
-            return None
-        return cls(core, wire, body, counting, origin, redirected)
+        chain = Chain(core, wire, body, origin.sender if origin else Sender())
+        if cause := _why_relayed(wire, chain.body):
+            core.warn_once(RELAYED.format(cause))
+            if not chain.redirected():
+                return None
+        return cls(core, wire, body, counting, origin, chain)
 
     @property
     def model(self) -> str:
@@ -172,11 +177,12 @@ class Exchange:
             return self._reply.close() if self.streaming else self._pass_on(200, body)
         self._views.calibrate(round.prompt_tokens)
         self._emit(round)
+        self._chain.hear(round.items, self._request.ours)
         if self.prepared and self._recalls.serve(round, self.prepared):
             self._sent = b""
             return sse.COMMENT if self.streaming else b""
 
-        self._save_redirect()
+        self._save_reply()
         self._end()
         self.status = 200
         if self.streaming:
@@ -184,14 +190,10 @@ class Exchange:
         whole = self._reply.whole()
         return body if whole is None else jsonutil.dumps(whole)
 
-    def _save_redirect(self) -> None:
-        """Record how to continue a reply that the server stores and that took hidden rounds."""
-        ids, answers = self._reply.stored_as(), self._recalls.beside
-        if self.prepared and ids and (ids[0] != ids[1] or answers):
-            try:
-                redirects.save(self._core.store, self.prepared.conversation, *ids, answers)
-            except Unavailable as error:
-                log.warning("%s This reply cannot be continued by `previous_response_id`", error)
+    def _save_reply(self) -> None:
+        """Store a reply that the server stores too, before its client can go on from it."""
+        if self.prepared and self.prepared.conversation and (ids := self._reply.stored_as()):
+            self._chain.save(self._request, self.prepared.conversation, ids, self._recalls.beside)
 
     def _end(self) -> None:
         self.done = True
@@ -228,14 +230,5 @@ class Exchange:
         return self._reply.fail(error)
 
 
-def _redirected(core: Core, wire: Wire, body: Json) -> Json | None:
-    """The body with its stored redirect applied, if it continues a reply that has one."""
-    if not (known_as := wire.continues(body)):
-        return None
-    try:
-        found = redirects.load(core.store, known_as)
-    except Unavailable as error:
-        # Most replies need no redirect. The server refuses one that does: its call is unanswered.
-        log.warning("%s `previous_response_id` is relayed as it came", error)
-        return None
-    return wire.continued(body, *found) if found else None
+def _why_relayed(wire: Wire, body: Json) -> str:
+    return wire.why_relayed(body) if isinstance(body, dict) else ""

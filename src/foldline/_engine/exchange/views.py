@@ -9,6 +9,7 @@ from foldline._base.history import total
 from foldline._base.jsonutil import Json
 from foldline._base.plan import Plan
 from foldline._engine import Core
+from foldline._engine.exchange.chain import Chain
 from foldline._engine.exchange.recalls import Recalls
 from foldline._engine.types import Origin, Prepared
 from foldline._wire import overflow
@@ -22,8 +23,10 @@ MAX_RETRIES = 4
 class Views:
     """Makes each body to send. LangChain's middleware uses it without an `Exchange`."""
 
-    def __init__(self, core: Core, request: Request, origin: Origin | None = None) -> None:
-        self._origin = origin
+    def __init__(
+        self, core: Core, request: Request, origin: Origin | None = None, chain: Chain | None = None
+    ) -> None:
+        self._origin, self._chain = origin, chain
         self._core, self._request = core, request
         self.recalls = Recalls(core, request)
         self._retries = 0
@@ -34,7 +37,7 @@ class Views:
     def build(self, *, refused: bool = False, stale_thinking: bool = False) -> bytes:
         request, recalls, wire = self._request, self.recalls, self._request.wire
         if wire.compacts(request.body):
-            return jsonutil.dumps(self._to_compact(refused))
+            return self._encoded(self._to_compact(refused))
         prepared = self._core.prepare(
             request,
             origin=self._origin,
@@ -52,7 +55,7 @@ class Views:
         for flaw in self._flaws:
             body = wire.mended(body, flaw) or body
         body = wire.forbid_calls(body) if recalls.exhausted else body
-        return jsonutil.body(body)
+        return self._encoded(body)
 
     def to_count(self) -> tuple[bytes, int]:
         """The view that a real call would get, and our own count of it. Nothing is recorded."""
@@ -60,10 +63,9 @@ class Views:
         try:
             self.prepared = prepared = self._core.prepare(request, record=False)
         except CannotFit:
-            return jsonutil.dumps(request.body), total(
-                [request.fixed, *request.history.sizes]
-            ).tokens
-        return jsonutil.dumps(prepared.body), prepared.budget.counted(prepared.size.tokens)
+            size = total([request.fixed, *request.history.sizes])
+            return self._encoded(request.body), size.tokens
+        return self._encoded(prepared.body), prepared.budget.counted(prepared.size.tokens)
 
     def retry(self, sent: bytes, status: int, body: bytes) -> bytes | None:
         """Learn from a refusal that another view would cure, and make that view."""
@@ -113,6 +115,9 @@ class Views:
         attached = self.prepared.size.images or any(message.attachments for message in shown)
         if not guessed and not attached:
             self._core.models.calibrate(self._request.model, counted, reported)
+
+    def _encoded(self, view: Json) -> bytes:
+        return jsonutil.body(self._chain.to_send(view) if self._chain else view)
 
     def _to_compact(self, refused: bool) -> Json:
         """The body for a provider's own compaction: the originals if they fit, else the view."""

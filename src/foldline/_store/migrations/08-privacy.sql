@@ -43,13 +43,21 @@ WHERE (SELECT count(DISTINCT frame) FROM plans WHERE point = hidden.point) = 1;
 UPDATE calls SET broke = '{"cause":"system"}'
 WHERE broke LIKE '{"cause":"system"%' AND id IN (SELECT min(id) FROM calls GROUP BY conversation);
 
--- For a Responses reply that took hidden rounds: the id that the client knows it by, the id of its
--- last round, and our answers to the `recall` calls that are open there. All three are JSON.
-CREATE TABLE redirects (
-    known_as TEXT PRIMARY KEY, conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-    last_round TEXT NOT NULL, answers TEXT NOT NULL
+-- The tree of Responses inputs, under the hash chain of their exact items. `items` is a JSON list
+-- of what one adds to its parent: a key of `messages`, or a list of one item that differs from that.
+CREATE TABLE inputs (id TEXT PRIMARY KEY, parent TEXT, items TEXT NOT NULL);
+CREATE INDEX inputs_by_parent ON inputs (parent);
+
+-- A reply that `previous_response_id` may name, by that id as JSON. `point` is the one after its
+-- output, and exists once a history holds it. A fork may need a reply after its conversation is gone.
+CREATE TABLE replies (
+    id TEXT NOT NULL, input TEXT NOT NULL REFERENCES inputs ON DELETE CASCADE,
+    conversation TEXT NOT NULL, point TEXT NOT NULL, body TEXT NOT NULL,
+    PRIMARY KEY (id, input)
 );
-CREATE INDEX redirects_by_conversation ON redirects (conversation);
+CREATE INDEX replies_by_input ON replies (input);
+CREATE INDEX replies_by_conversation ON replies (conversation);
+CREATE INDEX replies_by_point ON replies (point);
 
 -- Who last added to a conversation, or '*' if that is not known. People who open alike have a
 -- conversation each, so a `head` may be a point of another conversation.

@@ -10,10 +10,14 @@ from foldline._base.plan import Edit, Fold
 from foldline._wire import content
 from foldline._wire.base import NO_IMAGES, ClientReply, ResultImages, Tool, Wire
 from foldline._wire.responses import items as responses_items
-from foldline._wire.responses.items import kind_of
+from foldline._wire.responses.items import kind_of, listed, without_id
 from foldline._wire.responses.reply import ResponsesReply
 
-_SERVER_STATE = ("previous_response_id", "conversation", "background")
+_SERVER_STATE = {
+    "conversation": "the server holds the history of a `conversation`",
+    "background": "the reply to a `background` request is fetched later",
+    "previous_response_id": "`previous_response_id` names a reply that Foldline does not hold",
+}
 _UNPAIRED = re.compile(r"Item '([^']+)' of type '\w+' was provided without its required")
 
 
@@ -26,18 +30,21 @@ class Responses(Wire):
     prompt_fields = ("instructions", "tools", "text")
     output_fields = ("max_output_tokens",)
 
-    def is_relayed(self, body: Json) -> bool:
+    def why_relayed(self, body: Json) -> str:
+        if causes := [cause for name, cause in _SERVER_STATE.items() if body.get(name)]:
+            return causes[0]
+        kinds = [kind_of(raw) for raw in listed(body)]
+        if "item_reference" in kinds:
+            return "the server holds the content of an `item_reference`"
         # A stored prompt needs no input.
-        if any(body.get(name) for name in _SERVER_STATE) or not body.get("input"):
-            return True
-        kinds = [kind_of(raw) for raw in _listed(body)]
-        return "item_reference" in kinds or kinds == ["compaction_trigger"]
+        is_empty = not body.get("input") or kinds == ["compaction_trigger"]
+        return "it has no `input`" if is_empty else ""
 
     def compacts(self, body: Json) -> bool:
         return bool(_trigger(body))
 
     def items(self, body: Json) -> list[Any]:
-        items = _listed(body)
+        items = listed(body)
         # The trigger is no part of the history. It must be last, whatever is folded.
         return super().items({"input": (items[:-1] or items) if _trigger(body) else items})
 
@@ -62,7 +69,7 @@ class Responses(Wire):
 
     def tool_names(self, body: Json, system: Sequence[Any]) -> list[str]:
         holders = [body]
-        holders += [raw for raw in as_dicts(_listed(body)) if raw.get("type") == "additional_tools"]
+        holders += [raw for raw in as_dicts(listed(body)) if raw.get("type") == "additional_tools"]
         return [name for holder in holders for name in _names(holder)]
 
     def allows_recall(self, body: Json) -> bool:
@@ -75,7 +82,7 @@ class Responses(Wire):
 
     def declare(self, body: Json, tool: Tool) -> Json:
         """Declare it where the client's tools are: a server may read only `additional_tools`."""
-        items = _listed(body)
+        items = listed(body)
         for at, raw in enumerate(items):
             if body.get("tools") or self.read(raw).role != "system":
                 break
@@ -94,7 +101,7 @@ class Responses(Wire):
         if body.get("store") is not False or not any(map(_is_bare_reasoning, items)):
             return items
         # The server kept nothing under these ids, and would look for the reasoning by them.
-        return [_without_id(raw) for raw in items if not _is_bare_reasoning(raw)]
+        return [without_id(raw) for raw in items if not _is_bare_reasoning(raw)]
 
     def answers(
         self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
@@ -112,21 +119,15 @@ class Responses(Wire):
 
     def mended(self, view: Json, refusal: str) -> Json | None:
         # The client was sent the reasoning that led to a `recall`, but never the call itself.
-        match, items = _UNPAIRED.search(refusal), _listed(view)
+        match, items = _UNPAIRED.search(refusal), listed(view)
         named = [at for at, raw in enumerate(items) if match and as_dict(raw).get("id") == match[1]]
         if not named:
             return None
         start = named[0]
         later = (at for at in range(start + 1, len(items)) if _stands_alone(items[at]))
         stop = next(later, len(items))
-        loose = [_without_id(raw) for raw in items[start:stop] if kind_of(raw) != "reasoning"]
+        loose = [without_id(raw) for raw in items[start:stop] if kind_of(raw) != "reasoning"]
         return view | {"input": [*items[:start], *loose, *items[stop:]]}
-
-    def continues(self, body: Json) -> str:
-        return as_text(body.get("previous_response_id")) if _listed(body) else ""
-
-    def continued(self, body: Json, id: str, answers: Sequence[Json]) -> Json:
-        return body | {"previous_response_id": id, "input": [*answers, *_listed(body)]}
 
     def reply(self, ours: Sequence[str]) -> ClientReply:
         return ResponsesReply(ours)
@@ -144,15 +145,8 @@ class Compaction(Responses):
         return True
 
 
-def _listed(body: Json) -> list[Any]:
-    items = body.get("input")
-    if isinstance(items, str):
-        return [{"role": "user", "content": items}]
-    return items if isinstance(items, list) else []
-
-
 def _trigger(body: Json) -> list[Any]:
-    return [raw for raw in _listed(body)[-1:] if kind_of(raw) == "compaction_trigger"]
+    return [raw for raw in listed(body)[-1:] if kind_of(raw) == "compaction_trigger"]
 
 
 def _names(holder: Json) -> Iterator[str]:
@@ -188,10 +182,3 @@ def _is_bare_reasoning(raw: Json) -> bool:
 def _stands_alone(raw: Any) -> bool:
     """Whether an item is independent of the reasoning item before it."""
     return kind_of(raw) == "reasoning" or responses_items.read(raw).role == "user"
-
-
-def _without_id(raw: Any) -> Any:
-    """Drop the id, which ties an item to its reasoning, where the item's type allows that."""
-    if kind_of(raw) not in ("message", "function_call", "custom_tool_call"):
-        return raw
-    return {key: value for key, value in raw.items() if key != "id"}

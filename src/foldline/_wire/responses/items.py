@@ -34,6 +34,20 @@ def kind_of(raw: Any) -> str:
     return "item_reference" if "id" in item and "role" not in item else "message"
 
 
+def listed(body: Json) -> list[Any]:
+    items = body.get("input")
+    if isinstance(items, str):
+        return [{"role": "user", "content": items}]
+    return items if isinstance(items, list) else []
+
+
+def without_id(raw: Any) -> Any:
+    """Drop the id, which ties an item to its reasoning, where the item's type allows that."""
+    if kind_of(raw) not in ("message", "function_call", "custom_tool_call"):
+        return raw
+    return {key: value for key, value in raw.items() if key != "id"}
+
+
 def read(raw: Any) -> Message:
     if not isinstance(raw, dict):
         return Message(raw, "user", other=content.as_json(raw))

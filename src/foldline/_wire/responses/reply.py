@@ -56,7 +56,7 @@ class ResponsesReply(ClientReply):
         if not self._first or len(self._ended) < self._begun:
             return sse.COMMENT
         output = [item for _, item in sorted(self._ended.items())]
-        response = self._undeclared(self._first) | {"status": "in_progress", "output": output}
+        response = self._as_asked(self._first) | {"status": "in_progress", "output": output}
         return self._send({"type": "response.in_progress", "response": response})
 
     def stored_as(self) -> tuple[str, str] | None:
@@ -93,7 +93,7 @@ class ResponsesReply(ClientReply):
             if self._first and self._rounds > 1:
                 return b""
             self._first = self._first or response
-            return self._send(data | {"response": self._undeclared(response)}, data, event)
+            return self._send(data | {"response": self._as_asked(response)}, data, event)
         else:
             return self._relay_item(data, event)
         self._held.append((data, event))
@@ -193,26 +193,36 @@ class ResponsesReply(ClientReply):
         return sse.encode(data, event.name if event else as_text(data.get("type")))
 
     def _as_one(self) -> Json:
-        response = self._undeclared(self._last)
+        response = self._as_asked(self._last)
         if self._rounds > 1 and "id" in self._first:
             response = response | {"id": self._first["id"]}
         return response | {"output": self._output} if self._hid else response
 
-    def _undeclared(self, response: Json) -> Json:
-        """Remove our tools from those that a response echoes: a client may reuse that list."""
+    def _as_asked(self, response: Json) -> Json:
+        """A response echoes its request. Echo the client's, which may reuse the list of tools."""
+        if self.previous_id and response:
+            response = response | {"previous_response_id": self.previous_id}
         tools = as_dicts(response.get("tools"))
         theirs = [tool for tool in tools if tool.get("name") not in self.ours]
         return response if len(theirs) == len(tools) else response | {"tools": theirs}
 
     def _failed(self, error: Json) -> bytes:
-        response = {"object": "response"} | self._undeclared(self._first)
+        response = {"object": "response"} | self._as_asked(self._first)
         response |= {"status": "failed", "error": _code_and_message(error), "output": self._output}
         return self._send({"type": "response.failed", "response": response})
 
     def _resendable(self, item: Json) -> Json:
+        item = _as_input(item)
         if not self._is_ours(item):
             return item
         return item | {"arguments": object_or_empty(item.get("arguments", ""))}
+
+
+def _as_input(item: Json) -> Json:
+    """Drop `created_by`, which only output may have: an item, or a chunk of a shell's output."""
+    if item.get("type") == "shell_call_output":
+        item = item | {"output": list(map(_as_input, as_dicts(item.get("output"))))}
+    return {key: value for key, value in item.items() if key != "created_by"}
 
 
 def _code_and_message(error: Json) -> dict[str, Any]:
