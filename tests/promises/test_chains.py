@@ -72,6 +72,11 @@ def for_every_story(test):
 
 @for_every_story
 def test_a_chain_fits_and_is_valid_stable_and_lossless(story):
+    # `prepare`, which gives the view to compare with, declares `recall` only when it is told to.
+    is_fixed, story = (
+        story is EVENTFUL,
+        story._replace(settings={"recall_tool": False} | story.settings),
+    )
     checks = [promise("responses", story) for promise in (fits, valid, stable, lossless)]
     continued = []
 
@@ -81,7 +86,7 @@ def test_a_chain_fits_and_is_valid_stable_and_lossless(story):
         continued.append("previous_response_id" in call.seen.body)
 
     play(story, "responses", check, make_client=Chaining)
-    assert story is not EVENTFUL or 5 < sum(continued) < len(continued) - 5
+    assert not is_fixed or 5 < sum(continued) < len(continued) - 5
 
 
 @for_every_story
