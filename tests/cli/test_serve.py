@@ -64,8 +64,18 @@ def test_there_is_no_default_upstream(foldline):
     assert (result.returncode, "--upstream" in result.stderr) == (1, True)
 
 
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "foldline", "--help"]
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "foldline", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert not loaded & {"aiohttp", "pydantic", "toktok", "genai_prices", "rich", "asyncio"}
+    return {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+
+
+def test_help_loads_nothing_heavy():
+    heavy = {"aiohttp", "pydantic", "toktok", "genai_prices", "rich", "asyncio"}
+    assert not imported_by("--help") & heavy
+
+
+def test_reading_a_store_loads_no_engine(tmp_path):
+    loaded = imported_by("list", "--store", str(tmp_path / "none.db"))
+    assert "foldline._store" in loaded
+    assert not loaded & {"foldline._engine", "aiohttp"}

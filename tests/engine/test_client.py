@@ -58,6 +58,29 @@ def test_the_name_of_the_output_limit_is_learnt_once_and_no_cookie_is_kept(serve
     assert server.seen == [({"max_tokens": 9}, None), *[({"max_completion_tokens": 9}, None)] * 2]
 
 
+class DropsReusedConnections(Handler):
+    """As llama.cpp may, it offers keep-alive and then hangs up on the next request."""
+
+    protocol_version = "HTTP/1.1"
+    answered = False
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        if self.answered:
+            self.close_connection = True
+            return
+        self.answered = True
+        self.send_response(200)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+
+def test_no_call_is_lost_to_a_connection_that_the_server_drops(server):
+    server.RequestHandlerClass = DropsReusedConnections
+    with closing(HelperClient()) as client:
+        assert [client.post(server.endpoint, {}, 30) for _ in range(2)] == [(200, b"")] * 2
+
+
 def test_closing_cancels_a_request_in_flight_and_ends_the_loop(server):
     others, client = loops(), HelperClient()
     server.open.clear()

@@ -10,7 +10,7 @@ import pytest
 
 from foldline import Engine
 from foldline._store import Store, database, outputs
-from foldline._store.copy import copy
+from foldline._store.store import copy
 from foldline._wire import WIRES
 
 from .released.write import OUTPUT, SETTINGS

@@ -121,5 +121,4 @@ def size_as_sent(history: History, edits: Mapping[int, Edit], index: int) -> Siz
 
 
 def size_of(history: History, edits: Mapping[int, Edit], indexes: Iterable[int]) -> Size:
-    sizes = history.sizes
-    return total([edits[i].size if i in edits else sizes[i] for i in indexes])
+    return total(size_as_sent(history, edits, i) for i in indexes)

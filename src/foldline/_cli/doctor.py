@@ -18,7 +18,7 @@ from foldline._serve.access import Keys
 from foldline._serve.server import check_address
 from foldline._serve.upstream import Upstream
 from foldline._store import Store
-from foldline._store.database import is_postgres
+from foldline._store.database import MEMORY, is_postgres
 from foldline._store.tenants import SOLE, settings_of
 
 # "ok", "note" or "FAULT"; what was checked; what was seen, and what to do about it.
@@ -59,16 +59,6 @@ def _tenants(settings: Settings) -> Iterator[Finding]:
         yield "FAULT", "serving", str(error)
     for name in settings.keys or [SOLE]:
         yield _store(settings_of(settings, name).store)
-
-
-def _database(address: str) -> Finding:
-    try:
-        if not Store.exists(address):
-            return "ok", "store", f"{Store.shown(address)} will be made at the first start."
-        with closing(Store(address)) as store:
-            return "ok", "store", f"{store.path}, conversations: {len(store.conversations())}"
-    except FoldlineError as error:
-        return "FAULT", "store", str(error)
 
 
 async def _upstream(settings: Settings, url: str, model: str) -> list[Finding]:
@@ -115,25 +105,25 @@ def _window(settings: Settings, url: str, model: str, search: Search) -> Finding
     return "note", "window", f"unknown, so it may be learnt only from an overflow error. {advice}"
 
 
-def _store(name: str) -> Finding:
-    if is_postgres(name):
-        return _database(name)
-    if name == ":memory:":
+def _store(address: str) -> Finding:
+    if address == MEMORY:
         return "note", "store", "in memory, so folds are lost when Foldline stops."
-    path = Path(name).expanduser().absolute()
-    # SQLite writes its log beside the file.
-    folder = next(parent for parent in path.parents if os.path.exists(parent))
-    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        return "FAULT", "store", f"{folder} is not a folder that you can write. Give --store."
-    if not path.exists():
-        return "ok", "store", f"{path} will be made at the first start."
+    path = None if is_postgres(address) else Path(address).expanduser().absolute()
+    if path:
+        address = str(path)
+        # SQLite writes its log beside the file.
+        folder = next(parent for parent in path.parents if os.path.exists(parent))
+        if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+            return "FAULT", "store", f"{folder} is not a folder that you can write. Give --store."
     try:
-        with closing(Store(str(path))) as store:
+        if not Store.exists(address):
+            return "ok", "store", f"{Store.shown(address)} will be made at the first start."
+        with closing(Store(address)) as store:
             count = len(store.conversations())
     except FoldlineError as error:
-        return "FAULT", "store", f"{error} Move it away, or give --store."
-    if not os.access(path, os.W_OK):
+        return "FAULT", "store", f"{error} Move it away, or give --store." if path else str(error)
+    if path and not os.access(path, os.W_OK):
         return "FAULT", "store", f"{path} is read-only. Run: chmod 600 {path}"
-    if os.name == "posix" and path.stat().st_mode & 0o077:
+    if path and os.name == "posix" and path.stat().st_mode & 0o077:
         return "FAULT", "store", f"others can read your conversations. Run: chmod 600 {path}"
-    return "ok", "store", f"{path}, conversations: {count}"
+    return "ok", "store", f"{store.path}, conversations: {count}"

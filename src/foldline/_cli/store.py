@@ -245,8 +245,7 @@ def _write(line: bytes, folder: Path | None, name: str) -> None:
 
 def _copy(tenants: "dict[str, Settings]", to: str) -> None:
     from foldline._base import settings as _settings
-    from foldline._store import Store
-    from foldline._store.copy import copy
+    from foldline._store.store import Store, copy
     from foldline._store.tenants import settings_of
 
     there = _settings.validate({"store": to}, {"store": "--to"})

@@ -61,7 +61,7 @@ class Engine:
     def prepare(self, request: Json, wire: str = "chat", *, user: str | int | None = None) -> View:
         """The view of a request body, which is never changed. `user` names the end user."""
         self._check_open()
-        format, settings, request = _wire(wire), self._core.settings, jsonutil.plain(request)
+        format, settings, request = wire_named(wire), self._core.settings, jsonutil.plain(request)
         if isinstance(request, dict) and not settings.enabled:
             return View(dict(request), "")
         if isinstance(request, dict) and (cause := format.why_relayed(request)):
@@ -122,7 +122,9 @@ class Engine:
         check("focus", focus, str)
         if isinstance(request, str):
             return self._core.compact(request, focus)
-        return self._core.compact(self._read(_wire(wire), jsonutil.plain(request), user), focus)
+        return self._core.compact(
+            self._read(wire_named(wire), jsonutil.plain(request), user), focus
+        )
 
     @checked
     def forget(self, conversation: str) -> None:
@@ -170,7 +172,7 @@ def split_topics(
     """The indexes at which later blocks start. `times`, in seconds, let a long pause count."""
     ramp = {"topic_split_start": topic_split_start, "topic_split_peak": topic_split_peak}
     settings = _settings.validate(ramp)
-    read = read_items(_wire(wire), jsonutil.plain(_listed("messages", messages))).messages
+    read = read_items(wire_named(wire), jsonutil.plain(_listed("messages", messages))).messages
     seconds = _listed("times", times)
     if not all(isinstance(time, int | float) and math.isfinite(time) for time in seconds):
         raise FoldlineError("'times' must hold numbers of seconds.")
@@ -187,7 +189,7 @@ def _listed(name: str, values: Iterable[Any]) -> list[Any]:
     return list(values)
 
 
-def _wire(name: str) -> Wire:
+def wire_named(name: str) -> Wire:
     if not isinstance(name, str) or name not in WIRES:
         raise FoldlineError(f"Unknown wire {name!r}; use one of {', '.join(WIRES)}.")
     return WIRES[name]

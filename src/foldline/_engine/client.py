@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 16 * 2**20
 _WATCH_SECONDS = 0.02
-# Many servers close an idle connection after 5 s, and a POST that races the close is lost.
-_KEEP_ALIVE_SECONDS = 2
 _LONGEST_PAUSE = 60
 
 # Called repeatedly while a request waits. It raises to cancel the request.
@@ -146,7 +144,8 @@ def _run(started: "futures.Future[tuple[BlockingPortal, ClientSession]]") -> Non
         from anyio.from_thread import BlockingPortal
 
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            # No keep-alive: llama.cpp often closes a connection as it is reused, losing the call.
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
             # Requests carry different users' credentials, so they must share no cookies.
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),

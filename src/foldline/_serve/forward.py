@@ -17,7 +17,7 @@ from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.people import Sender
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange, route
-from foldline._engine.models.probes import Finder, Question
+from foldline._engine.models.probes import Question, WindowFinder
 from foldline._engine.types import Origin
 from foldline._serve import body as bodies
 from foldline._serve.upstream import ENCODING_HEADERS, Upstream, passed_on
@@ -46,7 +46,7 @@ def is_anthropic(request: web.Request) -> bool:
 class Forwarder:
     def __init__(self, upstream: Upstream, keep_alive_seconds: float) -> None:
         self._upstream, self._keep_alive_seconds = upstream, keep_alive_seconds
-        self._finders: dict[Core, Finder] = {}
+        self._finders: dict[Core, WindowFinder] = {}
 
     async def send(self, request: web.Request, core: Core) -> web.StreamResponse:
         url = self._upstream.url(request.rel_url, is_anthropic(request))
@@ -62,7 +62,7 @@ class Forwarder:
         headers = passed_on(request.headers, ENCODING_HEADERS)
         origin = Origin(str(url), headers, Sender.of(request.headers))
         if core not in self._finders:
-            self._finders[core] = Finder(core.models, str(self._upstream.base))
+            self._finders[core] = WindowFinder(core.models, str(self._upstream.base))
 
         def start() -> tuple[Exchange, Iterable[Question]] | None:
             body = jsonutil.loads(bodies.decode(raw, encoding))

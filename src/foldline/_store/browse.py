@@ -60,35 +60,32 @@ def fingerprint(store: Store) -> str:
 
 def branches(store: Store) -> list[Branch]:
     """Every conversation, the newest first."""
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT id, parent, launcher, updated FROM conversations"
-            " LEFT JOIN labels ON conversation = id"
-        )
-        return sorted(map(Branch._make, rows), key=lambda branch: -branch.updated)
+    rows = store.rows(
+        "SELECT id, parent, launcher, updated FROM conversations"
+        " LEFT JOIN labels ON conversation = id"
+    )
+    return sorted(map(Branch._make, rows), key=lambda branch: -branch.updated)
 
 
 def overviews(store: Store, ids: Sequence[str]) -> list[Overview]:
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT c.id, c.parent, launcher, wire, c.model, agent, started, updated, c.length,"
-            " head, opening.body, one.length, asked.body FROM conversations c"
-            " JOIN messages opening ON opening.key = c.opening"
-            " LEFT JOIN labels ON labels.conversation = c.id"
-            " LEFT JOIN calls one ON one.id ="
-            "  (SELECT min(id) FROM calls WHERE conversation = c.id)"
-            " LEFT JOIN points p ON p.id = one.point"
-            " LEFT JOIN messages asked ON asked.key = p.message"
-            " WHERE c.id = ANY(?)",
-            (list(ids),),
-        )
-        return list(map(Overview._make, rows))
+    rows = store.rows(
+        "SELECT c.id, c.parent, launcher, wire, c.model, agent, started, updated, c.length,"
+        " head, opening.body, one.length, asked.body FROM conversations c"
+        " JOIN messages opening ON opening.key = c.opening"
+        " LEFT JOIN labels ON labels.conversation = c.id"
+        " LEFT JOIN calls one ON one.id ="
+        "  (SELECT min(id) FROM calls WHERE conversation = c.id)"
+        " LEFT JOIN points p ON p.id = one.point"
+        " LEFT JOIN messages asked ON asked.key = p.message"
+        " WHERE c.id = ANY(?)",
+        (list(ids),),
+    )
+    return list(map(Overview._make, rows))
 
 
 def messages_at(store: Store, points: Sequence[str]) -> dict[str, Any]:
-    with store.db.reading() as db:
-        query = "SELECT id, body FROM points JOIN messages ON key = message WHERE id = ANY(?)"
-        rows = db.execute(query, (list(points),)).fetchall()
+    query = "SELECT id, body FROM points JOIN messages ON key = message WHERE id = ANY(?)"
+    rows = store.rows(query, (list(points),))
     return {point: jsonutil.loads(body) for point, body in rows}
 
 

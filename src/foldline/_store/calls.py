@@ -116,9 +116,8 @@ def writing(store: Store) -> Iterator[CallWriter]:
 
 def calls_of(store: Store, conversation: str) -> list[Json]:
     """In order. Helper calls have no point; the others are numbered from 1."""
-    with store.db.reading() as db:
-        query = f"SELECT {_LISTED} FROM calls WHERE conversation = ? ORDER BY id"
-        found = db.execute(query, (conversation,)).fetchall()
+    query = f"SELECT {_LISTED} FROM calls WHERE conversation = ? ORDER BY id"
+    found = store.rows(query, (conversation,))
     rows = (dict(zip(_LISTED.split(", "), row, strict=True)) for row in found)
     return [row | {"broke": row["broke"] and jsonutil.loads(row["broke"])} for row in rows]
 
@@ -131,7 +130,6 @@ def plan_of(store: Store, call: int, history: History) -> Plan:
 
 def end_of(store: Store, call: int) -> tuple[str, int] | None:
     """The last point and the length of a call's history, if that is still stored."""
-    with store.db.reading() as db:
-        query = "SELECT c.point, length FROM calls c JOIN points p ON p.id = c.point WHERE c.id = ?"
-        row = db.execute(query, (call,)).fetchone()
+    query = "SELECT c.point, length FROM calls c JOIN points p ON p.id = c.point WHERE c.id = ?"
+    row = store.row(query, (call,))
     return (row[0], row[1]) if row else None

@@ -39,16 +39,14 @@ def recent_chats(store: Store, folder: Path | None, most: int) -> list[ListedCha
     """The newest first."""
     where, values = ("WHERE folder = ?", [to_name(str(folder))]) if folder else ("", [])
     query = f"SELECT id, folder, title, updated FROM chats {where} ORDER BY updated DESC LIMIT ?"
-    with store.db.reading() as db:
-        return list(map(ListedChat._make, db.execute(query, (*values, most))))
+    return list(map(ListedChat._make, store.rows(query, (*values, most))))
 
 
 def find(store: Store, name: str) -> tuple[str, str, list[Json]] | None:
     """A chat's id, its point and the messages after that, by its own id or its conversation's."""
-    with store.db.reading() as db:
-        row = db.execute(
-            "SELECT chats.id, point, rest FROM chats JOIN points ON points.id = point"
-            " WHERE chats.id = ?1 OR conversation = ?1 ORDER BY updated DESC",
-            (to_name(name),),
-        ).fetchone()
+    row = store.row(
+        "SELECT chats.id, point, rest FROM chats JOIN points ON points.id = point"
+        " WHERE chats.id = ?1 OR conversation = ?1 ORDER BY updated DESC",
+        (to_name(name),),
+    )
     return (row[0], row[1], jsonutil.loads(row[2])) if row else None

@@ -3,7 +3,6 @@
 import base64
 import zlib
 from dataclasses import asdict
-from functools import lru_cache
 from typing import Any
 
 from foldline._base import jsonutil
@@ -31,8 +30,6 @@ def encode(decision: Fold | Edit | Hidden) -> str:
     return to_text(fields)
 
 
-# Every call loads its fold again, and a brief is slow to unpack.
-@lru_cache(maxsize=256)
 def decode_fold(body: str, id: int) -> Fold:
     fields: jsonutil.Json = jsonutil.loads(body)
     fields["brief"] = jsonutil.loads(zlib.decompress(base64.b64decode(fields["brief"])))

@@ -48,7 +48,7 @@ class Queue:
     """
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._db, self._own_only = store.db, settings.run_jobs or not settings.summarizer
+        self._store, self._own_only = store, settings.run_jobs or not settings.summarizer
         self._summarizer = jsonutil.content_hash(settings.summarizer)[:12]
         folder = os.path.realpath(settings.memory) if settings.memory else ""
         self._suffix = f":{jsonutil.content_hash(folder)[:12]}"
@@ -75,7 +75,7 @@ class Queue:
         """With `anew`, replace a job of the same name. Jobs at forgotten points are skipped."""
         kept = ("point", "start", "stop", "state", "tries", "person", "result", "due", "summarizer")
         update = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in kept)
-        with self._db.writing() as db:
+        with self._store.db.writing() as db:
             for job in jobs:
                 if is_stored(db, job.point):
                     db.execute(
@@ -86,9 +86,8 @@ class Queue:
                     )
 
     def on_chain(self, points: Sequence[str]) -> list[Job]:
-        with self._db.reading() as db:
-            query = f"SELECT {_COLUMNS} FROM jobs WHERE point = ANY(?) ORDER BY stop"
-            jobs = [_job(row) for row in db.execute(query, (list(points),)).fetchall()]
+        query = f"SELECT {_COLUMNS} FROM jobs WHERE point = ANY(?) ORDER BY stop"
+        jobs = map(_job, self._store.rows(query, (list(points),)))
         return [j for j in jobs if j.kind not in MEMORY_KINDS or j.name.endswith(self._suffix)]
 
     def claim(self, now: float, conversations: Sequence[str] | None) -> Job | None:
@@ -106,10 +105,9 @@ class Queue:
         given += [] if conversations is None else [list(conversations)]
         values = (now, list(MEMORY_KINDS), f"%{self._suffix}", *given)
         # Check without the write lock first: usually no job is due, and requests need the lock.
-        with self._db.reading() as db:
-            if not db.execute(query, values).fetchone():
-                return None
-        with self._db.writing() as db:
+        if not self._store.row(query, values):
+            return None
+        with self._store.db.writing() as db:
             if not (row := db.execute(query, values).fetchone()):
                 return None
             job = _job(row)
@@ -121,7 +119,7 @@ class Queue:
 
     def update(self, claimed: Job, to: Job, due: float) -> bool:
         """False if the claim is lost: another process has the job, or it was forgotten."""
-        with self._db.writing() as db:
+        with self._store.db.writing() as db:
             return bool(
                 db.execute(
                     "UPDATE jobs SET state = ?, tries = ?, result = ?, due = ?"
@@ -134,32 +132,25 @@ class Queue:
         """Take over a conversation's waiting jobs, which an earlier summariser may have left."""
         if names := [job.name for job in jobs if job.state in ("queued", "running")]:
             where = "WHERE name = ANY(?2) AND summarizer != ?1"
-            with self._db.reading() as db:
-                found = db.execute(
-                    f"SELECT 1 FROM jobs {where}", (self._summarizer, names)
-                ).fetchone()
-            if found:
-                with self._db.writing() as db:
-                    db.execute(
-                        f"UPDATE jobs SET summarizer = ?1 {where}", (self._summarizer, names)
-                    )
+            values = self._summarizer, names
+            if self._store.row(f"SELECT 1 FROM jobs {where}", values):
+                with self._store.db.writing() as db:
+                    db.execute(f"UPDATE jobs SET summarizer = ?1 {where}", values)
 
 
 def counts(store: Store) -> dict[str, int]:
     """How many jobs are in each state."""
-    with store.db.reading() as db:
-        return dict(db.execute("SELECT state, count(*) FROM jobs GROUP BY state").fetchall())
+    return dict(store.rows("SELECT state, count(*) FROM jobs GROUP BY state"))
 
 
 def listed(store: Store, most: int) -> list[Json]:
     """Unfinished jobs first, then the newest. `result` is JSON text."""
-    with store.db.reading() as db:
-        rows = db.execute(
-            f"SELECT {_LISTED} FROM jobs"
-            " ORDER BY state NOT IN ('queued', 'running'), queued DESC LIMIT ?",
-            (most,),
-        )
-        return [dict(zip(_LISTED.split(", "), row, strict=True)) for row in rows]
+    rows = store.rows(
+        f"SELECT {_LISTED} FROM jobs"
+        " ORDER BY state NOT IN ('queued', 'running'), queued DESC LIMIT ?",
+        (most,),
+    )
+    return [dict(zip(_LISTED.split(", "), row, strict=True)) for row in rows]
 
 
 def remembered_by(store: Store, name: str) -> list[str]:

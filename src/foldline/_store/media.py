@@ -9,9 +9,8 @@ from foldline._store.store import Store
 
 def captions(store: Store, keys: Sequence[str]) -> dict[tuple[str, int], str]:
     """The captions of these messages' images, by message key and position."""
-    with store.db.reading() as db:
-        query = "SELECT message, position, caption FROM captions WHERE message = ANY(?)"
-        return {(key, at): caption for key, at, caption in db.execute(query, (list(keys),))}
+    query = "SELECT message, position, caption FROM captions WHERE message = ANY(?)"
+    return {(key, at): caption for key, at, caption in store.rows(query, (list(keys),))}
 
 
 def save_caption(store: Store, key: str, position: int, caption: str) -> None:
@@ -26,11 +25,10 @@ def save_caption(store: Store, key: str, position: int, caption: str) -> None:
 
 def image_edits(store: Store, points: Sequence[str]) -> dict[str, Edit]:
     """For each of these points, the earliest edit that holds copies of images."""
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT point, body, id FROM decisions"
-            " WHERE kind = 'edit' AND point = ANY(?) ORDER BY id DESC",
-            (list(points),),
-        ).fetchall()
+    rows = store.rows(
+        "SELECT point, body, id FROM decisions"
+        " WHERE kind = 'edit' AND point = ANY(?) ORDER BY id DESC",
+        (list(points),),
+    )
     edits = ((point, codec.decode_edit(body, id)) for point, body, id in rows)
     return {point: edit for point, edit in edits if edit.images}

@@ -31,10 +31,9 @@ def save(store: Store, text: str, point: str, now: float) -> str:
 
 def load(store: Store, handle: str) -> str:
     if HANDLE.fullmatch(handle):
-        with store.db.reading() as db:
-            query = "SELECT body FROM outputs WHERE handle = ? LIMIT 1"
-            if row := db.execute(query, (handle,)).fetchone():
-                return str(jsonutil.loads(row[0]))
+        query = "SELECT body FROM outputs WHERE handle = ? LIMIT 1"
+        if row := store.row(query, (handle,)):
+            return str(jsonutil.loads(row[0]))
     raise NotFound(f"No output has the handle {handle[:40]!r}.")
 
 

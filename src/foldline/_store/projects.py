@@ -11,7 +11,7 @@ from foldline._store.database import Connection
 from foldline._store.store import Store
 
 
-class Sent(NamedTuple):
+class ProjectConversation(NamedTuple):
     """A conversation, up to the last point that was sent from one project."""
 
     conversation: str
@@ -37,19 +37,20 @@ def record(db: Connection, folder: str, conversation: str, history: History, now
 
 
 def folders(store: Store) -> list[str]:
-    with store.db.reading() as db:
-        return [folder for (folder,) in db.execute("SELECT DISTINCT folder FROM projects")]
+    return [folder for (folder,) in store.rows("SELECT DISTINCT folder FROM projects")]
 
 
-def newest(store: Store, folders: Sequence[str], most: int) -> list[Sent]:
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT conversation, point, p.length, p.updated, wire, body FROM projects p"
-            " JOIN conversations c ON c.id = conversation JOIN messages ON key = p.opening"
-            " WHERE folder = ANY(?) ORDER BY p.updated DESC LIMIT ?",
-            (list(folders), most),
-        ).fetchall()
-    return [row._replace(opening=jsonutil.loads(row.opening)) for row in map(Sent._make, rows)]
+def newest(store: Store, folders: Sequence[str], most: int) -> list[ProjectConversation]:
+    rows = store.rows(
+        "SELECT conversation, point, p.length, p.updated, wire, body FROM projects p"
+        " JOIN conversations c ON c.id = conversation JOIN messages ON key = p.opening"
+        " WHERE folder = ANY(?) ORDER BY p.updated DESC LIMIT ?",
+        (list(folders), most),
+    )
+    return [
+        row._replace(opening=jsonutil.loads(row.opening))
+        for row in map(ProjectConversation._make, rows)
+    ]
 
 
 def point_of(store: Store, folders: Sequence[str], name: str) -> str | None:

@@ -35,7 +35,6 @@ class Sqlite:
         self._writer: sqlite3.Connection | None = None
         self._readers: list[sqlite3.Connection] = []
         self._locked_out = self._closed = False
-        self._durable: bool | None = None
         if self.path != MEMORY:
             # SQLite tracks its file locks per process. A child would inherit that state but not
             # the locks, so the parent's close would delete the WAL that the child is writing.
@@ -77,9 +76,7 @@ class Sqlite:
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[Connection]:
         with self._as_writer() as db, db:
-            if durable != self._durable:
-                db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                self._durable = durable
+            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._begin(db)
             yield _Connection(db)
 
@@ -131,7 +128,7 @@ class Sqlite:
         self._close_readers()
         if self._writer:
             self._writer.close()
-        self._writer, self._durable, self._locked_out = None, None, False
+        self._writer, self._locked_out = None, False
 
     def _close_readers(self) -> None:
         with suppress(IndexError):

@@ -1,22 +1,26 @@
-"""Open a store, and the transactions that a request needs."""
+"""Open or copy a store, and the transactions that a request needs."""
 
 import functools
 import os
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import islice
 from types import ModuleType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from foldline._base import jsonutil
-from foldline._base.errors import Unavailable
+from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.history import History
 from foldline._base.plan import Hidden, Plan
 from foldline._store import codec, histories, plans, replies
-from foldline._store.database import Connection, Database, Interrupted, Url, is_postgres
+from foldline._store.database import Connection, Database, Interrupted, Url, is_postgres, tables
 from foldline._store.plans import Recorded, Stamp
 from foldline._store.sqlite import Sqlite
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_BATCH_ROWS = 100
 
 
 class Conversation(NamedTuple):
@@ -46,7 +50,7 @@ def _retried(method: Callable[P, T]) -> Callable[P, T]:
 
 
 class Store:
-    """Only this package may use `db`. Its other modules hold the queries of further tables."""
+    """Only this package may write SQL. Its other modules hold the queries of further tables."""
 
     def __init__(self, address: str) -> None:
         postgres = is_postgres(address)
@@ -65,6 +69,15 @@ class Store:
 
     def close(self) -> None:
         self.db.close()
+
+    @_retried
+    def rows(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """The result of one query, in a transaction of its own."""
+        with self.db.reading() as db:
+            return db.execute(query, parameters).fetchall()
+
+    def row(self, query: str, parameters: Sequence[Any] = ()) -> Any:
+        return next(iter(self.rows(query, parameters)), None)
 
     @_retried
     def last_plan(self, history: History, now: Stamp | None = None) -> Recorded | None:
@@ -129,9 +142,8 @@ class Store:
             return histories.resolve(db, history.points[known - 1])[0] if known and replied else ""
 
     def conversations_of(self, user: str) -> list[str]:
-        with self.db.reading() as db:
-            query = "SELECT id FROM conversations WHERE end_user = ? ORDER BY started DESC"
-            return [id for (id,) in db.execute(query, (user,))]
+        query = "SELECT id FROM conversations WHERE end_user = ? ORDER BY started DESC"
+        return [id for (id,) in self.rows(query, (user,))]
 
     @_retried
     def save_hidden(self, point: str, reply: str, conversation: str, hidden: Hidden) -> None:
@@ -142,13 +154,11 @@ class Store:
                 (point, reply, conversation, codec.encode(hidden)),
             )
 
-    @_retried
     def hidden_at(self, points: Sequence[str]) -> dict[tuple[str, str], Hidden]:
         """The hidden rounds of replies to these points, by point and reply."""
-        with self.db.reading() as db:
-            query = "SELECT point, reply, body FROM hidden WHERE point = ANY(?)"
-            rows = db.execute(query, (list(points),))
-            return {(point, reply): codec.decode_hidden(body) for point, reply, body in rows}
+        query = "SELECT point, reply, body FROM hidden WHERE point = ANY(?)"
+        rows = self.rows(query, (list(points),))
+        return {(point, reply): codec.decode_hidden(body) for point, reply, body in rows}
 
     @_retried
     def save_reply(
@@ -169,10 +179,9 @@ class Store:
             return replies.load(db, id)
 
     def scale(self, model: str) -> float:
-        with self.db.reading() as db:
-            query = "SELECT scale FROM models WHERE name = ?"
-            row = db.execute(query, (codec.to_name(model),)).fetchone()
-            return float(row[0]) if row else 1.0
+        query = "SELECT scale FROM models WHERE name = ?"
+        row = self.row(query, (codec.to_name(model),))
+        return float(row[0]) if row else 1.0
 
     def save_scale(self, model: str, scale: float) -> None:
         with self.db.writing() as db:
@@ -184,13 +193,12 @@ class Store:
 
     def conversations(self) -> list[Conversation]:
         """The newest first."""
-        with self.db.reading() as db:
-            rows = db.execute(
-                "SELECT c.id, c.parent, wire, model, length, calls,"
-                " (SELECT count(*) FROM points p JOIN decisions d ON d.point = p.id"
-                "  WHERE p.conversation = c.id AND kind = 'fold'), updated, body"
-                " FROM conversations c JOIN messages ON key = opening ORDER BY updated DESC"
-            ).fetchall()
+        rows = self.rows(
+            "SELECT c.id, c.parent, wire, model, length, calls,"
+            " (SELECT count(*) FROM points p JOIN decisions d ON d.point = p.id"
+            "  WHERE p.conversation = c.id AND kind = 'fold'), updated, body"
+            " FROM conversations c JOIN messages ON key = opening ORDER BY updated DESC"
+        )
         return [
             row._replace(opening=jsonutil.loads(row.opening))
             for row in map(Conversation._make, rows)
@@ -200,6 +208,22 @@ class Store:
         """The conversation that an id or a point stands for."""
         with self.db.reading() as db:
             return histories.resolve(db, name)[0]
+
+
+def copy(source: Store, target: Store) -> int:
+    """Copy one snapshot atomically, keeping every id. Returns the count of conversations."""
+    with source.db.reading() as old, target.db.writing(durable=True) as new:
+        if any(new.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in tables()):
+            raise FoldlineError(
+                f"{target.path} is not empty, and a store is copied only to a new one."
+            )
+        for table in tables():
+            with closing(old.stream(f"SELECT * FROM {table}")) as rows:
+                while batch := list(islice(rows, _BATCH_ROWS)):
+                    places = ", ".join("?" * len(batch[0]))
+                    new.executemany(f"INSERT INTO {table} VALUES ({places})", batch)
+        new.resume_ids()
+        return int(new.execute("SELECT count(*) FROM conversations").fetchone()[0])
 
 
 def _postgres() -> ModuleType:

@@ -56,34 +56,31 @@ def add(store: Store, part: NewPart, thread: int | None, replaces: Sequence[int]
 
 def parts(store: Store, folder: str, most: int) -> list[ThreadPart]:
     """The newest first. The conversation is joined in, since a fork may inherit a point."""
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT t.id, thread, conversation, point, start, terms FROM thread_parts t"
-            " JOIN points p ON p.id = point WHERE folder = ? ORDER BY t.id DESC LIMIT ?",
-            (folder, most),
-        )
-        return list(map(ThreadPart._make, rows))
+    rows = store.rows(
+        "SELECT t.id, thread, conversation, point, start, terms FROM thread_parts t"
+        " JOIN points p ON p.id = point WHERE folder = ? ORDER BY t.id DESC LIMIT ?",
+        (folder, most),
+    )
+    return list(map(ThreadPart._make, rows))
 
 
 def summaries(store: Store, ids: Sequence[int], most: int) -> list[tuple[float, str, str]]:
     """The time, the first question and the summary of these parts, the newest first."""
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT time, questions, summary FROM thread_parts WHERE id = ANY(?)"
-            " ORDER BY time DESC, id DESC LIMIT ?",
-            (list(ids), most),
-        ).fetchall()
+    rows = store.rows(
+        "SELECT time, questions, summary FROM thread_parts WHERE id = ANY(?)"
+        " ORDER BY time DESC, id DESC LIMIT ?",
+        (list(ids), most),
+    )
     return [(time, jsonutil.loads(asked)[0], jsonutil.loads(text)) for time, asked, text in rows]
 
 
 def vectors(store: Store, ids: Sequence[int], model: str) -> dict[int, list[bytes]]:
     """The vectors of these parts, by thread."""
     groups = defaultdict[int, list[bytes]](list)
-    with store.db.reading() as db:
-        for thread, vector in db.execute(
-            "SELECT thread, vector FROM thread_parts"
-            " WHERE id = ANY(?) AND model = ? AND vector IS NOT NULL",
-            (list(ids), to_name(model)),
-        ):
-            groups[thread].append(bytes(vector))
+    for thread, vector in store.rows(
+        "SELECT thread, vector FROM thread_parts"
+        " WHERE id = ANY(?) AND model = ? AND vector IS NOT NULL",
+        (list(ids), to_name(model)),
+    ):
+        groups[thread].append(bytes(vector))
     return groups

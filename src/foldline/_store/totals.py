@@ -89,11 +89,9 @@ _SUMS = ", ".join(each.metadata["sql"] for each in fields(Totals))
 
 def totals(store: Store, since: float = 0.0, conversations: list[str] | None = None) -> Totals:
     query = f"SELECT {_SUMS} FROM calls WHERE time >= ?"
-    with store.db.reading() as db:
-        if conversations is None:
-            return _read(db.execute(query, (since,)).fetchone())
-        query += " AND conversation = ANY(?)"
-        return _read(db.execute(query, (since, conversations)).fetchone())
+    if conversations is None:
+        return _read(store.row(query, (since,)))
+    return _read(store.row(query + " AND conversation = ANY(?)", (since, conversations)))
 
 
 def by_model(store: Store, since: float = 0.0) -> dict[str, Totals]:
@@ -106,8 +104,7 @@ def by_conversation(store: Store, ids: Sequence[str]) -> dict[str, Totals]:
 
 def _grouped(store: Store, column: str, where: str, value: Any) -> dict[str, Totals]:
     query = f"SELECT {column}, {_SUMS} FROM calls WHERE {where} GROUP BY {column} ORDER BY {column}"
-    with store.db.reading() as db:
-        return {name: _read(sums) for name, *sums in db.execute(query, (value,))}
+    return {name: _read(sums) for name, *sums in store.rows(query, (value,))}
 
 
 def _read(sums: Sequence[Any]) -> Totals:

@@ -7,22 +7,20 @@ from foldline._store.store import Store
 
 
 def load_vectors(store: Store, keys: Sequence[str], model: str) -> dict[str, bytes]:
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT message, vector FROM vectors WHERE model = ? AND message = ANY(?)",
-            (to_name(model), list(keys)),
-        )
-        return dict(rows.fetchall())
+    rows = store.rows(
+        "SELECT message, vector FROM vectors WHERE model = ? AND message = ANY(?)",
+        (to_name(model), list(keys)),
+    )
+    return dict(rows)
 
 
 def lacking_vectors(store: Store, keys: Sequence[str], model: str) -> list[str]:
-    with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT key FROM messages m WHERE key = ANY(?)"
-            " AND NOT EXISTS (SELECT 1 FROM vectors WHERE message = m.key AND model = ?)",
-            (list(keys), to_name(model)),
-        )
-        lacking = {key for (key,) in rows}
+    rows = store.rows(
+        "SELECT key FROM messages m WHERE key = ANY(?)"
+        " AND NOT EXISTS (SELECT 1 FROM vectors WHERE message = m.key AND model = ?)",
+        (list(keys), to_name(model)),
+    )
+    lacking = {key for (key,) in rows}
     return [key for key in keys if key in lacking]
 
 

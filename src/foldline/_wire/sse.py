@@ -5,7 +5,6 @@ import re
 from typing import NamedTuple
 
 from foldline._base import jsonutil
-from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 
 CONTENT_TYPE = "text/event-stream"
@@ -20,13 +19,7 @@ class Event(NamedTuple):
     data: bytes
 
     def json(self) -> Json:
-        # Most events have too few brackets to nest too deeply, and skip the depth check.
-        if self.data.count(b"{") + self.data.count(b"[") > jsonutil.MAX_DEPTH:
-            return jsonutil.as_dict(jsonutil.parsed(self.data))
-        try:
-            return jsonutil.as_dict(jsonutil.loads(self.data))
-        except FoldlineError:
-            return {}
+        return jsonutil.as_dict(jsonutil.parsed(self.data))
 
 
 def encode(data: Json, name: str = "") -> bytes:

@@ -62,7 +62,7 @@ class FoldlineMiddleware(AgentMiddleware):
     ) -> ModelResponse:
         if not core_of(self.engine).settings.enabled or not request.messages:
             return handler(request)
-        call = _Call(core_of(self.engine), request)
+        call = _MiddlewareCall(core_of(self.engine), request)
         while True:
             try:
                 response = handler(call.view())
@@ -77,7 +77,7 @@ class FoldlineMiddleware(AgentMiddleware):
     ) -> ModelResponse:
         if not core_of(self.engine).settings.enabled or not request.messages:
             return await handler(request)
-        call = await asyncio.to_thread(_Call, core_of(self.engine), request)
+        call = await asyncio.to_thread(_MiddlewareCall, core_of(self.engine), request)
         while True:
             try:
                 response = await handler(call.view())
@@ -107,7 +107,7 @@ class FoldlineMiddleware(AgentMiddleware):
         return text if text.strip() else BLANK
 
 
-class _Call:
+class _MiddlewareCall:
     """One model call. The engine reads it as Chat Completions, whatever the provider is."""
 
     def __init__(self, core: Core, request: ModelRequest) -> None:

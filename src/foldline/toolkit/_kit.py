@@ -13,7 +13,7 @@ from foldline._base.checks import PathName, checked
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.history import Call, History, Result
 from foldline._base.jsonutil import Json
-from foldline._engine.api import Engine, _wire, core_of
+from foldline._engine.api import Engine, core_of, wire_named
 from foldline._fold.edits import reply_at
 from foldline._fold.excerpt import fair_shares
 from foldline._fold.search import page
@@ -49,7 +49,9 @@ class Toolkit:
         self.root = Path(os.path.realpath(os.path.expanduser(root)))
         if not os.path.isdir(self.root):
             raise FoldlineError(f"The root {os.fspath(root)} is not a folder.")
-        self._workspace = Workspace(self.root, core_of(engine), _wire(wire), limits or Limits())
+        self._workspace = Workspace(
+            self.root, core_of(engine), wire_named(wire), limits or Limits()
+        )
 
     @property
     def limits(self) -> Limits:

@@ -69,7 +69,7 @@ class AgentType:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class Assignment:
     request: Json
     type: AgentType
     caller: ScopedCaller
@@ -78,7 +78,7 @@ class Job:
     point: str
 
 
-def spawn(kit: Toolkit, parent: ScopedCaller, type: AgentType, task: str, fork: bool) -> Job:
+def spawn(kit: Toolkit, parent: ScopedCaller, type: AgentType, task: str, fork: bool) -> Assignment:
     space, read = workspace_of(kit), parent.request
     assert read
     caller = _scope(space, parent, type)
@@ -96,7 +96,7 @@ def spawn(kit: Toolkit, parent: ScopedCaller, type: AgentType, task: str, fork: 
         # The parent may never be stored, and `forget_user` must still reach the transcript.
         read = space.read(request, caller.user)
     point = sent.point if sent else "".join(read.history.points[-1:])
-    return Job(request, type, caller, fork, point)
+    return Assignment(request, type, caller, fork, point)
 
 
 def _scope(space: Workspace, parent: ScopedCaller, type: AgentType) -> ScopedCaller:

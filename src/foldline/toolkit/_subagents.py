@@ -23,7 +23,7 @@ from foldline._wire.base import Wire
 from foldline.toolkit._caller import GENERAL, ScopedCaller, Stop
 from foldline.toolkit._kit import Round, Toolkit, workspace_of
 from foldline.toolkit._outputs import Resizable
-from foldline.toolkit._spawn import TOOLS, AgentType, Job, spawn
+from foldline.toolkit._spawn import TOOLS, AgentType, Assignment, spawn
 from foldline.toolkit._workspace import plain
 
 log = logging.getLogger("foldline")
@@ -158,7 +158,7 @@ class Subagents:
 
     # Running a subagent
 
-    def _job(self, task: str, parent: ScopedCaller, name: str, fork: bool) -> Job:
+    def _job(self, task: str, parent: ScopedCaller, name: str, fork: bool) -> Assignment:
         if not isinstance(task, str) or not task.strip():
             raise FoldlineError("Give the subagent a task.")
         if name not in self._types:
@@ -174,7 +174,7 @@ class Subagents:
                 ) from None
         return spawn(self._kit, parent, self._types[name], task, fork)
 
-    def _start(self, job: Job, fork: bool) -> Subagent:
+    def _start(self, job: Assignment, fork: bool) -> Subagent:
         future: Future[Report] = Future()
         # An id that cannot be guessed keeps one conversation from another's reports.
         subagent = Subagent(f"agent-{os.urandom(4).hex()}", job.caller.stopped, future)
@@ -187,13 +187,13 @@ class Subagents:
         threading.Thread(target=self._finish, args=(future, job), daemon=True).start()
         return subagent
 
-    def _finish(self, future: Future[Report], job: Job) -> None:
+    def _finish(self, future: Future[Report], job: Assignment) -> None:
         try:
             future.set_result(self._work(job))
         except BaseException as error:
             future.set_exception(error)
 
-    def _work(self, job: Job) -> Report:
+    def _work(self, job: Assignment) -> Report:
         space, wire, caller = self._space, self._space.wire, job.caller
         ask = self._ask if caller.user is None else partial(self._ask, user=caller.user)
         items = list(job.request[wire.history_field])

@@ -7,7 +7,7 @@ import pytest
 
 from foldline._base.settings import PRESETS, validate
 from foldline._engine.models.limits import Models, Window
-from foldline._engine.models.probes import Finder, headers_for
+from foldline._engine.models.probes import WindowFinder, headers_for
 from foldline._store import Store
 
 LOCAL, REMOTE = "http://box.local:1/v1", "https://models.example/v1"
@@ -22,7 +22,7 @@ class Rig:
 
     def __init__(self, base_url, routes=None, **settings):
         self.models = Models(validate(settings), Store(":memory:"))
-        self.finder, self.routes = Finder(self.models, base_url), routes or {}
+        self.finder, self.routes = WindowFinder(self.models, base_url), routes or {}
         self.origin = "{}://{}".format(*urlsplit(base_url))
 
     def ask(self, model="m", state="up") -> list[str]:

@@ -17,7 +17,7 @@ from foldline._base.settings import PRESETS
 from foldline._cli.agent.frontend import Frontend
 from foldline._engine import Core
 from foldline._engine.models.limits import Window
-from foldline._engine.models.probes import MAX_ANSWER_BYTES, Finder, is_local
+from foldline._engine.models.probes import MAX_ANSWER_BYTES, WindowFinder, is_local
 from foldline._engine.types import Origin
 from foldline._serve.upstream import Upstream
 
@@ -42,7 +42,7 @@ class ModelServer:
         self._core, self._patience = core, patience
         self.url, self.model = settings.upstream, settings.model or ""
         self._local = is_local(self.url)
-        self._upstream, self._finder = Upstream(self.url), Finder(core.models, self.url)
+        self._upstream, self._finder = Upstream(self.url), WindowFinder(core.models, self.url)
         self._headers = json_headers(settings.upstream_key) | {"User-Agent": "foldline-chat"}
         self._chat_url = self._upstream.url(URL("/v1/chat/completions"))
         self.origin = Origin(str(self._chat_url), self._headers)

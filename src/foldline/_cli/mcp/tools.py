@@ -34,7 +34,7 @@ class Project:
     def __init__(self, store: Store, root: Path) -> None:
         self._store, self._root = store, root
 
-    def newest(self, most: int) -> list[projects.Sent]:
+    def newest(self, most: int) -> list[projects.ProjectConversation]:
         if found := projects.newest(self._store, self._folders(), most):
             return found
         raise NotFound(
@@ -138,6 +138,6 @@ class McpTools:
         return sent.point, ["That is from the newest conversation:\n" + fence(_row(sent), "data")]
 
 
-def _row(sent: projects.Sent) -> str:
+def _row(sent: projects.ProjectConversation) -> str:
     opening = one_line(WIRES[sent.wire].read(sent.opening).text, 80)
     return f"{sent.conversation}  {when(sent.updated)}  {sent.length} messages  {opening}"

@@ -12,12 +12,12 @@ from foldline._cli.replay.script import Script
 from foldline._engine import Core
 
 
-class SentView(NamedTuple):
+class PolicyView(NamedTuple):
     body: Json
     folded: bool = False
 
 
-def through_foldline(script: Script, settings: Settings) -> Iterator[SentView]:
+def through_foldline(script: Script, settings: Settings) -> Iterator[PolicyView]:
     now = 0.0
     core = Core(settings, clock=lambda: now)
     # The meter counts the calls, so the store need not record them.
@@ -26,14 +26,14 @@ def through_foldline(script: Script, settings: Settings) -> Iterator[SentView]:
         for call in script.calls:
             now = call.time
             prepared = core.prepare(script.request(call))
-            yield SentView(prepared.body, prepared.folded)
+            yield PolicyView(prepared.body, prepared.folded)
 
 
-def everything(script: Script) -> Iterator[SentView]:
-    return (SentView({"messages": script.log.messages[: call.end]}) for call in script.calls)
+def everything(script: Script) -> Iterator[PolicyView]:
+    return (PolicyView({"messages": script.log.messages[: call.end]}) for call in script.calls)
 
 
-def dropping(script: Script, limit: int, target: int) -> Iterator[SentView]:
+def dropping(script: Script, limit: int, target: int) -> Iterator[PolicyView]:
     """Once a view passes `limit` tokens, drop its oldest rounds until it is within `target`.
 
     The system prompt, the user's last message and the newest round are always sent.
@@ -62,4 +62,4 @@ def dropping(script: Script, limit: int, target: int) -> Iterator[SentView]:
                 if tokens(line, end) <= target:
                     break
         view = [*messages[:start], *(messages[i] for i in kept(line, end)), *messages[line:end]]
-        yield SentView({"messages": view}, line != was)
+        yield PolicyView({"messages": view}, line != was)

@@ -13,7 +13,7 @@ from foldline._cli.output import Progress
 from foldline._cli.replay import policies
 from foldline._cli.replay.logs.transcript import Log
 from foldline._cli.replay.meter import Meter, Tally
-from foldline._cli.replay.policies import SentView
+from foldline._cli.replay.policies import PolicyView
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
 from foldline._engine.models.limits import Window
@@ -87,12 +87,12 @@ class Replay:
             notes.append("The log has no times, so the cache never expires.")
         return notes
 
-    def _views(self, mode: str) -> Iterator[SentView]:
+    def _views(self, mode: str) -> Iterator[PolicyView]:
         return policies.through_foldline(
             self.script, self.settings.model_copy(update={"mode": mode})
         )
 
-    def _baselines(self) -> dict[str, Iterator[SentView]]:
+    def _baselines(self) -> dict[str, Iterator[PolicyView]]:
         window = self.window.tokens
         # The same reserve for the reply that Foldline leaves when there is no output limit.
         room = window - window // 16

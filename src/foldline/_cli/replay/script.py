@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from foldline._base.history import History, measure, total
+from foldline._base.history import measure, total
 from foldline._base.jsonutil import Json
 from foldline._cli.replay import facts
 from foldline._cli.replay.logs.transcript import Log
@@ -56,8 +56,7 @@ class Script:
 
     def request(self, call: RecordedCall) -> Request:
         """What `read_request` would give, without hashing the whole history at every call."""
-        whole, n = self._whole.history, call.end - self.start
-        history = History(whole.messages[:n], whole.keys[:n], whole.sizes[:n], whole.points[:n])
+        history = self._whole.history.first(call.end - self.start)
         body = self._whole.body | {"messages": self.log.messages[: call.end]}
         return replace(self._whole, body=body, history=history)
 

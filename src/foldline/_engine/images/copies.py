@@ -15,7 +15,14 @@ from functools import cache
 
 from foldline._base.history import Attachment, History, Size, attachment_tokens, images_in, total
 from foldline._base.plan import Edit, Plan
-from foldline._engine.images.limits import CROWD, Limits, in_view, is_acceptable, is_wide, share_of
+from foldline._engine.images.limits import (
+    CROWD,
+    ImageLimits,
+    in_view,
+    is_acceptable,
+    is_wide,
+    share_of,
+)
 from foldline._wire.base import Wire
 from foldline._wire.request import read_items
 from foldline.images import Images, Picture, identify
@@ -35,7 +42,7 @@ _PLACEHOLDER = (
 
 
 class Copier:
-    def __init__(self, images: Images, limits: Limits) -> None:
+    def __init__(self, images: Images, limits: ImageLimits) -> None:
         self._images, self._limits = images, limits
 
     def first_sending(self, history: History, unseen: range, room: Size) -> Copies:

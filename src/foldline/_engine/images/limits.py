@@ -97,14 +97,14 @@ class Refusals:
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class ImageLimits:
     settings: Settings
     # Anthropic's rules apply: it is their format, or their model behind a gateway.
     strict: bool
     learnt: LearntLimits
 
     @classmethod
-    def of(cls, settings: Settings, request: Request, learnt: LearntLimits) -> "Limits":
+    def of(cls, settings: Settings, request: Request, learnt: LearntLimits) -> "ImageLimits":
         anthropic = request.wire.name == "messages" or "claude" in request.model.lower()
         return cls(settings, anthropic or learnt.size_refused, learnt)
 
@@ -152,7 +152,7 @@ def is_acceptable(picture: Picture) -> bool:
     return small and picture.media_type in COMMON
 
 
-def allowing_for_wide_images(limits: Limits, sent: History, before: Plan, room: Size) -> Size:
+def allowing_for_wide_images(limits: ImageLimits, sent: History, before: Plan, room: Size) -> Size:
     """Cap the images at `CROWD` while the view holds one with an edge over `CROWD_EDGE`."""
     # What is missing from the room went to recalled images, which count too.
     most = CROWD - (limits.most - room.images)

@@ -26,7 +26,7 @@ from foldline._engine.client import HelperClient
 from foldline._engine.images import copies, gallery, recalled
 from foldline._engine.images.captions import Captioner
 from foldline._engine.images.copies import Copier, Copies
-from foldline._engine.images.limits import CROWD, Limits, Refusals, allowing_for_wide_images
+from foldline._engine.images.limits import CROWD, ImageLimits, Refusals, allowing_for_wide_images
 from foldline._engine.types import HelperCall, Prepared
 from foldline._fold.budget import PlanInputs
 from foldline._store import Store
@@ -164,11 +164,11 @@ class ImagePipeline:
         }
         return copies.with_copies(wire, history, dict(fetched))
 
-    def _limits(self, request: Request) -> Limits:
-        return Limits.of(self.settings, request, self._refusals.of(request.model))
+    def _limits(self, request: Request) -> ImageLimits:
+        return ImageLimits.of(self.settings, request, self._refusals.of(request.model))
 
     def _copies(
-        self, request: Request, limits: Limits, before: Plan, seen: int, inputs: PlanInputs
+        self, request: Request, limits: ImageLimits, before: Plan, seen: int, inputs: PlanInputs
     ) -> tuple[Copies, History]:
         """All the copies that the view may hold, and the history with those in place."""
         history, room, copier = request.history, inputs.room, Copier(self._images, limits)

@@ -9,7 +9,7 @@ from foldline._base.history import History, Size, image_handle
 from foldline._base.jsonutil import Json
 from foldline._engine.images.copies import Copier, Copies, size_as_sent
 from foldline._engine.images.gallery import Place
-from foldline._engine.images.limits import Limits, is_wide, share_of
+from foldline._engine.images.limits import ImageLimits, is_wide, share_of
 from foldline._store import Store, media
 from foldline._wire import content
 from foldline._wire.base import Wire
@@ -35,7 +35,7 @@ class ImageBudget:
     wire: Wire
     history: History
     copier: Copier
-    limits: Limits
+    limits: ImageLimits
     room: Size
     _given: set[Place] = field(default_factory=set)
 

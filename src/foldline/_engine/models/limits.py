@@ -33,7 +33,7 @@ _DOUBTFUL, _TRUNCATED = 0.85, 0.6
 # A count below this is a mock's or a gateway's placeholder: no server cuts a prompt so short.
 _SMALLEST_CUT = 1000
 _STEP_DOWN = 0.8
-_LESSON_SECONDS = 600
+_EXPIRY_SECONDS = 600
 
 
 class Window(NamedTuple):
@@ -58,7 +58,7 @@ class ExpiringValue(Generic[T]):
 
     def __init__(self) -> None:
         self._value: T | None = None
-        self._until, self._seconds = 0.0, _LESSON_SECONDS
+        self._until, self._seconds = 0.0, _EXPIRY_SECONDS
 
     def get(self, now: float) -> T | None:
         return self._value if now < self._until else None

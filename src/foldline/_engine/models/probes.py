@@ -155,7 +155,7 @@ class _ProbeState:
         self.pause, self.next_pause = self.next_pause, min(2 * self.next_pause + 1, _LONGEST_PAUSE)
 
 
-class Finder:
+class WindowFinder:
     """Probes a self-hosted server before every request, and backs off from a silent one."""
 
     def __init__(self, models: Models, base_url: str) -> None:
@@ -183,9 +183,8 @@ class Finder:
                 self._models.self_hosted(model)
             else:
                 asked.pause = _LONGEST_PAUSE
-        elif (
-            not search.unreachable
-        ):  # A refused connection is cheap, and the server may start soon.
+        # A refused connection is cheap, and the server may start soon.
+        elif not search.unreachable:
             asked.back_off()
         if search.window:
             self._models.found(model, search.window)

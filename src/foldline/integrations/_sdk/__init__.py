@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from foldline._base.errors import FoldlineError
 from foldline._engine.api import Engine
-from foldline.integrations._sdk.shared import Shared
+from foldline.integrations._sdk.shared import WrappedClient
 
 Client = TypeVar("Client")
 
@@ -23,7 +23,7 @@ def wrap(client: Client, engine: Engine | None = None, **settings: Any) -> Clien
     name = next((name for name, _ in bases if name in ("httpx2", "httpx")), None)
     if not name or not hasattr(sdk, "with_options"):
         raise FoldlineError(f"Give an openai or anthropic client, not {type(client).__name__}.")
-    if isinstance(getattr(inner, "shared", None), Shared):
+    if isinstance(getattr(inner, "shared", None), WrappedClient):
         raise FoldlineError("This client is already wrapped.")
     if engine is not None and (settings or not isinstance(engine, Engine)):
         raise FoldlineError("Give either an Engine or keyword settings.")
@@ -35,6 +35,6 @@ def wrap(client: Client, engine: Engine | None = None, **settings: Any) -> Clien
     else:
         from foldline.integrations._sdk.blocking import http_client
     owned, engine = engine is None, engine or Engine(**settings)
-    shared = Shared(sys.modules[name], inner, engine, owned, str(sdk.base_url))
+    shared = WrappedClient(sys.modules[name], inner, engine, owned, str(sdk.base_url))
     wrapped: Client = sdk.with_options(http_client=http_client(shared))
     return wrapped

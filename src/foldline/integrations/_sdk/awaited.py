@@ -7,20 +7,16 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from foldline._base.errors import FoldlineError
-from foldline._engine.exchange import Exchange
 from foldline._engine.models.probes import Question
-from foldline.integrations._sdk.shared import Shared
+from foldline.integrations._sdk.shared import ResponseBody, WrappedClient
 
 
-def http_client(shared: Shared) -> Any:
-    return shared.client(_Methods, shared.http.AsyncClient, shared.http.AsyncBaseTransport)
+def http_client(shared: WrappedClient) -> Any:
+    return shared.client(_AsyncMethods, shared.http.AsyncClient, shared.http.AsyncBaseTransport)
 
 
-class _Methods:
-    shared: Shared
-
-    def build_request(self, *args: Any, **options: Any) -> Any:
-        return self.shared.inner.build_request(*args, **options)
+class _AsyncMethods:
+    shared: WrappedClient
 
     async def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
         shared = self.shared
@@ -35,7 +31,7 @@ class _Methods:
             return await shared.inner.send(request, stream=stream, **options)
         for question in questions:
             await _ask(shared, request, question, options)
-        made = type("Call", (_Call, shared.http.AsyncByteStream), {})
+        made = type("Body", (_AsyncBody, shared.http.AsyncByteStream), {})
         return await made(shared, request, exchange, options).respond(stream)
 
     async def aclose(self) -> None:
@@ -43,7 +39,9 @@ class _Methods:
         self.shared.close()
 
 
-async def _ask(shared: Shared, request: Any, question: Question, options: dict[str, Any]) -> None:
+async def _ask(
+    shared: WrappedClient, request: Any, question: Question, options: dict[str, Any]
+) -> None:
     try:
         sent = shared.question(request, question)
         answer = await shared.inner.send(sent, **options | {"follow_redirects": False})
@@ -52,24 +50,12 @@ async def _ask(shared: Shared, request: Any, question: Question, options: dict[s
         question.gave_up = not isinstance(error, shared.http.ConnectError)
 
 
-class _Call:
-    """One exchange, as the body of its response. The transport's errors are left to the SDK."""
-
-    def __init__(
-        self, shared: Shared, request: Any, exchange: Exchange, options: dict[str, Any]
-    ) -> None:
-        self._shared, self._request, self._exchange = shared, request, exchange
-        self._options = options
-        self._answer: Any = None
-        self._chunks, self._first = self._run(), b""
-
+class _AsyncBody(ResponseBody):
     async def respond(self, stream: bool) -> Any:
         try:
             while self._exchange.status is None:
                 self._first = await anext(self._chunks)
-            status = self._exchange.status
-            response = self._shared.response(self._request, status, self._answer, stream=self)
-            response.headers.update(self._exchange.headers)
+            response = self._response(self._exchange.status)
             if not stream:
                 await response.aread()
         except BaseException:

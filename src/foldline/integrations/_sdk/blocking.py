@@ -4,20 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from foldline._base.errors import FoldlineError
-from foldline._engine.exchange import Exchange
 from foldline._engine.models.probes import Question
-from foldline.integrations._sdk.shared import Shared
+from foldline.integrations._sdk.shared import ResponseBody, WrappedClient
 
 
-def http_client(shared: Shared) -> Any:
-    return shared.client(_Methods, shared.http.Client, shared.http.BaseTransport)
+def http_client(shared: WrappedClient) -> Any:
+    return shared.client(_SyncMethods, shared.http.Client, shared.http.BaseTransport)
 
 
-class _Methods:
-    shared: Shared
-
-    def build_request(self, *args: Any, **options: Any) -> Any:
-        return self.shared.inner.build_request(*args, **options)
+class _SyncMethods:
+    shared: WrappedClient
 
     def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
         shared = self.shared
@@ -32,7 +28,7 @@ class _Methods:
             return shared.inner.send(request, stream=stream, **options)
         for question in questions:
             _ask(shared, request, question, options)
-        made = type("Call", (_Call, shared.http.SyncByteStream), {})
+        made = type("Body", (_SyncBody, shared.http.SyncByteStream), {})
         return made(shared, request, exchange, options).respond(stream)
 
     def close(self) -> None:
@@ -40,7 +36,7 @@ class _Methods:
         self.shared.close()
 
 
-def _ask(shared: Shared, request: Any, question: Question, options: dict[str, Any]) -> None:
+def _ask(shared: WrappedClient, request: Any, question: Question, options: dict[str, Any]) -> None:
     try:
         sent = shared.question(request, question)
         question.answer = shared.inner.send(sent, **options | {"follow_redirects": False}).content
@@ -48,24 +44,12 @@ def _ask(shared: Shared, request: Any, question: Question, options: dict[str, An
         question.gave_up = not isinstance(error, shared.http.ConnectError)
 
 
-class _Call:
-    """One exchange, as the body of its response. The transport's errors are left to the SDK."""
-
-    def __init__(
-        self, shared: Shared, request: Any, exchange: Exchange, options: dict[str, Any]
-    ) -> None:
-        self._shared, self._request, self._exchange = shared, request, exchange
-        self._options = options
-        self._answer: Any = None
-        self._chunks, self._first = self._run(), b""
-
+class _SyncBody(ResponseBody):
     def respond(self, stream: bool) -> Any:
         try:
             while self._exchange.status is None:
                 self._first = next(self._chunks)
-            status = self._exchange.status
-            response = self._shared.response(self._request, status, self._answer, stream=self)
-            response.headers.update(self._exchange.headers)
+            response = self._response(self._exchange.status)
             if not stream:
                 response.read()
         except BaseException:

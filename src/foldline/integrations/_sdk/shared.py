@@ -1,6 +1,7 @@
 """What the sync and async clients share: everything that does not wait on the network."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,24 +11,25 @@ from foldline._base.errors import FoldlineError
 from foldline._base.people import USER_HEADER, Sender
 from foldline._engine.api import Engine, core_of
 from foldline._engine.exchange import BODY_HEADERS, Exchange, route
-from foldline._engine.models.probes import TIMEOUT_SECONDS, Finder, Question, headers_for
+from foldline._engine.models.probes import TIMEOUT_SECONDS, Question, WindowFinder, headers_for
 from foldline._engine.types import Origin
 
 log = logging.getLogger("foldline")
 
 
-class Shared:
+class WrappedClient:
     """`http` is the SDK's HTTP library, and `inner` the original's client from it."""
 
     def __init__(self, http: Any, inner: Any, engine: Engine, owned: bool, base_url: str) -> None:
         self.http, self.inner = http, inner
         self._engine, self._owned, self._core = engine, owned, core_of(engine)
         self._origin = urlsplit(base_url)[:2]
-        self._finder = Finder(self._core.models, base_url)
+        self._finder = WindowFinder(self._core.models, base_url)
 
     def client(self, methods: type, base: type, transport: type) -> Any:
         """A subclass of the library's client, as the SDKs demand. Its own transport is unused."""
-        made = type("FoldlineClient", (methods, base), {"shared": self})
+        members = {"shared": self, "build_request": self.inner.build_request}
+        made = type("FoldlineClient", (methods, base), members)
         return made(transport=transport(), trust_env=False, timeout=self.inner.timeout)
 
     def takes(self, request: Any) -> bool:
@@ -81,6 +83,27 @@ class Shared:
     def close(self) -> None:
         if self._owned:
             self._engine.close()
+
+
+class ResponseBody(ABC):
+    """One exchange, as the body of its response. The transport's errors are left to the SDK."""
+
+    def __init__(
+        self, shared: WrappedClient, request: Any, exchange: Exchange, options: dict[str, Any]
+    ) -> None:
+        self._shared, self._request, self._exchange = shared, request, exchange
+        self._options = options
+        self._answer: Any = None
+        self._chunks, self._first = self._run(), b""
+
+    @abstractmethod
+    def _run(self) -> Any:
+        """A generator, sync or async, of the bytes for the client."""
+
+    def _response(self, status: int) -> Any:
+        response = self._shared.response(self._request, status, self._answer, stream=self)
+        response.headers.update(self._exchange.headers)
+        return response
 
 
 def _passed_on(message: Any) -> list[tuple[bytes, bytes]]:

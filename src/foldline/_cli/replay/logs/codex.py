@@ -2,8 +2,7 @@
 
 from foldline._base.jsonutil import Json, as_count, as_dict, as_text
 from foldline._cli.replay.logs.content import epoch, text_of
-from foldline._cli.replay.logs.responses import add_item, is_result
-from foldline._cli.replay.logs.transcript import BadRecord, Transcript
+from foldline._cli.replay.logs.transcript import BadRecord, Transcript, is_result
 
 # Codex writes these in the user's role, but they start no turn.
 _CONTEXT = (
@@ -39,7 +38,7 @@ def read(records: list[Json], out: Transcript) -> None:
         if record.get("type") == "turn_context":
             out.model = as_text(item.get("model")) or out.model
         elif record.get("type") == "response_item" or "payload" not in record:
-            add_item(out, item, epoch(record.get("timestamp")), str(reply))
+            out.item(item, epoch(record.get("timestamp")), str(reply))
         if item.get("role") == "user" or (_is_count(item) if counted else is_result(item)):
             reply += 1
 

@@ -6,7 +6,6 @@ Text actions stay text, and their output a user message, because that is what a 
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._cli.replay.logs.content import epoch
 from foldline._cli.replay.logs.plain import only_conversation
-from foldline._cli.replay.logs.responses import add_item
 from foldline._cli.replay.logs.transcript import BadRecord, Transcript
 
 
@@ -29,4 +28,4 @@ def read(records: list[Json], out: Transcript) -> None:
         # Through the Responses API, a reply is logged as the whole response.
         whole = message.get("object") == "response"
         for item in as_dicts(message.get("output")) if whole else [message]:
-            add_item(out, item, time, str(number))
+            out.item(item, time, str(number))

@@ -91,6 +91,25 @@ class Transcript:
             # Agents add roles between releases, so this is a note and not a refusal.
             self._unknown += 1
 
+    def item(self, item: Json, time: float | None, key: str) -> None:
+        """Add an item of OpenAI's Responses API. The model's go into the reply known by `key`."""
+        kind = as_text(item.get("type"))
+        if is_result(item):
+            self.result(item.get("call_id"), item.get("output", item.get("tools")), time)
+        elif kind == "reasoning":
+            self.reply(time, key).reasoning.append(
+                text_of(item.get("content") or item.get("summary"))
+            )
+        elif kind.endswith("_call") and item.get("call_id"):
+            name = item.get("name") or kind.removesuffix("_call")
+            arguments = item.get("arguments") or item.get("input") or item.get("action")
+            self.call(self.reply(time, key), item["call_id"], name, arguments)
+        elif kind.endswith("_call"):
+            # The provider ran it, as with a web search, so no result follows.
+            self.reply(time, key).texts.append(text_of(item))
+        elif "role" in item:
+            self.message(item, time, key)
+
     def system(self, content: Any, time: float | None) -> None:
         if text := text_of(content):
             self._entries.append(({"role": "system", "content": text}, time))
@@ -174,6 +193,10 @@ class Transcript:
             function = as_dict(call.get("function") or call.get("custom"))
             arguments = function.get("arguments", function.get("input"))
             self.call(reply, call.get("id"), function.get("name"), arguments)
+
+
+def is_result(item: Json) -> bool:
+    return as_text(item.get("type")).endswith("_output")
 
 
 def _result(call_id: str, text: str) -> Json:
