@@ -6,6 +6,7 @@ import pytest
 
 from foldline._wire import WIRES, sse
 from foldline._wire.overflow import Overflow, overflow_in
+from foldline._wire.usage import with_earlier_output
 from tests import fake
 from tests.fake.provider import WIRES as FAKES
 from tests.wire.talk import Talk
@@ -170,3 +171,11 @@ def test_a_keep_alive_holds_all_that_was_said_or_else_is_a_comment():
     assert after("output_item.added", output_index=0, item=said) == {}
     assert after("output_item.done", output_index=0, item=said)["response"]["output"] == [said]
     assert after("output_item.added", output_index=1, item=ours)["response"]["output"] == [said]
+
+
+def test_reasoning_tokens_add_up_like_the_output_that_they_are_part_of():
+    def usage(output, reasoning):
+        details = {"reasoning_tokens": reasoning, "audio_tokens": None}
+        return {"input_tokens": 90, "output_tokens": output, "output_tokens_details": details}
+
+    assert with_earlier_output(usage(10, 4), usage(30, 20)) == usage(40, 24)

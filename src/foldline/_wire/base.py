@@ -10,6 +10,7 @@ from foldline._base.history import Message
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text, parsed
 from foldline._base.plan import Edit, Fold
 from foldline._wire import content, sse
+from foldline._wire.usage import with_earlier_output
 
 # The image parts to send with each tool result, by call id.
 ResultImages = Mapping[str, Sequence[Json]]
@@ -84,6 +85,9 @@ class ClientReply(ABC):
         self.ended = False
         # The reply that the client's request follows, whichever one the upstream was told.
         self.previous_id = ""
+        # The current answer's usage as the upstream states it, and that of the answers before.
+        self._usage: Json = {}
+        self._earlier_usage: Json = {}
 
     def keep_alive(self) -> bytes:
         return sse.COMMENT
@@ -92,8 +96,10 @@ class ClientReply(ABC):
         """If the server keeps replies: the id that the client was given, and the last round's."""
         return None
 
-    @abstractmethod
-    def begin(self) -> None: ...
+    def begin(self) -> None:
+        self.ended = False
+        shown = with_earlier_output(self._usage, self._earlier_usage)
+        self._usage, self._earlier_usage = {}, shown or self._earlier_usage
 
     @abstractmethod
     def relay(self, event: sse.Event) -> bytes:
@@ -116,6 +122,13 @@ class ClientReply(ABC):
     @abstractmethod
     def fail(self, error: Json) -> bytes:
         """End a stream with an error, given as the body of a response."""
+
+    def _with_all_output(self, holder: Json) -> Json:
+        """A body or an event whose `usage`, if it has one, counts the output of every round."""
+        usage = as_dict(holder.get("usage"))
+        return (
+            holder | {"usage": with_earlier_output(usage, self._earlier_usage)} if usage else holder
+        )
 
 
 class Wire(ABC):

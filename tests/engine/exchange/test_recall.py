@@ -158,3 +158,17 @@ def test_recalls_fit_when_the_window_is_nearly_full(bench, thinking):
     assert any("entry 0 row 1 " in "".join(seen.results) for seen in bench.provider.seen)
     bench.ask("Thanks.")
     assert not bench.provider.rejected
+
+
+def test_usage_has_the_output_of_every_round_and_the_input_of_the_last(bench):
+    recall = Say("Looking.", [("recall", {"handle": "m1"})])
+    says = [recall, recall, Say("Found it.")]
+    bench.script(*says)
+    reply, provider = bench.ask("Go."), bench.provider
+    name = "completion_tokens" if bench.wire == "chat" else "output_tokens"
+    billed = [
+        provider.render(*each)["usage"][name] for each in zip(provider.seen, says, strict=True)
+    ]
+    usage = reply.body["usage"]
+    assert (reply.input_tokens, usage[name]) == (provider.seen[-1].tokens, sum(billed))
+    assert bench.wire == "messages" or usage["total_tokens"] == reply.input_tokens + sum(billed)

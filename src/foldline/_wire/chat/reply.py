@@ -44,8 +44,8 @@ class ChatReply(ClientReply):
         self._chunk: Json = {}
 
     def begin(self) -> None:
+        super().begin()
         self._rounds += 1
-        self.ended = False
         self._answer = UpstreamAnswer()
         self._deltas: list[Json] = []
         self._calls: dict[Any, _StreamedCall] = {}
@@ -75,7 +75,7 @@ class ChatReply(ClientReply):
         shown = self._filter(delta)
         if self._rounds == 1 and not self._recalls:
             return event.raw if shown == delta else _encode(chunk, choice | {"delta": shown})
-        chunk = chunk | {"id": self._id}
+        chunk = self._with_all_output(chunk) | {"id": self._id}
         if choice and not self._finish:
             # Some servers put a running usage in every chunk, and clients add those up.
             chunk.pop("usage", None)
@@ -134,7 +134,7 @@ class ChatReply(ClientReply):
             message["tool_calls"] = calls
         self._shown_calls = len(calls)
         choice = choice | {"message": message, "finish_reason": self._reason(choice)}
-        return body | {"choices": [choice]}
+        return self._with_all_output(body) | {"choices": [choice]}
 
     def fail(self, error: Json) -> bytes:
         return sse.encode(error) + _DONE
@@ -156,6 +156,7 @@ class ChatReply(ClientReply):
     def _note_usage(self, body: Json) -> None:
         timings = as_dict(body.get("timings"))  # llama.cpp sends these even when not asked.
         usage = as_dict(body.get("usage"))
+        self._usage = usage or self._usage
         tokens = as_count(usage.get("prompt_tokens"))
         tokens = tokens or as_count(timings.get("prompt_n")) + as_count(timings.get("cache_n"))
         if not tokens:

@@ -44,11 +44,10 @@ class MessagesReply(ClientReply):
         return sse.encode({"type": "ping"}, "ping")
 
     def begin(self) -> None:
+        super().begin()
         self._rounds += 1
-        self.ended = False
         self._answer = UpstreamAnswer()
         self._blocks: dict[int, _StreamedBlock] = {}
-        self._usage: Json = {}
         self._stop: Any = None
         self._held: list[bytes] = []
         self._body: Json | None = None
@@ -105,7 +104,10 @@ class MessagesReply(ClientReply):
         if not self._hid or not isinstance(as_dict(self._body).get("content"), list):
             return None
         reason = self._reason(self._content)
-        return (self._body or {}) | {"content": self._content, "stop_reason": reason}
+        return self._with_all_output(self._body or {}) | {
+            "content": self._content,
+            "stop_reason": reason,
+        }
 
     def fail(self, error: Json) -> bytes:
         return sse.encode({"type": "error"} | error, "error")
@@ -143,7 +145,9 @@ class MessagesReply(ClientReply):
         delta = delta | {"stop_reason": self._reason(shown)}
         # The client's `message_start` was the first round's, so every count is stated anew.
         usage = dict.fromkeys(_INPUT, 0) | self._usage
-        return sse.encode(data | {"delta": delta, "usage": usage}, "message_delta")
+        return sse.encode(
+            self._with_all_output(data | {"delta": delta, "usage": usage}), "message_delta"
+        )
 
     def _reason(self, shown: list[Json]) -> Any:
         calls = any(block.get("type") == "tool_use" for block in shown)

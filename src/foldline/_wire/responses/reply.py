@@ -66,8 +66,8 @@ class ResponsesReply(ClientReply):
         return as_text(self._first.get("id")) or last, last
 
     def begin(self) -> None:
+        super().begin()
         self._rounds += 1
-        self.ended = False
         self._answer = UpstreamAnswer()
         # By the upstream's index: the client's, or None for a call of `recall`.
         self._indexes: dict[int, int | None] = {}
@@ -112,7 +112,7 @@ class ResponsesReply(ClientReply):
         self._hid |= any(map(self._is_ours, items))
         self._output += [item for item in items if not self._is_ours(item)]
         self._answer.items = [self._resendable(item) for item in items]
-        usage = as_dict(self._last.get("usage"))
+        self._usage = usage = as_dict(self._last.get("usage"))
         if tokens := as_count(usage.get("input_tokens")):
             details = as_dict(usage.get("input_tokens_details"))
             cached, written = (
@@ -193,7 +193,7 @@ class ResponsesReply(ClientReply):
         return sse.encode(data, event.name if event else as_text(data.get("type")))
 
     def _as_one(self) -> Json:
-        response = self._as_asked(self._last)
+        response = self._with_all_output(self._as_asked(self._last))
         if self._rounds > 1 and "id" in self._first:
             response = response | {"id": self._first["id"]}
         return response | {"output": self._output} if self._hid else response
