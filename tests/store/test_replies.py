@@ -94,6 +94,14 @@ def test_erasing_one_of_two_that_open_alike_spares_the_other(
     assert not rows(address)["inputs"]
 
 
+@pytest.mark.parametrize("gone", [0, 1])
+def test_erasing_spares_another_persons_reply_to_the_same_opening(chains, on_disk, gone):
+    marks = ["walrus", "ocelot"]
+    ends = [(chains.ask("Hi.", says=m, instructions=m), chains.conversation) for m in marks]
+    chains.core.forget(ends[gone][1])
+    assert not on_disk(marks[gone]) and chains.holds(ends[1 - gone][0])
+
+
 def test_an_id_that_the_server_gave_out_twice_names_no_history(chains):
     first = chains.ask("Hi.")
     chains.provider.seen.clear()

@@ -125,13 +125,13 @@ def _remove(db: Connection, conversation: str) -> int:
     inputs = replies.inputs_of(db, conversation)
     query = "DELETE FROM points WHERE conversation = ? RETURNING message"
     keys = [key for (key,) in db.execute(query, (conversation,)).fetchall()]
-    replies.prune(db, inputs)
     db.execute(
         "UPDATE conversations SET parent = (SELECT parent FROM conversations WHERE id = ?1)"
         " WHERE parent = ?1",
         (conversation,),
     )
     db.execute("DELETE FROM conversations WHERE id = ?", (conversation,))
+    replies.prune(db, inputs)
     return db.execute(
         "DELETE FROM messages WHERE key = ANY(?)"
         " AND NOT EXISTS (SELECT 1 FROM points WHERE message = messages.key)",

@@ -21,6 +21,10 @@ _INPUTS = """
     )
     SELECT items FROM up ORDER BY back DESC
 """
+# No history holds a conversation's latest reply yet, but its client may go on from it.
+_IS_LATEST = """EXISTS (
+    SELECT 1 FROM conversations c WHERE c.id = replies.conversation AND c.head = replies.request
+)"""
 
 
 class Reply(NamedTuple):
@@ -36,25 +40,24 @@ class Reply(NamedTuple):
     held_hash: str
 
 
-def save(
-    db: Connection,
-    id: str,
-    reply: Reply,
-    items: Sequence[Any],
-    keys: Sequence[str],
-    conversation: str,
-    end: str,
-) -> None:
-    """`keys` are those of `items` in `messages`, and `end` is the point after the reply.
+class Place(NamedTuple):
+    """A reply's conversation, and the points before and after its output."""
 
-    Nothing is saved if the conversation was forgotten meanwhile.
-    """
-    if db.execute("SELECT 1 FROM conversations WHERE id = ?", (conversation,)).fetchone():
+    conversation: str
+    request: str
+    point: str
+
+
+def save(
+    db: Connection, id: str, reply: Reply, place: Place, items: Sequence[Any], keys: Sequence[str]
+) -> None:
+    """`keys` are those of `items` in `messages`. A forgotten conversation gets nothing saved."""
+    if db.execute("SELECT 1 FROM conversations WHERE id = ?", (place.conversation,)).fetchone():
         input = _save_input(db, items, keys, reply.user)
         db.execute(
-            "INSERT INTO replies VALUES (?, ?, ?, ?, ?) ON CONFLICT (id, input) DO UPDATE SET"
+            "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id, input) DO UPDATE SET"
             " conversation = excluded.conversation, point = excluded.point, body = excluded.body",
-            (to_text(id), input, conversation, end, to_text(reply._asdict())),
+            (to_text(id), input, *place, to_text(reply._asdict())),
         )
 
 
@@ -83,16 +86,17 @@ def inputs_of(db: Connection, conversation: str) -> list[str]:
 
 
 def prune(db: Connection, inputs: list[str]) -> None:
-    """Delete these inputs and those before them, but for what a surviving history goes on from."""
+    """Delete these inputs and those before them, but for what a surviving conversation needs."""
     while inputs:
         db.execute(
-            "DELETE FROM replies WHERE input = ANY(?)"
+            f"DELETE FROM replies WHERE input = ANY(?) AND NOT {_IS_LATEST}"
             " AND NOT EXISTS (SELECT 1 FROM points WHERE points.id = replies.point)",
             (inputs,),
         )
         rows = db.execute(
             "DELETE FROM inputs WHERE id = ANY(?)"
             " AND NOT EXISTS (SELECT 1 FROM inputs child WHERE child.parent = inputs.id)"
+            f" AND NOT EXISTS (SELECT 1 FROM replies WHERE input = inputs.id AND {_IS_LATEST})"
             " RETURNING parent",
             (inputs,),
         ).fetchall()

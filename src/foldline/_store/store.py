@@ -165,13 +165,12 @@ class Store:
         self,
         id: str,
         reply: replies.Reply,
+        place: replies.Place,
         items: Sequence[Any],
         keys: Sequence[str],
-        conversation: str,
-        end: str,
     ) -> None:
         with self.db.writing(durable=True) as db:
-            replies.save(db, id, reply, items, keys, conversation, end)
+            replies.save(db, id, reply, place, items, keys)
 
     @_retried
     def reply(self, id: str) -> tuple[replies.Reply, list[Any]] | None:

@@ -13,7 +13,7 @@ from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
 from foldline._engine import Core
 from foldline._engine.report import log
-from foldline._store.replies import Reply
+from foldline._store.replies import Place, Reply
 from foldline._wire.base import Wire
 from foldline._wire.request import Request, read_items
 from foldline._wire.responses import chain
@@ -77,7 +77,7 @@ class Chain:
         start = request.history.points[-1]
         end = [start, *history.chain(read_items(self._wire, self._output).keys, start)][-1]
         try:
-            self._core.store.save_reply(ids[0], reply, items, keys, conversation, end)
+            self._core.store.save_reply(ids[0], reply, Place(conversation, start, end), items, keys)
         except Unavailable as error:
             log.warning("%s A chain that goes on from this reply will not be folded", error)
 

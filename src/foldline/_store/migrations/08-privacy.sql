@@ -48,11 +48,12 @@ WHERE broke LIKE '{"cause":"system"%' AND id IN (SELECT min(id) FROM calls GROUP
 CREATE TABLE inputs (id TEXT PRIMARY KEY, parent TEXT, items TEXT NOT NULL);
 CREATE INDEX inputs_by_parent ON inputs (parent);
 
--- A reply that `previous_response_id` may name, by that id as JSON. `point` is the one after its
--- output, and exists once a history holds it. A fork may need a reply after its conversation is gone.
+-- A reply that `previous_response_id` may name, by that id as JSON. `request` is the point before its
+-- output, and `point` the one after, which exists once a history holds the reply. A fork may need
+-- a reply after its conversation is gone, so erasing is done by code and not by a cascade.
 CREATE TABLE replies (
     id TEXT NOT NULL, input TEXT NOT NULL REFERENCES inputs ON DELETE CASCADE,
-    conversation TEXT NOT NULL, point TEXT NOT NULL, body TEXT NOT NULL,
+    conversation TEXT NOT NULL, request TEXT NOT NULL, point TEXT NOT NULL, body TEXT NOT NULL,
     PRIMARY KEY (id, input)
 );
 CREATE INDEX replies_by_input ON replies (input);
