@@ -72,8 +72,7 @@ class Chain:
         held, items = [*self._view, *self._round], listed(self.body)
         user, held_hash = request.history.user, jsonutil.content_hash(held)
         reply = Reply(user, self._output, ids[1], answers, len(held), held_hash)
-        keys = read_items(self._wire, items[: len(request.system)]).keys
-        keys = [*keys, *request.history.keys]
+        keys = read_items(self._wire, items).keys
         start = request.history.points[-1]
         end = [start, *history.chain(read_items(self._wire, self._output).keys, start)][-1]
         try:

@@ -1,9 +1,7 @@
 """Anthropic Messages: requests."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import dropwhile
+from collections.abc import Sequence
 from typing import Any
 
 from foldline._base import jsonutil
@@ -79,7 +77,7 @@ class Messages(Wire):
         prompt, tools = super().prompt(body), as_dicts(body.get("tools"))
         if not any(tool.get("defer_loading") for tool in tools):
             return prompt
-        found = _references(self.items(body))
+        found = {name for _, name in _references(self.items(body))}
         read = [t for t in tools if not t.get("defer_loading") or as_text(t.get("name")) in found]
         return prompt | {"tools": read}
 
@@ -158,13 +156,11 @@ class Messages(Wire):
     def write(self, body: Json, items: list[Any], fold: Fold | None, changed: bool) -> Json:
         if not changed:
             return body | {"messages": items}
+        items = _system_before_replies(_without_orphans(items) if fold else items)
         view = body | {"messages": items}
-        if fold:
-            kept = _without_orphans(items)
-            history = [*dropwhile(lambda raw: self.read(raw).role == "system", self.items(body))]
-            lost = _references(history[: fold.line]) + (_references(items) - _references(kept))
-            view = _with_loaded(view, lost) | {"messages": kept}
-        view["messages"] = _system_before_replies(view["messages"])
+        if fold and any(tool.get("defer_loading") for tool in as_dicts(body.get("tools"))):
+            lost = {name for _, name in _references(self.items(body)) - _references(items)}
+            view["tools"] = [_loaded(tool, lost) for tool in body["tools"]]
         return markers.place(body, view, fold)
 
     def reply(self, ours: Sequence[str]) -> ClientReply:
@@ -182,28 +178,21 @@ def _kind(block: Any) -> str:
     return as_text(as_dict(block).get("type"))
 
 
-def _referred_to(raw: Any) -> Iterator[str]:
-    """The tools that a search found, whether the client or the server ran it."""
-    for block in as_dicts(_blocks(raw)):
-        held = block.get("content")
-        for each in as_dicts(as_dict(held).get("tool_references", held)):
-            yield as_text(each.get("tool_name"))
+def _references(items: Sequence[Any]) -> set[tuple[str, str]]:
+    """Each search's call id with each tool that it found, whether client or server ran it."""
+    found = set()
+    for block in (block for raw in items for block in as_dicts(_blocks(raw))):
+        held, id = block.get("content"), as_text(block.get("tool_use_id"))
+        listed = as_dicts(as_dict(held).get("tool_references", held))
+        found |= {(id, name) for each in listed if (name := as_text(each.get("tool_name")))}
+    return found
 
 
-def _references(items: Sequence[Any]) -> Counter[str]:
-    return Counter(name for raw in items for name in _referred_to(raw) if name)
-
-
-def _with_loaded(body: Json, names: Counter[str]) -> Json:
-    """Declare deferred tools outright, since the fold hides the references that loaded them."""
-
-    def loaded(tool: Any) -> Any:
-        if as_text(as_dict(tool).get("name")) not in names:
-            return tool
-        return {key: value for key, value in tool.items() if key != "defer_loading"}
-
-    tools = body.get("tools")
-    return body | {"tools": list(map(loaded, tools))} if isinstance(tools, list) else body
+def _loaded(tool: Any, names: set[str]) -> Any:
+    """Declare a deferred tool outright, since the fold hides the reference that loaded it."""
+    if as_text(as_dict(tool).get("name")) not in names:
+        return tool
+    return {key: value for key, value in tool.items() if key != "defer_loading"}
 
 
 def _read_result(message: Message, block: Json) -> None:
