@@ -26,7 +26,7 @@ sys.path.insert(0, str(SOURCE))
 from foldline.scene._features import FEATURES, RankerInput, describe  # noqa: E402
 from foldline.scene._messages import SURE  # noqa: E402
 from foldline.scene._participants import Participants  # noqa: E402
-from foldline.scene._ranker import LEAVES, Ranker  # noqa: E402
+from foldline.scene._ranker import Ranker  # noqa: E402
 from foldline.scene._text import TokenizedText  # noqa: E402
 
 CREDIT = (
@@ -35,7 +35,7 @@ CREDIT = (
     "(github.com/jkkummerfeld/irc-disentanglement), licensed CC BY 4.0."
 )
 PARAMETERS = {
-    "num_leaves": LEAVES,
+    "num_leaves": 32,
     "learning_rate": 0.14,
     "min_data_in_leaf": 60,
     "min_sum_hessian_in_leaf": 3,

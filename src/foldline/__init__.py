@@ -8,7 +8,7 @@ from foldline._base.errors import FoldlineError
 if TYPE_CHECKING:
     from foldline._engine.api import Engine, View, split_topics
     from foldline._engine.types import Compacted
-    from foldline.integrations._sdk import wrap
+    from foldline.integrations._sdk.wrap import wrap
 
 __all__ = ["Compacted", "Engine", "FoldlineError", "View", "split_topics", "wrap"]
 
@@ -18,7 +18,7 @@ _HOMES = {
     "Engine": "_engine.api",
     "View": "_engine.api",
     "split_topics": "_engine.api",
-    "wrap": "integrations._sdk",
+    "wrap": "integrations._sdk.wrap",
 }
 
 

@@ -1,12 +1,11 @@
 import json
 import math
-import random
 from importlib.resources import files
 
 import pytest
 
 from foldline.scene._features import FEATURES, CandidateFeatures, MessageFeatures, RankerInput
-from foldline.scene._ranker import shipped
+from foldline.scene._ranker import Ranker
 
 WEIGHTS = json.loads(files("foldline.scene").joinpath("weights.json").read_bytes())
 
@@ -16,26 +15,13 @@ def test_the_weights_are_for_these_features_and_carry_their_credit():
     assert "Kummerfeld" in WEIGHTS["credit"]
 
 
-def walk(tree, row):
-    while isinstance(tree, list):
-        feature, threshold, low, high = tree
-        tree = low if row[feature] <= threshold else high
-    return tree
+def test_leaves_add_up_and_a_value_on_the_threshold_goes_low():
+    def features(kind, first):
+        return kind(first, *[0] * (len(kind._fields) - 1))
 
-
-def test_all_trees_at_once_give_what_walking_each_gives():
-    chance = random.Random(0)
-
-    def some(kind):
-        return kind(*chance.choices([-1, 0, 0.3, 0.9, 1, 1.5, 4, 20, 300], k=len(kind._fields)))
-
-    for _ in range(30):
-        choice = RankerInput(
-            some(MessageFeatures), {id: some(CandidateFeatures) for id in (None, "a", "b")}, {}, []
-        )
-        odds = {
-            id: math.exp(sum(walk(tree, choice.setting + candidate) for tree in WEIGHTS["trees"]))
-            for id, candidate in choice.candidates.items()
-        }
-        best = max(odds, key=odds.get)
-        assert shipped().choose(choice) == (best, pytest.approx(odds[best] / sum(odds.values())))
+    own = len(MessageFeatures._fields)
+    ranker = Ranker([[own, 1, 0, math.log(2)], [0, 5, 9, [own, 1, 0, math.log(2)]]])
+    candidates = {None: features(CandidateFeatures, 1), "a": features(CandidateFeatures, 2)}
+    for first, odds in ((5, 2), (6, 4)):
+        choice = RankerInput(features(MessageFeatures, first), candidates, {}, [])
+        assert ranker.choose(choice) == ("a", pytest.approx(odds / (odds + 1)))

@@ -128,8 +128,7 @@ def plan_of(store: Store, call: int, history: History) -> Plan:
         return plans.load(db, history, row[0]) if row and row[0] else Plan()
 
 
-def end_of(store: Store, call: int) -> tuple[str, int] | None:
-    """The last point and the length of a call's history, if that is still stored."""
-    query = "SELECT c.point, length FROM calls c JOIN points p ON p.id = c.point WHERE c.id = ?"
-    row = store.row(query, (call,))
-    return (row[0], row[1]) if row else None
+def end_of(store: Store, call: int) -> str | None:
+    """The last point of a call's history, if that is still stored."""
+    query = "SELECT c.point FROM calls c JOIN points p ON p.id = c.point WHERE c.id = ?"
+    return row[0] if (row := store.row(query, (call,))) else None

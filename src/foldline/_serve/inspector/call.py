@@ -24,7 +24,7 @@ def call(core: Core, query: Query) -> Json:
     if not 1 <= number <= len(calls):
         raise NotFound(f"There is no call {number}; this conversation has {len(calls):,}.")
     row = calls[number - 1]
-    wire, history, _ = history_up_to(store, row["point"], row["length"])
+    wire, history, _ = history_up_to(store, row["point"])
     plan = plan_of(store, row["id"], history)
     folds = [n for n, each in enumerate(calls, 1) if each["fold"]]
     if row["broke"] and row["broke"]["cause"] == "message":
@@ -72,7 +72,7 @@ def _edit(store: Store, broke: Json, history: History) -> Json:
     """How the first changed message differs from its text in the previous call."""
     if not (earlier := end_of(store, broke["call"])):
         return {}
-    index, before = broke["index"], history_up_to(store, *earlier).history
+    index, before = broke["index"], history_up_to(store, earlier)[1]
     was, now = before.messages[index], history.messages[index]
     if original(was) != original(now):
         return difference(original(was), original(now))

@@ -2,12 +2,8 @@
 
 from bisect import bisect_right
 from itertools import islice
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from cachetools import TTLCache
-
-from foldline._base import forking, jsonutil
+from foldline._base import jsonutil
 from foldline._base.errors import NotFound
 from foldline._base.history import History, Message, handle
 from foldline._base.jsonutil import Json
@@ -27,17 +23,6 @@ _MOST_RELATIVES = 100
 _NEWS_WIDTH = 90
 
 
-class StoredHistory(NamedTuple):
-    wire: Wire
-    history: History
-    times: list[float]
-
-
-# The last few histories are cached, since a reader steps from call to call.
-_cached: WeakKeyDictionary[Store, TTLCache[str, StoredHistory]] = WeakKeyDictionary()
-_lock = forking.lock()
-
-
 def conversation(core: Core, query: Query) -> Json:
     store, id = core.store, query.text("id")
     about = describe(store, id)
@@ -45,7 +30,7 @@ def conversation(core: Core, query: Query) -> Json:
     relatives = listing.describe(store, [*below[:_MOST_RELATIVES], about["parent"] or ""])
     rows = calls_of(store, id)
     calls = [row for row in rows if row["point"]]
-    wire, history, times = history_up_to(store, about["head"], about["messages"])
+    wire, history, times = history_up_to(store, about["head"])
     replaced = _replaced(store, wire, history, calls)
     return about | {
         "above": relatives.pop(about["parent"], None),
@@ -62,22 +47,9 @@ def describe(store: Store, id: str) -> Json:
     return found[id]
 
 
-def history_up_to(store: Store, point: str, length: int) -> StoredHistory:
-    """The history of `length` messages that ends at a point."""
-    held = store.holds(point)
-    with _lock:
-        cache = _cached.setdefault(store, TTLCache(3, ttl=300))
-        # A forgotten conversation must not be served from the cache.
-        candidates = list(cache.values()) if held else []
-    for wire, whole, times in candidates:
-        if length <= len(whole) and whole.points[length - 1] == point:
-            return StoredHistory(wire, whole.first(length), times[:length])
+def history_up_to(store: Store, point: str) -> tuple[Wire, History, list[float]]:
     name, items, times = store.originals(point)
-    history = read_items(WIRES[name], items).of_user(store.end_user(point))
-    found = StoredHistory(WIRES[name], history, times)
-    with _lock:
-        cache[point] = found
-    return found
+    return WIRES[name], read_items(WIRES[name], items).of_user(store.end_user(point)), times
 
 
 def _replaced(store: Store, wire: Wire, history: History, calls: list[Json]) -> dict[str, Message]:
