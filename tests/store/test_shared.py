@@ -10,8 +10,8 @@ from foldline import Engine, FoldlineError
 from foldline._base.settings import validate
 from foldline._engine.api import core_of
 from foldline._store import Store
+from foldline._store.derived import lacking_vectors, load_vectors, save_vectors
 from foldline._store.jobs import Queue
-from foldline._store.vectors import lacking_vectors, load_vectors, save_vectors
 from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, user
 from tests.store.conftest import rows

@@ -12,7 +12,7 @@ from pathlib import Path
 from foldline._cli.agent import chats
 from foldline._engine.exchange import Exchange
 from foldline._store import database, histories, outputs, projects
-from foldline._store.vectors import save_vectors
+from foldline._store.derived import save_vectors
 from foldline._wire import WIRES
 from tests.engine.background.rig import TOPICS, summarised
 from tests.fake import Provider, Say

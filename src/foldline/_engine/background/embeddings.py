@@ -16,7 +16,7 @@ from foldline._base.settings import Settings
 from foldline._engine.background.worker import Worker
 from foldline._engine.client import Backoff, Endpoint, HelperClient
 from foldline._store import Store
-from foldline._store.vectors import lacking_vectors, load_vectors, save_vectors
+from foldline._store.derived import lacking_vectors, load_vectors, save_vectors
 
 log = logging.getLogger("foldline")
 

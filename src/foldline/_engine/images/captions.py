@@ -20,7 +20,7 @@ from foldline._engine.background.worker import Worker
 from foldline._engine.client import Backoff, Endpoint, HelperClient
 from foldline._engine.images.gallery import Place
 from foldline._engine.types import HelperCall
-from foldline._store import Store, media
+from foldline._store import Store, derived
 from foldline._wire import content
 from foldline._wire.base import Usage
 from foldline.images import Captions, Compression, Images
@@ -81,7 +81,7 @@ class Captioner:
         found = {}
         if places:
             with suppress(Unavailable):
-                found = media.captions(self._store, [history.keys[i] for i, _ in places])
+                found = derived.captions(self._store, [history.keys[i] for i, _ in places])
         keys = {(i, position): (history.keys[i], position) for i, position in places}
         return {place: found[key] for place, key in keys.items() if key in found}
 
@@ -120,7 +120,7 @@ class Captioner:
         if caption:
             # The store drops a caption whose message is not stored yet, or has been forgotten.
             with suppress(Unavailable):
-                media.save_caption(self._store, *key, caption)
+                derived.save_caption(self._store, *key, caption)
         else:
             with self._lock:
                 self._refused[key] = True

@@ -10,7 +10,7 @@ from foldline._base.jsonutil import Json
 from foldline._engine.images.copies import Copier, Copies, size_as_sent
 from foldline._engine.images.gallery import Place
 from foldline._engine.images.limits import ImageLimits, is_wide, share_of
-from foldline._store import Store, media
+from foldline._store import Store, derived
 from foldline._wire import content
 from foldline._wire.base import Wire
 
@@ -24,7 +24,7 @@ def downloaded(store: Store, history: History, places: Sequence[Place]) -> Copie
     edits = {}
     if linked:
         with suppress(Unavailable):
-            edits = media.image_edits(store, list(linked))
+            edits = derived.image_edits(store, list(linked))
     return {linked[point]: edit.images for point, edit in edits.items()}
 
 

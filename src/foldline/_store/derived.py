@@ -1,6 +1,6 @@
-"""What is stored about images: their captions, and the copies downloaded for links."""
+"""What is derived from messages: embeddings, captions, and the copies downloaded for links."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from foldline._base.plan import Edit
 from foldline._store import codec
@@ -32,3 +32,31 @@ def image_edits(store: Store, points: Sequence[str]) -> dict[str, Edit]:
     )
     edits = ((point, codec.decode_edit(body, id)) for point, body, id in rows)
     return {point: edit for point, edit in edits if edit.images}
+
+
+def load_vectors(store: Store, keys: Sequence[str], model: str) -> dict[str, bytes]:
+    rows = store.rows(
+        "SELECT message, vector FROM vectors WHERE model = ? AND message = ANY(?)",
+        (codec.to_name(model), list(keys)),
+    )
+    return dict(rows)
+
+
+def lacking_vectors(store: Store, keys: Sequence[str], model: str) -> list[str]:
+    rows = store.rows(
+        "SELECT key FROM messages m WHERE key = ANY(?)"
+        " AND NOT EXISTS (SELECT 1 FROM vectors WHERE message = m.key AND model = ?)",
+        (list(keys), codec.to_name(model)),
+    )
+    lacking = {key for (key,) in rows}
+    return [key for key in keys if key in lacking]
+
+
+def save_vectors(store: Store, vectors: Mapping[str, bytes], model: str) -> None:
+    """A vector is dropped if its message has been forgotten meanwhile."""
+    with store.db.writing() as db:
+        db.executemany(
+            "INSERT INTO vectors SELECT key, ?, ? FROM messages WHERE key = ?"
+            " ON CONFLICT (message, model) DO UPDATE SET vector = excluded.vector",
+            ((codec.to_name(model), vector, key) for key, vector in vectors.items()),
+        )
