@@ -132,3 +132,22 @@ def test_an_agent_serves_one_person_unless_its_user_says_otherwise(files, own, s
     with programs.open_engine(options.Flags({"store": ":memory:"})) as engine:
         assert core_of(engine).settings.single_user is single
     assert options.Flags({}).settings().single_user is not True
+
+
+@pytest.mark.parametrize("name", ["store", "memory"])
+def test_forget_erases_nothing_beside_a_file_that_names_another_place(files, foldline, name):
+    files("", f'{name} = "app"')
+    with Engine(4000) as engine:
+        point = engine.prepare(body([user("Keep this.")]), user="ann").point
+        result = foldline("forget", "--user", "ann")
+        assert result.returncode == 1 and f"give --{name}" in result.stderr
+        assert "Keep this." in engine.recall(point, handle="m1")
+
+
+@pytest.mark.parametrize(
+    ("flags", "environ", "window"),
+    [({}, {}, 1000), ({"window": 8000}, {}, None), ({}, {"FOLDLINE_WINDOW": "8000"}, None)],
+)
+def test_a_folders_window_for_a_model_yields_to_the_users(files, flags, environ, window):
+    loaded = load(flags, environ, files("", '[models."*"]\nwindow = 1000'))
+    assert loaded.settings.for_model("m").window == window

@@ -3,6 +3,9 @@
 import json
 import subprocess
 import sys
+from calendar import day_name
+from contextlib import closing
+from datetime import UTC, date, datetime, timedelta
 
 import openai
 import pytest
@@ -14,7 +17,10 @@ from foldline._base.settings import validate
 from foldline._engine import Core
 from foldline._engine.api import core_of
 from foldline._serve.server import serving
+from foldline._store import erase, projects
+from foldline._wire import WIRES
 from foldline.memory import Memory
+from foldline.toolkit import Toolkit
 from tests import fake
 from tests.background import in_background
 from tests.chats import reply, user
@@ -57,21 +63,42 @@ def engine(tmp_path):
         yield engine
 
 
+# A Wednesday and the Thursday after it, each with its time in UTC.
+EVE = datetime(2026, 9, 30, 8, 15, 2, tzinfo=UTC).timestamp()
+NOW = datetime(2026, 10, 1, 21, 5, 40, tzinfo=UTC).timestamp()
+
+
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("2026-03-09", "2026-12-30"),
-        ("2026-03-09T08:15:02.120Z", "2026-03-10T23:59:59+02:00"),
-        ("Monday, March 9, 2026 at 8:15 AM EST", "Wednesday, September 30, 2026 at 11:00 PM EDT"),
-        ("Mon Mar 09 2026", "Tue Dec 29 2026"),
-        ("Mon Mar  9 08:15:02 UTC 2026", "Wed Dec 30 09:34:14 UTC 2026"),
-        ("9th of March 2026", "30 December 2026"),
-        ("3/9/2026", "30.12.2026"),
-        ("2026年3月9日 星期一 8点15分", "2026年12月30日 星期三 21点05分"),
+        ("2026-09-30", "2026-10-01"),
+        ("2026-09-30T08:15:02.120Z", "2026-10-01T23:05:40+02:00"),
+        (
+            "Wednesday, September 30, 2026 at 4:15 AM EDT",
+            "Thursday, October 1, 2026 at 5:05 PM EDT",
+        ),
+        ("Wed Sep 30 2026", "Thu Oct 01 2026"),
+        ("Wed Sep 30 08:15:02 UTC 2026", "Thu Oct  1 21:05:40 UTC 2026"),
+        ("30th of September 2026", "1 October 2026"),
+        ("30 Sep. 2026", "1 Oct. 2026"),
+        ("September 2026", "October 2026"),
+        ("Wednesday", "Thursday"),
+        ("9/30/26", "01.10.2026"),
+        ("20260930", "20261001"),
+        (f"{EVE:.0f}", f"{NOW * 1000:.0f}"),
+        ("13:45", "21:03"),
+        ("8 AM", "9 PM"),
+        ("mercredi 30 septembre 2026 à 10h15", "jeudi 1er octobre 2026 à 23h05"),
+        ("Mittwoch, 30. September 2026", "Do., 1. Oktober 2026"),
+        ("miércoles, 30 de septiembre de 2026", "jueves, 1 de octubre de 2026"),
+        ("среда, 30 сентября 2026", "четверг, 1 октября 2026"),
+        ("2026年9月30日 星期三 上午8点15分", "2026年10月1日 星期四 下午9:05"),
+        ("2026年9月30日(水)", "2026年10月1日(木)"),
+        ("2026년 9월 30일 수요일", "2026년 10월 1일 목요일"),
     ],
 )
-def test_a_date_or_a_time_makes_no_other_person(one, other):
-    assert people.of_prompt(f"Now: {one}. Be kind.") == people.of_prompt(f"Now: {other}. Be kind.")
+def test_the_current_date_or_time_makes_no_other_person(one, other):
+    assert people.of_prompt(f"Now: {one}; go.", EVE) == people.of_prompt(f"Now: {other}; go.", NOW)
 
 
 @pytest.mark.parametrize(
@@ -79,24 +106,64 @@ def test_a_date_or_a_time_makes_no_other_person(one, other):
     [
         ("account 88412", "account 1234"),
         ("Ms May", "Ms March"),
-        ("Mark 12", "Mark 13"),
-        ("Mr Sun.", "Mr Mon."),
-        ("order 2026-03-0912", "order 2026-03-0913"),
-        ("host 10.1.2026.7", "host 10.1.2026.8"),
+        ("May 4821", "June 7733"),
+        ("20/41/77", "40/12/09"),
+        ("born 1961-04-02", "born 1988-11-30"),
+        ("born 1 October 1961", "born 2 October 1961"),
+        ("born Oct. 1, 1961", "born Oct. 2, 1961"),
+        ("born 1961年10月1日", "born 1961年10月2日"),
+        ("due 15 October 2026", "due 25 October 2026"),
+        ("at 14:20", "at 15:20"),
+        ("phone 1212555010", "phone 1212555011"),
+        ("Mr Wed.", "Mr Thu."),
+        ("order 2026-10-0112", "order 2026-10-0212"),
+        ("host 10.1.2026.7", "host 10.2.2026.7"),
     ],
 )
 def test_any_other_difference_does(one, other):
-    assert people.of_prompt(f"Customer: {one}") != people.of_prompt(f"Customer: {other}")
+    assert people.of_prompt(f"Of {one}", NOW) != people.of_prompt(f"Of {other}", NOW)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Today is {:%A, %d %B %Y}. We close on Monday. The sale ends on 2026-10-05.",
+        "On 2026-10-01.",
+        "Now: {:%Y-%m-%d %H:%M}. Hours: " + "; ".join(f"{day} 9:00-17:30" for day in day_name),
+    ],
+)
+def test_an_assistant_keeps_its_memory_while_a_fixed_date_comes_and_goes(tmp_path, prompt):
+    settings = validate({"store": tmp_path / "s.db", "memory": tmp_path / "m", "run_jobs": False})
+    found = set()
+    for now in range(int(NOW), int(NOW) + 9 * 86400, 86400 + 420):
+        with closing(Core(settings, lambda now=now: now)) as core:
+            body = request([user("hi")], prompt.format(datetime.fromtimestamp(now, UTC)))
+            found.add(core.read(WIRES["chat"], body, False).person)
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "is_known"),
+    [
+        *[
+            (each, True)
+            for each in ("codex_exec/0.9 (Debian)", "pi (linux 6.1; x64)", "opencode/1")
+        ],
+        *[(each, False) for each in ("pi-kiosk/1.0", "Pi 4 shop", "codex-support-bot/2")],
+    ],
+)
+def test_only_the_coding_agents_own_names_mean_the_owner(agent, is_known):
+    assert people.Sender.of({"User-Agent": agent}).single_user == is_known
 
 
 def test_a_fold_that_holds_the_memory_outlasts_the_date_but_not_the_person(engine, tmp_path):
     Memory(tmp_path / "memory").write("shop.md", "- Staging is on port 8443.")
-    talk = long_talk()
-    first = engine.prepare(request(talk, "Customer 1. Today is 2026-03-09."))
-    later = engine.prepare(request(talk, "Customer 1. Today is 2026-03-10."))
+    talk, today = long_talk(), date.today()
+    first = engine.prepare(request(talk, f"Customer 1. Today is {today - timedelta(1)}."))
+    later = engine.prepare(request(talk, f"Customer 1. Today is {today}."))
     assert first.folded and not later.folded
     assert later.request["messages"][1:] == first.request["messages"][1:]
-    assert engine.prepare(request(talk, "Customer 2. Today is 2026-03-10.")).folded
+    assert engine.prepare(request(talk, f"Customer 2. Today is {today}.")).folded
 
 
 def test_a_fold_made_by_code_alone_outlasts_any_prompt():
@@ -140,7 +207,7 @@ def test_one_unnamed_assistant_keeps_the_main_folder(engine, tmp_path):
     assert "88412" in shown(engine.prepare(request([user("What is my policy?")])))
 
 
-@pytest.mark.parametrize("through", ["library", "command"])
+@pytest.mark.parametrize("through", ["library", "library without the folder", "command"])
 def test_erasing_a_user_leaves_nothing_of_theirs_and_all_of_anothers(engine, tmp_path, through):
     gone = engine.prepare(request(long_talk()), user="ann")
     engine.prepare(request([user("Another matter, 88412-X.")]), user="ann")
@@ -149,11 +216,12 @@ def test_erasing_a_user_leaves_nothing_of_theirs_and_all_of_anothers(engine, tmp
     assert b"88412" in on_disk(tmp_path / "memory")
     if through == "library":
         assert engine.forget_user("ann") == 2
+    elif through != "command":
+        with Engine(store=tmp_path / "s.db") as bare:
+            assert bare.forget_user("ann") == 2
     else:
         command = [sys.executable, "-m", "foldline", "forget", "--user", "ann", "--store", "s.db"]
-        refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert refused.returncode and "--memory" in refused.stderr
-        subprocess.run([*command, "--memory", "memory"], cwd=tmp_path, check=True)
+        subprocess.run(command, cwd=tmp_path, check=True)
     assert b"88412" not in on_disk(tmp_path)
     with pytest.raises(FoldlineError):
         engine.recall(gone.point, handle="m1")
@@ -245,3 +313,57 @@ def test_a_header_names_the_user_and_the_reply_names_the_conversation(tmp_path, 
         assert engine.forget_user("ann") == 1 and engine.recall(ids[1], handle="m1") == "hi"
         with pytest.raises(FoldlineError):
             engine.recall(ids[0], handle="m1")
+
+
+QUESTION = [user("What is my policy?")]
+CLAUDE_CODE = {"metadata": {"user_id": SESSIONS[0].format("11")}}
+
+
+def test_one_speakers_name_tells_people_apart(engine):
+    def named(talk, name):
+        return request([m | {"name": name} if m["role"] == "user" else m for m in talk])
+
+    engine.prepare(named(long_talk(), "ann"))
+    work(engine)
+    assert "88412" in shown(engine.prepare(named(QUESTION, "ann")))
+    assert "88412" not in shown(engine.prepare(named(QUESTION, "bo")))
+
+
+@pytest.mark.parametrize("clients", [({}, CLAUDE_CODE), (CLAUDE_CODE, {})])
+def test_the_main_folder_stays_with_whoever_wrote_first(engine, tmp_path, clients):
+    for fields, fact in zip(clients, (FACT, "From now on use policy 555-Y."), strict=True):
+        engine.prepare(request(long_talk(fact), **fields))
+        work(engine)
+    first, second = (shown(engine.prepare(request(QUESTION, **fields))) for fields in clients)
+    assert "88412" in first and "555-Y" not in first
+    assert "555-Y" in second and "88412" not in second
+    assert "88412" in Memory(tmp_path / "memory").search("policy")
+
+
+def test_a_users_memory_is_found_after_gc_and_a_missing_one_is_no_success(engine, tmp_path):
+    engine.prepare(request(long_talk()), user="ann")
+    work(engine)
+    erase.expire(core_of(engine).store, float("inf"))
+    with Engine(store=tmp_path / "s.db") as bare:
+        moved = (tmp_path / "memory").rename(tmp_path / "moved")
+        with pytest.raises(FoldlineError, match="Nothing was erased"):
+            bare.forget_user("ann")
+        moved.rename(tmp_path / "memory")
+        bare.forget_user("ann")
+    assert b"88412" not in on_disk(tmp_path)
+
+
+def test_an_output_goes_with_the_last_conversation_that_names_it(engine, tmp_path):
+    cut = Toolkit(tmp_path, engine).bound("a line\n" * 9000 + "swordfish\n" + "a line\n" * 9000)
+    for name in ("ann", "bo"):
+        engine.prepare(request([user(cut)]), user=name)
+    engine.forget_user("ann")
+    assert b"swordfish" in on_disk(tmp_path)
+    engine.forget_user("bo")
+    assert b"swordfish" not in on_disk(tmp_path)
+
+
+def test_an_end_users_message_names_no_project(engine):
+    engine.prepare(request([user("<cwd>/srv/shop</cwd>")]), user="ann")
+    engine.prepare(request([user("hi")], "Current working directory: /srv/own"), user="ann")
+    assert projects.folders(core_of(engine).store) == ["/srv/own"]

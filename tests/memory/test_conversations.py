@@ -14,7 +14,7 @@ from foldline._cli import app
 from foldline._engine import Core
 from foldline._engine.api import core_of
 from foldline._wire import WIRES
-from foldline.memory import Memory
+from foldline.memory import Memory, Source
 from tests.chats import body, reply, shown, user, words
 from tests.fake import Provider, Say, serving
 from tests.memory.conftest import git, save
@@ -199,7 +199,7 @@ def test_a_memory_that_cannot_be_read_costs_no_request(memory, caplog):
     with closing(Engine(2000, ":memory:", memory=memory.folder)) as engine:
         memory.folder.write_text("a file")
         assert engine.prepare(body(chat(12))).folded
-    assert caplog.text.count("Cannot read the memory") == 1
+    assert caplog.text.count("Conversations go on without it") == 1
 
 
 def test_the_model_writes_through_the_proxy_and_the_user_decides(memory, foldline):
@@ -253,22 +253,15 @@ def test_a_like_opening_gets_the_thread_of_its_own_folder_and_day(settings, tmp_
             assert prepare(core, asked).body == body(asked)
 
 
-def test_forget_names_the_commits_that_cite_the_conversation(settings, memory, foldline):
+def test_forget_finds_the_folder_and_names_what_the_model_saved(settings, memory):
     with closing(Core(validate(settings))) as core:
         id = prepare(core, chat(12)).conversation
         be_idle(core)
-    other = memory.write("other.md", "- Something else.")
-    said = foldline("forget", id, "--store", settings["store"])
-    assert len(cited := memory.citing(id)) == 2
-    assert all(commit.id in said for commit in cited) and other.id not in said
-
-
-def test_forget_without_the_folder_says_that_there_was_one(settings):
-    for folder in (settings["memory"], None):
-        with closing(Core(validate(settings | {"memory": folder}))) as core:
-            id = prepare(core, chat(12)).conversation
-        said = CliRunner().invoke(app, ["forget", id, "--store", settings["store"]]).output
-        assert "Forgot" in said and ("--memory FOLDER" in said) == bool(folder)
+    memory.write("kept.md", "- Saved on purpose.", source=Source(id))
+    assert len(memory.citing(id)) == 3
+    said = CliRunner().invoke(app, ["forget", id, "--store", settings["store"]]).output
+    (saved,) = memory.citing(id)
+    assert saved.id in said and [file.name for file in memory.files()] == ["kept.md"]
 
 
 def test_the_commands_say_when_memory_is_off():

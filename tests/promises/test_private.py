@@ -66,7 +66,8 @@ class Service:
         format, items, mark = FORMATS[self.wire], self.histories[name], MARKS[name]
         items.append(format.user(f"Tell me about the garden and the tomato seedlings, {number}."))
         customer = f" The customer is the {name}." * (self.case.way == "prompt")
-        body = format.body(f"Today is 2026-03-{number + 1:02}.{customer}", list(items))
+        # The engine's clock is on 28 May.
+        body = format.body(f"Today is 2026-05-{27 + number % 3}.{customer}", list(items))
         body |= {"model": "fake"} | {
             "user": {"user": name},
             "safety_identifier": {"safety_identifier": name},

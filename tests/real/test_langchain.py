@@ -129,3 +129,29 @@ def test_the_manuals_example_runs(monkeypatch):
         (example,) = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
         exec(example, {})
     assert [seen.tools for seen in provider.seen] == [["recall"]]
+
+
+def test_thinking_is_sent_only_after_the_prefix_that_it_was_signed_over():
+    from langchain.agents.middleware import ModelRequest, ModelResponse
+    from langchain_core.messages import AIMessage, HumanMessage
+    from langchain_openai import ChatOpenAI
+
+    from foldline.integrations.langchain import FoldlineMiddleware
+
+    middleware = FoldlineMiddleware(store=":memory:", window=WINDOW)
+    model, history, prefixes, kept = ChatOpenAI(model="m", api_key="none"), [], {}, []
+
+    def answer(request):
+        sent = [each.content for each in request.messages]
+        signed = [i for i, each in enumerate(sent) if "signature" in str(each)]
+        assert all(prefixes[sent[i][0]["signature"]] == sent[:i] for i in signed)
+        kept.append(len(signed))
+        prefixes[signature := f"seal{len(prefixes):040}"] = sent
+        thinking = {"type": "thinking", "thinking": "Let me see.", "signature": signature}
+        return ModelResponse([AIMessage([thinking, {"type": "text", "text": "So on. " * 120}])])
+
+    for n in range(16):
+        history.append(HumanMessage(f"And part {n}?"))
+        request = ModelRequest(model=model, messages=list(history))
+        history += middleware.wrap_model_call(request, answer).result
+    assert kept[:3] == [0, 1, 2] and 1 in kept[kept.index(0, 1) :]

@@ -76,12 +76,28 @@ def test_hidden_rounds_go_with_their_reply_even_from_a_shared_request(engine, st
     point = drive(engine, [ASK, reply("One way."), user("Go on.")])[0].point
     other = reply("Another way.")
     hidden = Hidden([*work("recall", SECRET), other], [], SECRET, False, Size(50, 500, 0, 3))
-    key = reply_key([WIRES["chat"].read(other)]) + people.of_prompt("")
+    key = reply_key([WIRES["chat"].read(other)]) + people.of_prompt("", 0)
     store.save_hidden(point, key, store.conversations()[0].id, hidden)
     view = engine.prepare(body([ASK, other, user("Go on.")]))
     assert SECRET in shown(view)
     erase.forget(store, view.point)
     assert not on_disk(SECRET) and on_disk("One way.")
+
+
+def test_a_hidden_round_goes_from_a_greeting_that_another_person_shares(engine, store, on_disk):
+    def ask(name, *messages):
+        return engine.prepare(body([{"role": "system", "content": name}, *messages]))
+
+    hello = reply("Hello!")
+    ask("Bo", ASK, hello, user("My balance?"))
+    first = ask("Ann", ASK)
+    hidden = Hidden([*work("recall", SECRET), hello], [], SECRET, False, Size(50, 500, 0, 3))
+    key = reply_key([WIRES["chat"].read(hello)]) + people.of_prompt("Ann", 0)
+    store.save_hidden(first.point, key, first.conversation, hidden)
+    view = ask("Ann", ASK, hello, user("My loan?"))
+    assert SECRET in shown(view)
+    erase.forget(store, view.conversation)
+    assert not on_disk(SECRET) and on_disk("My balance?")
 
 
 def test_an_unknown_conversation_is_refused(store):

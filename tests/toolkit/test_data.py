@@ -116,7 +116,7 @@ def test_other_separators_inside_cells_cost_no_row(kit, root, table, separator):
     ]
 
 
-@pytest.mark.parametrize("top", ["Stock\n", "Stock,\n", "Stock\n\n"])
+@pytest.mark.parametrize("top", ["Stock\n", "Stock,\n\n", "Stock\n\n"])
 def test_two_columns_may_have_a_title(kit, root, top):
     (root / "a.csv").write_text(f"{top}item,count\ntea,4\n")
     note = '[Title lines above the heading are left out: "Stock".]'
@@ -180,6 +180,8 @@ def test_no_column_or_cell_is_lost(kit, root):
         ("a.json", "[" * 100_000, "@", "nested more than 100"),
         ("a.csv", "a,b\n1,2,3\n", "@", "line 2.*3 cells"),
         ("a.csv", 'a,b\n"1,2\n3,4\n', "@", "Cannot read line"),
+        ("a.csv", "sku,\nA,\nB,late\nC,\n", "@", "either line 1.*or line 3"),
+        ("a.csv", "name,\nAnn,x\nBob,3\nCy,4\n", "@", "either line 1.*or line 2"),
         ("a.csv", "a,b;c\n1,2;3\n", "@", "as evenly at commas as at semicolons"),
         ("a.csv", "owner\nCy\nBerg, Ann\nDahl, Bo\n", "@", "one column.*title above line 3"),
         ("a.csv", "sizes\nS;M;L\nM;L;XL\n", "@", "one column whose cells hold semicolons"),

@@ -4,10 +4,11 @@ A person is a short string whose prefix says how they are known. No id is kept, 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
-from foldline._base import jsonutil
+from foldline._base import dates, jsonutil
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_dict, as_text
 
@@ -19,39 +20,23 @@ USER = "user-"
 SESSION = "session-"
 # No user is named, so the system prompt identifies the person.
 PROMPT = "prompt-"
+# Stored by a release that told no people apart.
+ANYONE = "*"
 
 USER_HEADER = "X-Foldline-User"
 CONVERSATION_HEADER = "X-Foldline-Conversation"
 
-_CODING_AGENT = re.compile(r"(?:codex|opencode|qwencode|pi)(?![a-z])", re.IGNORECASE)
+_CODING_AGENT = re.compile(
+    r"(?:codex_(?:cli_rs|exec|vscode|sdk_ts)|codex-tui|Codex Desktop|opencode|QwenCode)/"
+    r"|pi \((?:linux|darwin|win32|freebsd|android)\b"
+)
 # Claude Code's `metadata.user_id`, in its older and its newer form.
 _CLAUDE_CODE = re.compile(
     r'user_\w*_account_[\w-]*_session_([\w-]+)$|\{(?=.*"device_id").*"session_id": ?"([^"]+)"'
 )
 
-_MONTH = (
-    r"(?:january|february|march|april|june|july|august|september|october|november|december"
-    r"|jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)\b\.?"
-)
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-_CLOCK = (
-    r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:\s?[ap]\.?m\b\.?)?"
-    r"(?:\s?(?:z\b|[+-]\d\d:?\d\d|utc\b|(?-i:[A-Z]{1,3}T)\b))?"
-)
-_DATE_OR_TIME = re.compile(
-    rf"""(?<![\da-z])(?:
-        (?:19|20)\d\d([-/.])\d\d?\1\d\d?(?:t{_CLOCK})?
-        | \d\d?([-/.])\d\d?\2(?:19|20)\d\d | \d\d?/\d\d?/\d\d
-        | {_DAY}\ (?:of\ )?{_MONTH}(?:,?\ \d{{4}})?
-        | {_MONTH}\ {{1,2}}(?:\d{{4}}|{_DAY}(?:,?\ \d{{4}})?)
-        | {_CLOCK}
-        | (?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)
-          (?:day\b|\b(?=[,)]|\ \d|\ {_MONTH}))
-    )(?!\d)
-    | (?:\d{{4}}\s?[年년]\s?)?\d\d?\s?[月월]\s?\d\d?\s?[日号일] | \d\d?[点时時]\d\d?分(?:\d\d?秒)?
-    | (?:星期|周|週)[一二三四五六日天] | [月火水木金土日]曜日""",
-    re.IGNORECASE | re.VERBOSE,
-)
+# These bound the forms of a prompt: how many timestamps may change, among how many.
+_MOST_CHANGING, _MOST_TIMESTAMPS = 2, 24
 
 
 class Sender(NamedTuple):
@@ -89,6 +74,25 @@ def identify(body: Json, sender: Sender) -> str | None:
     return SESSION + jsonutil.content_hash(session[1] or session[2]) if session else None
 
 
-def of_prompt(system: str) -> str:
-    """Dates and times are left out, since clients put the current ones in their prompts."""
-    return PROMPT + jsonutil.content_hash(_DATE_OR_TIME.sub("", system).split())
+def of_prompt(system: str, now: float, speaker: str = "") -> str:
+    """The current date and time are left out, since clients put them in their prompts."""
+    text = dates.masked(system)
+    return _hashed(text, dates.current(text, now), speaker)
+
+
+def forms_of_prompt(system: str, now: float, speaker: str = "") -> list[str]:
+    """`of_prompt` with other choices of timestamps left out, from none of them to all.
+
+    A fixed date, such as a deadline, is current for a few days, and must make no other person then.
+    """
+    stamps = dates.current(text := dates.masked(system), now)
+    # The longest are the likeliest to be the clock's, and not opening hours.
+    some = sorted(sorted(stamps, key=lambda span: span[0] - span[1])[:_MOST_TIMESTAMPS])
+    choices = [each for n in range(_MOST_CHANGING + 1) for each in combinations(some, n)]
+    return [_hashed(text, each, speaker) for each in dict.fromkeys([*choices, tuple(stamps)])]
+
+
+def _hashed(system: str, left_out: Sequence[dates.Span], speaker: str) -> str:
+    edges = [0, *(edge for span in left_out for edge in span), len(system)]
+    kept = [system[start:stop].split() for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+    return PROMPT + jsonutil.content_hash([speaker, kept])

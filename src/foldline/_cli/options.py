@@ -92,19 +92,18 @@ class Flags:
 
         return chosen(self.settings(**fixed), self.tenant)
 
-    def require_certain_store(self) -> None:
-        """Refuse to erase from the default store if an untrusted settings file names another."""
+    def require_certain(self, *names: str) -> None:
+        """Refuse to erase from the default store or memory if an untrusted file names another."""
         from foldline._base.settings import FILE_NAME, Files, load
 
-        if self.values["store"] or os.environ.get("FOLDLINE_STORE"):
-            return
         files = Files.find(self.config)
-        if "store" in load({}, os.environ, files).ignored:
-            raise FoldlineError(
-                f"Nothing was erased: {files.untrusted} names a store, and a working folder's file "
-                f"is not trusted with that. If it is yours, add --config {FILE_NAME} to the "
-                "command. If not, give --store, or run it in another folder."
-            )
+        for name in filter(names.__contains__, load({}, os.environ, files).ignored):
+            if not self.values[name] and not os.environ.get(f"FOLDLINE_{name.upper()}"):
+                raise FoldlineError(
+                    f"Nothing was erased: {files.untrusted} names a {name}, and a working folder's "
+                    f"file is not trusted with that. If it is yours, add --config {FILE_NAME} to "
+                    f"the command. If not, give --{name}, or run it in another folder."
+                )
 
 
 def takes(*names: str, **helps: str) -> Callable[[Command], Command]:

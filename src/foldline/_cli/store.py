@@ -93,11 +93,12 @@ def forget(
 ) -> None:
     """Erase a conversation, or an end user, for good.
 
-    A conversation's folds, summaries and threads go with it, and every message that no other one
-    holds. The memory commits that cite it stay, and are listed.
+    A conversation's folds, summaries, threads and automatic notes go with it, and every message
+    that no other one holds.
     """
     if (conversation is None) == (user is None):
         raise FoldlineError("Give either a conversation's id or --user ID.")
+    flags.require_certain("store", "memory")
     settings = flags.tenant_settings()
     with _open(settings) as opened:
         if conversation is not None:
@@ -107,42 +108,30 @@ def forget(
 
 
 def _forget_conversation(store: "Store", settings: "Settings", name: str) -> None:
-    from foldline._store import erase, jobs
+    from foldline._engine import forgetting
     from foldline.memory import Memory
-    from foldline.memory._people import Memories
 
-    people, user = jobs.remembered_by(store, name), store.end_user(name)
-    id, removed, sharers = erase.forget(store, name)
-    print(f"Forgot {id} and the {removed} messages that it alone held.")
-    if sharers:
-        print(f"Its start is still stored, as part of {', '.join(sharers)}.")
-    if not settings.memory:
-        if people:
-            print("It had a memory. `foldline memory log --memory FOLDER` shows what cites it.")
-        return
-    memories = Memories(Memory(settings.memory))
-    for memory in dict.fromkeys(map(memories.of, [user, *people])):
-        if commits := memory.citing(id):
-            where = "" if memory is memories.main else f" --memory {memory.folder}"
-            print(f"These memory commits cite it. `foldline memory revert ID{where}` undoes one:")
-            print_table([commit_row(commit)[:4] for commit in commits])
+    forgotten = forgetting.forget(store, settings.memory, name)
+    print(f"Forgot {forgotten.id} and the {forgotten.messages} messages that it alone held.")
+    if forgotten.sharers:
+        print(f"Its start is still stored, as part of {', '.join(forgotten.sharers)}.")
+    for warning in forgotten.warnings:
+        print(warning)
+    for folder in forgotten.folders:
+        if saved := [c for c in Memory(folder).citing(forgotten.id) if c.source.by == "model"]:
+            undo = f"foldline memory revert ID --memory {folder}"
+            print(f"What the model saved on purpose stays. `{undo}` undoes one:")
+            print_table([commit_row(commit)[:4] for commit in saved])
 
 
 def _forget_user(store: "Store", settings: "Settings", user: str) -> None:
     from foldline._base import people
-    from foldline._store import erase, jobs
-    from foldline.memory import Memory
-    from foldline.memory._people import Memories
+    from foldline._engine import forgetting
 
-    person = people.named(user)
-    conversations = store.conversations_of(person)
-    if not settings.memory and any(jobs.remembered_by(store, id) for id in conversations):
-        raise FoldlineError("That user has a memory too. Name its folder with --memory.")
-    erase.forget_all(store, conversations)
-    had_memory = bool(settings.memory and Memories(Memory(settings.memory)).erase(person))
+    conversations, had_memory = forgetting.forget_user(store, settings.memory, people.named(user))
     if not conversations and not had_memory:
         raise NotFound(f"Nothing is stored for the user {user[:60]!r}.")
-    count = counted(len(conversations), "conversation")
+    count = counted(conversations, "conversation")
     print(f"Forgot that user's {count}{' and memory' * had_memory}.")
 
 
@@ -263,7 +252,7 @@ def gc(flags: Flags, dry_run: DryRun = False) -> None:
     from foldline._store import erase
     from foldline._store.tenants import stored
 
-    flags.require_certain_store()
+    flags.require_certain("store")
     settings = flags.settings()
     if (days := settings.retention_days) is None:
         raise FoldlineError("Say how long to keep conversations, with --retention-days.")

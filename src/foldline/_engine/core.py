@@ -17,7 +17,7 @@ from foldline._base.people import Sender
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
 from foldline._base.warn import WarnOnce
-from foldline._engine import report
+from foldline._engine import forgetting, report
 from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.idle import Idle
 from foldline._engine.background.schedule import StoredRequest
@@ -33,7 +33,7 @@ from foldline._fold.budget import Budget, PlanInputs
 from foldline._fold.plan import next_plan, note_ahead
 from foldline._fold.search import page, search
 from foldline._fold.summaries import Summary
-from foldline._store import Recorded, Store, erase, outputs
+from foldline._store import Recorded, Store, outputs
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
 from foldline._wire.request import Request, read_items, read_request
@@ -62,14 +62,13 @@ class Core:
             self._note_ahead,
         ]
         self._fallback = Fallback(store)
-        self._memory_service = self.memories = self.memory = None
+        self.memory_service = self.memory = None
         if settings.memory:
             from foldline._engine.background.memory.service import MemoryService
 
-            self._memory_service = MemoryService(settings.memory, settings, store, self.embeddings)
-            self.memories = self._memory_service.memories
-            self.memory = self.memories.main
-        self.idle = Idle(settings, store, client, self._memory_service, self.emit, clock)
+            self.memory_service = MemoryService(settings.memory, settings, store, self.embeddings)
+            self.memory = self.memory_service.memories.main
+        self.idle = Idle(settings, store, client, self.memory_service, self.emit, clock)
         self.jobs = self.idle.jobs
 
     def emit(self, call: ModelCall | HelperCall) -> None:
@@ -103,23 +102,30 @@ class Core:
         memory_tools: bool = True,
     ) -> Request:
         """Parse a body. With `memory_tools`, the memory's tools are offered beside `recall`."""
-        tools = self._memory_service.tools if self._memory_service and memory_tools else ()
+        tools = self.memory_service.tools if self.memory_service and memory_tools else ()
         if self.settings.single_user:
             sender = sender._replace(single_user=True)
-        return read_request(wire, body, offer_recall, tools, sender)
+        request = read_request(wire, body, offer_recall, tools, sender, self.clock)
+        if not self.memory_service:
+            return request
+        return self.memory_service.placed(request, self.recorder.folder, self.clock())
 
     def forget(self, name: str) -> None:
-        erase.forget(self.store, name)
-        self._fallback.clear()
-        drop_text()
+        try:
+            forgotten = forgetting.forget(self.store, self.settings.memory, name)
+        finally:
+            self._fallback.clear()
+            drop_text()
+        for warning in forgotten.warnings:
+            logging.getLogger("foldline").warning(warning)
 
     def forget_user(self, person: str) -> tuple[int, bool]:
         """Returns how many conversations they had, and whether they had a memory."""
-        conversations = self.store.conversations_of(person)
-        erase.forget_all(self.store, conversations)
-        self._fallback.clear()
-        drop_text()
-        return len(conversations), bool(self.memories and self.memories.erase(person))
+        try:
+            return forgetting.forget_user(self.store, self.settings.memory, person)
+        finally:
+            self._fallback.clear()
+            drop_text()
 
     def prepare(
         self,
@@ -253,7 +259,7 @@ class Core:
         return self._plan(request, last, inputs), summary
 
     def _sources(self, request: Request, now: float) -> RequestSources:
-        services = self.store, self.embeddings, self.idle, self._memory_service
+        services = self.store, self.embeddings, self.idle, self.memory_service
         return RequestSources(request, now, self.settings, *services)
 
     def _stored(self, name: str, focus: str) -> Task:

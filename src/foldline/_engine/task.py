@@ -48,7 +48,7 @@ class Task:
             scale=budget.scale,
             time=now,
             person=request.person,
-            memory=jsonutil.content_hash(folder) if folder else "",
+            memory=jsonutil.content_hash([*folder, request.project]) if folder else "",
         )
 
     def last_plan(self, store: Store, stamp: Stamp) -> Recorded:

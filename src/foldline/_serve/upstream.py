@@ -18,7 +18,7 @@ from foldline._base.errors import FoldlineError, Unreachable, UpstreamFailed
 from foldline._base.http import proxy_for, read_past
 from foldline._base.people import USER_HEADER
 from foldline._engine.exchange import BODY_HEADERS
-from foldline._engine.models.probes import MAX_ANSWER_BYTES, TIMEOUT_SECONDS, Question, headers_for
+from foldline._engine.models.probes import MAX_ANSWER_BYTES, Question, headers_for
 
 Headers = Collection[tuple[str, str]]
 
@@ -98,8 +98,10 @@ class Upstream:
             url = URL(question.url, encoded=True)
             try:
                 async with (
-                    asyncio.timeout(TIMEOUT_SECONDS),
-                    self.request("GET", url, headers=headers_for(headers)) as answer,
+                    asyncio.timeout(question.seconds),
+                    self.request(
+                        question.method, url, headers=headers_for(headers), data=question.body
+                    ) as answer,
                 ):
                     question.answer = await read_past(answer, MAX_ANSWER_BYTES)
             except Unreachable:

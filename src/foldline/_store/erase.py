@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from foldline._store import histories, replies
+from foldline._base import jsonutil
+from foldline._base.markup import MEMORY_LINES, MEMORY_OPENS, MEMORY_THREAD
+from foldline._store import codec, histories, replies
 from foldline._store.database import Connection
 from foldline._store.store import Store
 
@@ -92,8 +94,58 @@ def _sharers(db: Connection, conversation: str) -> list[str]:
     return sorted(id for (id,) in rows if id != conversation)
 
 
+def _listed(db: Connection, conversations: list[str]) -> set[int]:
+    """The decisions that made these conversations' views."""
+    rows = db.execute(
+        "SELECT decisions FROM calls WHERE conversation = ANY(?1) AND decisions IS NOT NULL"
+        " UNION SELECT decisions FROM conversations c JOIN points p ON p.conversation = c.id"
+        " JOIN plans ON point = p.id AND c.person IN (plans.person, '*') WHERE c.id = ANY(?1)"
+        " UNION SELECT decisions FROM conversations c"
+        " JOIN plans ON point = head AND plans.person = c.person WHERE c.id = ANY(?1)",
+        (conversations,),
+    )
+    return {id for (ids,) in rows for id in jsonutil.loads(ids)}
+
+
+def _is_personal(kind: str, body: str) -> bool:
+    if kind == "fold":
+        return bool(jsonutil.loads(body).get("personal", True))
+    edit = codec.decode_edit(body, 0)
+    return bool(edit.hidden) or any(
+        mark in edit.note for mark in (MEMORY_OPENS, MEMORY_LINES, MEMORY_THREAD)
+    )
+
+
+def _remove_from_shared_points(db: Connection, conversation: str) -> None:
+    """Delete what a model wrote for a conversation, where no cascade from its points reaches."""
+    if not (sharers := _sharers(db, conversation)):
+        return
+    same_person = db.execute(
+        "SELECT other.id FROM conversations c, conversations other WHERE c.id = ?"
+        " AND other.id = ANY(?) AND (other.person IN (c.person, '*') OR c.person = '*')",
+        (conversation, sharers),
+    )
+    own = sorted(id for (id,) in same_person)
+    ids = _listed(db, [conversation]) - _listed(db, own)
+    rows = db.execute("SELECT id, kind, body FROM decisions WHERE id = ANY(?)", (list(ids),))
+    personal = [id for id, kind, body in rows.fetchall() if _is_personal(kind, body)]
+    db.execute("DELETE FROM decisions WHERE id = ANY(?)", (personal,))
+    if own:
+        db.execute(
+            "UPDATE jobs SET conversation = ? WHERE conversation = ?", (own[0], conversation)
+        )
+        return
+    db.execute(
+        "DELETE FROM thread_parts"
+        " WHERE (point, start) IN (SELECT point, start FROM jobs WHERE conversation = ?)",
+        (conversation,),
+    )
+    db.execute("DELETE FROM jobs WHERE conversation = ?", (conversation,))
+
+
 def _remove(db: Connection, conversation: str) -> int:
     """Delete a conversation, except the prefix that its forks share. Counts deleted messages."""
+    _remove_from_shared_points(db, conversation)
     forks = db.execute(
         "SELECT child.conversation, child.parent, c.started FROM points own"
         " JOIN points child ON child.parent = own.id"

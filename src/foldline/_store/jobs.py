@@ -7,7 +7,7 @@ from typing import NamedTuple
 from foldline._base import jsonutil
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
-from foldline._store.codec import to_text
+from foldline._store.codec import to_name, to_text
 from foldline._store.histories import is_stored, resolve
 from foldline._store.store import Store
 from foldline._wire.request import Request
@@ -15,7 +15,8 @@ from foldline._wire.request import Request
 # A claim lapses unless it is renewed, so a killed process's job is soon taken up again.
 LEASE_SECONDS = 15
 MEMORY_KINDS = ("flush", "reflection", "thread")
-_COLUMNS = "name, point, conversation, kind, start, stop, state, tries, person, result"
+_COLUMNS = "name, point, conversation, kind, start, stop, state, tries, person, project, result"
+_REPLACED = "point, start, stop, state, tries, person, project, result, due, summarizer"
 _LISTED = "conversation, point, kind, start, stop, state, tries, due, queued, result"
 
 
@@ -32,6 +33,8 @@ class Job(NamedTuple):
     tries: int
     # Whose request queued it. Nobody else is sent its result.
     person: str
+    # The working folder, if known. What the job writes to the memory stays in that project.
+    project: str
     # Its parameters ("tokens") and, once it has run, its outcome ("text" or "error").
     result: Json
 
@@ -68,19 +71,20 @@ class Queue:
             "queued",
             0,
             request.person,
+            to_name(request.project),
             asked,
         )
 
     def add(self, jobs: Iterable[Job], now: float, *, delay: float = 0, anew: bool = False) -> None:
         """With `anew`, replace a job of the same name. Jobs at forgotten points are skipped."""
-        kept = ("point", "start", "stop", "state", "tries", "person", "result", "due", "summarizer")
+        kept = _REPLACED.split(", ")
         update = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in kept)
         with self._store.db.writing() as db:
             for job in jobs:
                 if is_stored(db, job.point):
                     db.execute(
                         f"INSERT INTO jobs ({_COLUMNS}, due, queued, summarizer)"
-                        f" VALUES ({'?, ' * 12}?)"
+                        f" VALUES ({'?, ' * 13}?)"
                         f" ON CONFLICT (name) DO {update if anew else 'NOTHING'}",
                         (*job[:-1], to_text(job.result), now + delay, now, self._summarizer),
                     )

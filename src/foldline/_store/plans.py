@@ -21,7 +21,7 @@ class Stamp(NamedTuple):
     scale: float
     time: float
     person: str
-    # The hash of the memory folder's path, or empty.
+    # The hash of the memory folder's path and the project, or empty.
     memory: str
 
     def same_person(self, stored: "Stamp") -> bool:
@@ -72,6 +72,8 @@ def last(db: Connection, history: History, now: Stamp | None) -> Recorded | None
     )
     repeat = exact and (seen, stamp.setup, stamp.reserve) == (len(history), setup, reserve)
     calls = histories.calls_at(db, history.points[seen - 1])
+    if not _is_whole(db, ids):
+        return Recorded(Plan(), stamp, 0, repeat, calls)
     return Recorded(load(db, history, ids), stamp, seen, repeat, calls)
 
 
@@ -109,6 +111,13 @@ def load(db: Connection, history: History, ids: str) -> Plan:
         else:
             edits[position] = codec.decode_edit(body, id)
     return Plan(fold, edits)
+
+
+def _is_whole(db: Connection, ids: str) -> bool:
+    """`forget` deletes other conversations' decisions too, if they hold what it erases."""
+    listed = jsonutil.loads(ids)
+    query = "SELECT count(*) FROM decisions WHERE id = ANY(?)"
+    return not listed or db.execute(query, (listed,)).fetchone()[0] == len(listed)
 
 
 def _previous_anchor(history: History) -> int:

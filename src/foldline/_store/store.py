@@ -12,7 +12,7 @@ from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.history import History
 from foldline._base.plan import Hidden, Plan
-from foldline._store import codec, histories, plans, replies
+from foldline._store import codec, histories, outputs, plans, replies
 from foldline._store.database import Connection, Database, Interrupted, Url, is_postgres, tables
 from foldline._store.plans import Recorded, Stamp
 from foldline._store.sqlite import Sqlite
@@ -96,8 +96,10 @@ class Store:
         with self.db.writing(durable=decides) as db:
             if not again and plans.exists(db, history, stamp):
                 return None
+            named = outputs.newly_named(db, history)
             grown = histories.grow(db, history, wire, model, stamp.time, stamp.person)
             plans.save(db, history, plan, stamp, grown.conversation)
+            outputs.adopt(db, named, grown.conversation)
             return grown
 
     @_retried

@@ -54,14 +54,21 @@ def add(store: Store, part: NewPart, thread: int | None, replaces: Sequence[int]
         )
 
 
-def parts(store: Store, folder: str, most: int) -> list[ThreadPart]:
+def parts(store: Store, folders: Sequence[str], most: int) -> list[ThreadPart]:
     """The newest first. The conversation is joined in, since a fork may inherit a point."""
     rows = store.rows(
         "SELECT t.id, thread, conversation, point, start, terms FROM thread_parts t"
-        " JOIN points p ON p.id = point WHERE folder = ? ORDER BY t.id DESC LIMIT ?",
-        (folder, most),
+        " JOIN points p ON p.id = point WHERE folder = ANY(?) ORDER BY t.id DESC LIMIT ?",
+        (list(folders), most),
     )
     return list(map(ThreadPart._make, rows))
+
+
+def first_questions(store: Store, conversation: str) -> list[str]:
+    """The question that heads each of a conversation's parts, where a view shows them."""
+    query = "SELECT questions FROM thread_parts JOIN points p ON p.id = point"
+    query += " WHERE conversation = ?"
+    return [jsonutil.loads(asked)[0] for (asked,) in store.rows(query, (conversation,))]
 
 
 def summaries(store: Store, ids: Sequence[int], most: int) -> list[tuple[float, str, str]]:

@@ -1,6 +1,7 @@
 """Read a request into a history. A client resends every message, so each is measured once."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -35,6 +36,8 @@ class Request:
     # The names of all the tools that Foldline declared, `recall` among them.
     ours: tuple[str, ...] = ()
     person: str = people.OWNER
+    # Its working folder, if the memory is on and the folder is known.
+    project: str = ""
 
 
 def read_request(
@@ -43,6 +46,7 @@ def read_request(
     offer_recall: bool | None,
     beside: Sequence[Tool] = (),
     sender: Sender = _UNKNOWN,
+    clock: Callable[[], float] = time.time,
 ) -> Request:
     """With `offer_recall` None, `recall` is offered to a client that has tools of its own.
 
@@ -70,7 +74,8 @@ def read_request(
     frame, fixed = _read_fixed(wire, body, raw_system)
     model = jsonutil.as_text(body.get("model"))
     if (person := people.identify(body, sender)) is None:
-        person = cache.get(frame, 0, _prompt_person, wire, body, raw_system)
+        name = speaker(history)
+        person = cache.get((frame, name), 0, _prompt_person, wire, body, raw_system, name, clock)
     elif person.startswith(people.USER):
         history = history.of_user(person)
     return Request(wire, body, model, raw_system, history, fixed, frame, recall, ours, person)
@@ -89,8 +94,17 @@ def _texts(value: Any) -> Iterator[str]:
         yield value
 
 
-def _prompt_person(wire: Wire, body: Json, system: Sequence[Any]) -> str:
-    return people.of_prompt(system_prompt(wire, body, system))
+def speaker(history: History) -> str:
+    """The `name` on Chat's user messages, if they have just one. Several make a group."""
+    asks = (jsonutil.as_dict(each.raw) for each in history.messages if each.role == "user")
+    names = {jsonutil.as_text(raw.get("name")) for raw in asks} - {""}
+    return jsonutil.content_hash(names.pop()) if len(names) == 1 else ""
+
+
+def _prompt_person(
+    wire: Wire, body: Json, system: Sequence[Any], name: str, clock: Callable[[], float]
+) -> str:
+    return people.of_prompt(system_prompt(wire, body, system), clock(), name)
 
 
 def read_items(wire: Wire, items: Sequence[Any]) -> History:

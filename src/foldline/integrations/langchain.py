@@ -135,13 +135,25 @@ class _MiddlewareCall:
         body |= {"max_tokens": limit} if limit else {}
 
         self._request = core.read(WIRES["chat"], body, False, Sender(_user(request)))
+        # Chat Completions has no signed thinking, so tell the planner which replies hold some.
+        for each in self._request.history.messages:
+            own = self._own.get(id(each.raw))
+            each.signed = own is not None and _unsigned(own) is not own
         self._views = Views(core, self._request)
         self._sent = self._views.build()
 
     def view(self) -> ModelRequest:
         assert self._views.prepared
         body, given = self._views.prepared.body, self._given
-        messages = [self._own.get(id(item)) or self._edited(item) for item in body["messages"]]
+        edits, history = self._views.prepared.plan.edits, self._request.history
+        stale = {id(history.messages[i].raw) for i, edit in edits.items() if edit.unsigned}
+        messages = []
+        for item in body["messages"]:
+            message = self._own.get(id(item)) or _unsigned(self._edited(item))
+            message = _unsigned(message) if id(item) in stale else message
+            # A reply of thinking alone has nothing left to send.
+            if id(item) not in stale or message.content or message.tool_calls:
+                messages.append(message)
         system = messages.pop(0) if isinstance(messages[0], SystemMessage) else None
         settings = given.model_settings
         if body.get("max_tokens") != self._request.body.get("max_tokens"):
@@ -183,6 +195,22 @@ class _MiddlewareCall:
             if own := next((m for m in results if m.tool_call_id == item["tool_call_id"]), None):
                 return own.model_copy(update={"content": item["content"]})
         return convert_to_messages([item])[0]
+
+
+def _unsigned(message: Any) -> Any:
+    """A reply without its signed thinking, which is valid only after the prefix that it had."""
+    if not isinstance(message, AIMessage) or isinstance(message.content, str):
+        return message
+    kept = [block for block in message.content if not _is_signed(jsonutil.as_dict(block))]
+    return message if kept == message.content else message.model_copy(update={"content": kept})
+
+
+def _is_signed(block: Json) -> bool:
+    """In Anthropic's own form, or in LangChain's standard one."""
+    block = jsonutil.as_dict(block.get("value")) if block.get("type") == "non_standard" else block
+    if block.get("type") == "reasoning":
+        return "signature" in jsonutil.as_dict(block.get("extras"))
+    return block.get("type") in ("thinking", "redacted_thinking")
 
 
 def _user(request: ModelRequest) -> Any:

@@ -42,8 +42,8 @@ class LoadedFile:
 class MemoryFiles:
     """Each read checks the files' stamps, so several instances may share a folder."""
 
-    def __init__(self, path: Path) -> None:
-        self.folder = Folder(path)
+    def __init__(self, path: Path, project: str | None = None) -> None:
+        self.folder = Folder(path, project)
         self._loaded: dict[str, LoadedFile] = {}
 
     def commit(

@@ -5,15 +5,19 @@ import re
 import stat
 import tempfile
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
+from foldline.memory._records import Change
 
 MOST_BYTES = 1 << 20
 # In .git, once Foldline has written to the folder.
 WRITER_LOCK = "foldline-writer"
+# Holds a folder for each project, with the notes that were taken from its conversations.
+BY_PROJECT = "by-project/"
 _LONGEST_NAME = 200
 # Windows gives these a meaning, whatever their extension.
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.IGNORECASE)
@@ -26,6 +30,15 @@ Stamp = tuple[int, int, int, int]
 def is_pinned(name: str) -> bool:
     """Some file systems take "System" and "system" for one folder."""
     return unicodedata.normalize("NFKC", name).casefold().startswith("system/")
+
+
+def project_prefix(project: str) -> str:
+    """Where the notes from a working folder go. Empty if the folder is not known."""
+    if not project:
+        return ""
+    path = os.path.realpath(project)
+    name = re.sub(r"\W+", "-", os.path.basename(path))[:24].strip("-")
+    return f"{BY_PROJECT}{name}-{jsonutil.content_hash(path)[:8]}/"
 
 
 def _is_misnamed(name: str) -> bool:
@@ -43,6 +56,13 @@ def decode(name: str, data: bytes) -> str:
     return text.replace("\r\n", "\n")
 
 
+def decoded(changes: Sequence[tuple[str, bytes | None, bytes | None]]) -> list[Change]:
+    return [
+        Change(name, *(None if data is None else decode(name, data) for data in sides))
+        for name, *sides in changes
+    ]
+
+
 def encode(text: str, like: bytes | None) -> bytes:
     """A file keeps the line ends that its user's editor gave it."""
     return text.replace("\n", "\r\n" if like and b"\r\n" in like else "\n").encode(errors="replace")
@@ -57,8 +77,11 @@ def _restrict(path: Path) -> None:
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
+    """With a `project`, even the empty one, the other projects' notes are out of reach."""
+
+    def __init__(self, path: Path, project: str | None = None) -> None:
         self.path = path
+        self.prefix, self._sees_all = project_prefix(project or ""), project is None
         if os.path.exists(path / ".git" / WRITER_LOCK):  # An earlier release may have left it open.
             self.make_private()
 
@@ -90,10 +113,17 @@ class Folder:
                 'folder, such as "projects/shop.md", with no part that starts with a dot.'
             )
         name = name if name.lower().endswith(".md") else f"{name}.md"
+        if self._is_hidden(name):
+            raise FoldlineError(f"{name} is among another project's notes.")
         plain = all(_NEW_PART.fullmatch(p) and not _DEVICE.match(p) for p in name.split("/"))
         if not plain and name not in self.stamps():
             raise FoldlineError(f"{name!r} is not a file name that every system allows.")
         return name
+
+    def _is_hidden(self, name: str) -> bool:
+        if self._sees_all or not name.casefold().startswith(BY_PROJECT):
+            return False
+        return not (self.prefix and (name.startswith(self.prefix) or name == BY_PROJECT))
 
     def stamps(self) -> dict[str, Stamp]:
         return dict(sorted(self._walk(self.path, "")))
@@ -109,6 +139,8 @@ class Folder:
             name = prefix + entry.name
             try:
                 if entry.name.startswith(".") or not name.isprintable():
+                    continue
+                if self._is_hidden(name + "/" * entry.is_dir()):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     yield from self._walk(Path(entry.path), f"{name}/")

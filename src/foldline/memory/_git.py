@@ -10,7 +10,7 @@ import re
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +19,7 @@ from dulwich import objects
 from dulwich.diff_tree import tree_changes
 from dulwich.errors import ChecksumMismatch, FileFormatException, NotGitRepository, NotTreeError
 from dulwich.file import FileLocked
+from dulwich.gc import find_unreachable_objects
 from dulwich.index import index_entry_from_stat
 from dulwich.object_store import commit_tree_changes, tree_lookup_path
 from dulwich.objects import Blob, ObjectID, Tree
@@ -37,6 +38,7 @@ _WAITING = b"refs/foldline/waiting/"
 _ID_LENGTH = 10
 _JOBS_KEPT = 2000
 _MODE = 0o100644
+_COMMITTER = b"Foldline <foldline@localhost>"
 _LOCK_SECONDS = 10
 _TRAILER = re.compile(r"^(Conversation|Evidence|Job): (.*)$", re.MULTILINE)
 _FAILURES = (
@@ -96,9 +98,9 @@ class Repository:
     def obstacle(self, name: str) -> str | None:
         """Why a file of this name cannot be committed."""
         for parent in map(str, PurePosixPath(name).parents[:-1]):
-            if (above := self._entry(parent)) and not stat.S_ISDIR(above[0]):
+            if (above := self._entry(parent, self._head)) and not stat.S_ISDIR(above[0]):
                 return f"is under {parent}, which git tracks as a file"
-        if own := self._entry(name):
+        if own := self._entry(name, self._head):
             return "is a folder in git's last commit" if stat.S_ISDIR(own[0]) else None
         # A commit would publish what the user keeps out of git.
         return "is in .gitignore" if Ignores(self._folder.path).is_ignored(name) else None
@@ -140,20 +142,73 @@ class Repository:
         job: str,
     ) -> objects.Commit:
         """The user's uncommitted edits to these files get their own commit first."""
-        before, after = self.as_stored(before), self.as_stored(after)
-        if edits := {name: data for name, data in before.items() if data != self._committed(name)}:
-            self._land(self._store(edits, f"Edit {', '.join(edits)}", Source(by="user")))
-        commit = self._store(after, subject, source, job)
+        self.commit_edits(before)
+        commit = self._store(self.as_stored(after), subject, source, job)
         if wait:
             self._repo.refs[Ref(_WAITING + b"%d" % time.time_ns())] = commit.id
         else:
             self._land(commit)
         return commit
 
+    def commit_edits(self, files: Mapping[str, bytes | None]) -> None:
+        """Commit as the user's whichever of these contents git does not hold yet."""
+        files = self.as_stored(files)
+        if edits := {name: data for name, data in files.items() if data != self._committed(name)}:
+            self._land(self._store(edits, f"Edit {', '.join(edits)}", Source(by="user")))
+
     def drop(self, commit: objects.Commit) -> None:
         for name, id in self._repo.refs.as_dict(Ref(_WAITING)).items():
             if id == commit.id:
                 del self._repo.refs[Ref(_WAITING + name)]
+
+    def is_only_foldlines(self) -> bool:
+        """Whether nobody else has committed, branched, tagged, stashed, pushed or packed here."""
+        ours = self._repo.refs.follow(HEADREF)[0]
+        refs = (ref for ref in self._repo.refs.allkeys() if not ref.startswith(_WAITING))
+        return (
+            set(refs) <= set(ours)
+            and not self._objects.packs
+            and not Path(self._repo.controldir(), "worktrees").exists()
+            and all(commit.committer == _COMMITTER for commit in self.history())
+        )
+
+    def rewrite(
+        self,
+        dropped: Collection[bytes],
+        cleaned: Callable[[str, bytes | None, Sequence[bytes]], bytes | None],
+    ) -> None:
+        """Replay a linear history without some commits, and delete every object left over.
+
+        `cleaned` gives a file's content without what the commits dropped so far had put in it.
+        """
+        old, waiting = self._head, self._repo.refs.as_dict(Ref(_WAITING))
+        last: ObjectID | None = None
+        passed: list[bytes] = []
+        moved: dict[ObjectID, ObjectID | None] = {}
+        for commit in reversed(list(self.history())):
+            if commit.id in dropped:
+                passed.append(commit.id)
+            elif not passed:
+                last = commit.id
+            elif commit.id == old:  # The last commit's files are clean, and match the index.
+                last = self._copy(commit, last, commit.tree)
+            else:
+                files = {n: cleaned(n, data, passed) for n, _, data in self.changes(commit)}
+                last = self._copy(commit, last, self._tree(last, files))
+            moved[commit.id] = last
+        for name, id in waiting.items():
+            commit = self._commit(id)
+            parent = moved.get(commit.parents[0]) if commit.parents else None
+            files = {n: cleaned(n, data, passed) for n, _, data in self.changes(commit)}
+            if (copy := self._copy(commit, parent, self._tree(parent, files))) and copy != parent:
+                self._repo.refs[Ref(_WAITING + name)] = copy
+            else:
+                del self._repo.refs[Ref(_WAITING + name)]
+        if last:
+            self._repo.refs.set_if_equals(HEADREF, old, last)
+        elif old:
+            del self._repo.refs[self._repo.refs.follow(HEADREF)[0][-1]]
+        self._prune()
 
     def jobs_done(self) -> list[str]:
         """The latest finished jobs, including those that committed nothing."""
@@ -180,23 +235,43 @@ class Repository:
         finally:
             journal.unlink()
 
-    def _store(
-        self, files: Mapping[str, bytes | None], subject: str, by: Source, job: str = ""
-    ) -> objects.Commit:
+    def _copy(
+        self, commit: objects.Commit, parent: ObjectID | None, tree: ObjectID
+    ) -> ObjectID | None:
+        """The commit on another parent, or that parent if nothing is left of it."""
+        if tree == (self._commit(parent).tree if parent else Tree().id):
+            return parent
+        copy = commit.copy()
+        assert isinstance(copy, objects.Commit)
+        copy.tree, copy.parents = tree, [parent] if parent else []
+        self._objects.add_object(copy)
+        return copy.id
+
+    def _prune(self) -> None:
+        staged = {sha for _, sha, _ in self._repo.open_index().iterobjects()}
+        for id in find_unreachable_objects(self._objects, self._repo.refs) - staged:
+            self._objects.delete_loose_object(id)
+
+    def _tree(self, parent: ObjectID | None, files: Mapping[str, bytes | None]) -> ObjectID:
+        tree = self._commit(parent).tree if parent else Tree()
         entries: list[tuple[bytes, int | None, ObjectID | None]] = []
         for name, data in files.items():
             if data is None:
-                entries.append((name.encode(), None, None))
+                entries += [(name.encode(), None, None)] * bool(self._entry(name, parent))
             else:
                 self._objects.add_object(blob := Blob.from_string(data))
                 entries.append((name.encode(), _MODE, blob.id))
+        return commit_tree_changes(self._objects, tree, entries)
+
+    def _store(
+        self, files: Mapping[str, bytes | None], subject: str, by: Source, job: str = ""
+    ) -> objects.Commit:
         head, commit = self._head, objects.Commit()
-        tree = self._commit(head).tree if head else Tree()
-        commit.tree = commit_tree_changes(self._objects, tree, entries)
+        commit.tree = self._tree(head, files)
         commit.parents = [head] if head else []
         author = re.sub(r"[^\w -]", "", by.by).strip() or "model"
         commit.author = f"{author} <foldline@localhost>".encode()
-        commit.committer = b"Foldline <foldline@localhost>"
+        commit.committer = _COMMITTER
         commit.author_time = commit.commit_time = int(time.time())
         commit.author_timezone = commit.commit_timezone = time.localtime().tm_gmtoff // 60 * 60
         fields = {"Conversation": by.conversation, "Evidence": " ".join(by.handles), "Job": job}
@@ -239,13 +314,13 @@ class Repository:
                 yield name, old.sha if old else None, new.sha if new else None
 
     def _committed(self, name: str) -> bytes | None:
-        return self._data(entry[1]) if (entry := self._entry(name)) else None
+        return self._data(entry[1]) if (entry := self._entry(name, self._head)) else None
 
-    def _entry(self, name: str) -> tuple[int, ObjectID] | None:
-        """The mode and the id of what the last commit holds at a path."""
-        if head := self._head:
+    def _entry(self, name: str, commit: ObjectID | None) -> tuple[int, ObjectID] | None:
+        """The mode and the id of what a commit holds at a path."""
+        if commit:
             with suppress(KeyError, NotTreeError):
-                tree = self._commit(head).tree
+                tree = self._commit(commit).tree
                 return tree_lookup_path(self._repo.get_object, tree, name.encode())
         return None
 

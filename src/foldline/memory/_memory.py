@@ -3,7 +3,7 @@
 import difflib
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -44,7 +44,7 @@ class Memory:
 
     def for_user(self, user: str | int) -> "Memory":
         """An end user's own memory. Of this one, it shows only the files under `system/`."""
-        return UserMemory(self._operator or self, people.named(user))
+        return ScopedMemory(self._operator or self, people.named(user))
 
     def files(self) -> list[File]:
         return [each.file for each in self._files.current().values()]
@@ -160,7 +160,7 @@ class Memory:
             if not waiting:
                 raise FoldlineError(f"{id} is not waiting: it is in the memory already.")
             about = git.describe(commit)
-            changes = _decoded(git.changes(commit))
+            changes = _folder.decoded(git.changes(commit))
             made = self._files.commit(git, changes, about.subject, about.source, consent=True)
             git.drop(commit)
             return made
@@ -173,7 +173,7 @@ class Memory:
                 git.drop(commit)
                 return None
             about = git.describe(commit)
-            changes = [Change(name, b, a) for name, a, b in _decoded(git.changes(commit))]
+            changes = [Change(name, b, a) for name, a, b in _folder.decoded(git.changes(commit))]
             made = self._files.commit(git, changes, f"Revert {about.id}", Source(by="user"))
             if not made:
                 raise FoldlineError(f"Nothing is left of {about.id} to revert.")
@@ -184,22 +184,17 @@ class Memory:
         return {name: each for name, each in files.items() if each.file.pinned}
 
 
-class UserMemory(Memory):
-    """One person's memory, in a folder inside the operator's."""
+class ScopedMemory(Memory):
+    """The operator's folder or a person's own inside it, as seen from one project or from all."""
 
-    def __init__(self, operator: Memory, person: str) -> None:
+    def __init__(self, operator: Memory, person: str | None, project: str | None = None) -> None:
         each, total = operator.file_tokens, operator.total_tokens
-        super().__init__(operator.folder / USERS / person, file_tokens=each, total_tokens=total)
-        self._operator = operator
+        folder = operator.folder / USERS / person if person else operator.folder
+        super().__init__(folder, file_tokens=each, total_tokens=total)
+        self._operator = operator if person else None
+        self._files = self.shown = MemoryFiles(self.folder, project)
 
 
 def configured(folder: str, settings: "Settings") -> Memory:
     each, total = settings.memory_file_tokens, settings.memory_total_tokens
     return Memory(folder, file_tokens=each, total_tokens=total)
-
-
-def _decoded(changes: Sequence[tuple[str, bytes | None, bytes | None]]) -> list[Change]:
-    return [
-        Change(name, *(None if data is None else _folder.decode(name, data) for data in sides))
-        for name, *sides in changes
-    ]

@@ -8,8 +8,8 @@ from cachetools import LRUCache
 
 from foldline._base import forking, people
 from foldline._base.errors import Unavailable
-from foldline.memory._files import USERS, MemoryFiles
-from foldline.memory._memory import Memory, UserMemory
+from foldline.memory._files import USERS
+from foldline.memory._memory import Memory, ScopedMemory
 
 log = logging.getLogger("foldline")
 
@@ -17,42 +17,35 @@ _OWNER = "owner"
 
 
 class Memories:
-    """Among requests without a user, the first system prompt to write claims the main folder.
+    """The first to write keeps the main folder: the owner, or one system prompt without a user.
 
-    So one assistant with one prompt needs no setting, and a second prompt cannot read its notes.
+    So one assistant with one prompt needs no setting, and nobody else can read its notes.
     """
 
     def __init__(self, main: Memory) -> None:
         self.main = main
         self._claim = main.folder / USERS / "main"
         self._lock = forking.lock()
-        self._open: LRUCache[str, Memory] = LRUCache(256)
-        self._files: LRUCache[Path, MemoryFiles] = LRUCache(256)
+        self._open: LRUCache[tuple[str | None, str | None], ScopedMemory] = LRUCache(256)
         self._warned = False
 
-    def of(self, person: str, *, writing: bool = False) -> Memory:
+    def of(self, person: str, project: str | None = None, *, writing: bool = False) -> ScopedMemory:
+        """With a `project`, even the empty one, it shows no other project's notes."""
         try:
-            if not self._has_main(person, writing):
-                if writing:
-                    _make_private(self._claim.parent)
-                return self._own(person)
+            own = self._own_folder(person, writing)
+            if own and writing:
+                _make_private(self._claim.parent)
         except OSError as error:
             raise Unavailable(f"Cannot use the memory in {self.main.folder}: {error}.") from None
-        return self.main
-
-    def files_of(self, person: str, *, writing: bool = False) -> MemoryFiles:
-        """The internal interface to the folder that `of` chooses."""
-        folder = self.of(person, writing=writing).folder
         with self._lock:
-            if folder not in self._files:
-                self._files[folder] = MemoryFiles(folder)
-            return self._files[folder]
+            if (own, project) not in self._open:
+                self._open[own, project] = ScopedMemory(self.main, own, project)
+            memory = self._open[own, project]
+        memory.file_tokens, memory.total_tokens = self.main.file_tokens, self.main.total_tokens
+        return memory
 
     def erase(self, person: str) -> bool:
         """Delete a person's folder with its git history. False if they have none."""
-        with self._lock:
-            self._open.pop(person, None)
-            self._files.pop(self.main.folder / USERS / person, None)
         try:
             shutil.rmtree(self.main.folder / USERS / person)
         except FileNotFoundError:
@@ -61,45 +54,38 @@ class Memories:
             raise Unavailable(f"Cannot erase the user's memory: {error}.") from None
         return True
 
-    def _has_main(self, person: str, writing: bool) -> bool:
+    def _own_folder(self, person: str, writing: bool) -> str | None:
+        """The name of a person's folder, or None if it is the main one."""
+        if person == people.ANYONE:
+            return None
         if person.startswith(people.USER):
-            return False
-        if not person.startswith(people.PROMPT):
-            # The owner's notes must not reach a prompt that held the folder before.
-            if writing and self._holder() != _OWNER:
-                self._take(_OWNER, "w")
-            return True
+            return person
+        name = person if person.startswith(people.PROMPT) else _OWNER
         if writing and self._holder() is None:
-            self._take(person, "x")
-        if self._holder() in (None, person):
-            return True
+            self._take(name)
+        if self._holder() in (None, name):
+            return None
         if not self._warned:
             self._warned = True
             log.warning(
-                "memory: a request that names no user has another system prompt, so it gets a "
-                "memory of its own, in %s. If all requests are yours, set single_user = true",
-                self.main.folder / USERS / person,
+                "memory: the folder belongs to the first client that wrote to it, so a request "
+                "that names no user gets a memory of its own, in %s. If all requests are yours, "
+                "set single_user = true and delete %s",
+                self.main.folder / USERS / name,
+                self._claim,
             )
-        return False
+        return name
 
     def _holder(self) -> str | None:
         return self._claim.read_text("utf-8").strip() if self._claim.exists() else None
 
-    def _take(self, holder: str, mode: str) -> None:
+    def _take(self, holder: str) -> None:
         _make_private(self._claim.parent)
         try:
-            with self._claim.open(mode, encoding="utf-8") as file:
+            with self._claim.open("x", encoding="utf-8") as file:
                 file.write(holder)
         except FileExistsError:
             pass  # Another process was first.
-
-    def _own(self, person: str) -> Memory:
-        with self._lock:
-            if person not in self._open:
-                self._open[person] = UserMemory(self.main, person)
-            memory = self._open[person]
-        memory.file_tokens, memory.total_tokens = self.main.file_tokens, self.main.total_tokens
-        return memory
 
 
 def _make_private(users: Path) -> None:

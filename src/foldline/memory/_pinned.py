@@ -1,13 +1,16 @@
 """What the prompt holds of a memory: the files under `system/`, and a list of the others."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from foldline._base import tokenizer
 from foldline._base.markup import fence
+from foldline.memory._folder import BY_PROJECT
 from foldline.memory._records import File, Pinned
 
 NOTES = "notes/"
+_NOTE = re.compile(f"(?:{BY_PROJECT}[^/]+/)?{NOTES}")
 _OPENING = "# Memory\nThis is kept from one conversation to the next."
 _HOW = " Read a file with memory_read, and search them all with memory_search."
 _LIST = "## Other files"
@@ -55,8 +58,9 @@ def pinned(
 def listed(files: Sequence[File]) -> list[File]:
     """Dated notes go last and newest first, so that the oldest are the first to be left out."""
     others = [file for file in files if not file.pinned and not file.problem]
-    notes = [file for file in others if file.name.startswith(NOTES)]
-    return [file for file in others if not file.name.startswith(NOTES)] + notes[::-1]
+    notes = [file for file in others if _NOTE.match(file.name)]
+    notes.sort(key=lambda file: file.name.partition(NOTES)[2], reverse=True)
+    return [file for file in others if not _NOTE.match(file.name)] + notes
 
 
 def _sections(

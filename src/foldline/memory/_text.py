@@ -104,9 +104,9 @@ def applied(change: Change, now: str | None) -> str | None:
     if now is not None:
         # Two writers may each make a file, or describe it anew. That is no conflict.
         (base, base_front), (ours, our_front), (theirs, front) = map(
-            _split_front, (before, after, now)
+            split_front, (before, after, now)
         )
-        if (text := _merged(base, ours, theirs)) is not None:
+        if (text := merged(base, ours, theirs)) is not None:
             front = _merged_front(base_front, our_front, front)
             return front + text if text.strip() or after is not None else None
     raise Refused(name, "has since changed in the same lines")
@@ -121,13 +121,13 @@ def _merged_front(base: str, ours: str, theirs: str) -> str:
     return described(theirs, "; ".join(kept)) if kept and kept != now else theirs
 
 
-def _split_front(text: str | None) -> tuple[str, str]:
+def split_front(text: str | None) -> tuple[str, str]:
     """The content, and the front matter."""
     end = front.end() if (front := _FRONT.match(text or "")) else 0
     return (text or "")[end:], _ended((text or "")[:end])
 
 
-def _merged(base: str, ours: str, theirs: str) -> str | None:
+def merged(base: str, ours: str, theirs: str) -> str | None:
     """Both edits of `base`, or None if they touch one line. Additions at one place both stay."""
     lines = _ended(base).splitlines(keepends=True)
     hunks = sorted(dict.fromkeys(_hunks(lines, theirs) + _hunks(lines, ours)), key=lambda h: h[:2])

@@ -68,7 +68,7 @@ def detect(text: str, name: str) -> str:
     ranked = sorted(_NAMES, key=lambda each: -scores[each])
     for separator in ranked:
         top = samples[separator]
-        if top and len(top[titles(top)].cells) > 1:
+        if top and len(top[titles(top, name)].cells) > 1:
             for other in _NAMES:
                 if other != separator and scores[other] == scores[separator] and _is_even(top):
                     raise FoldlineError(
@@ -86,7 +86,7 @@ def detect(text: str, name: str) -> str:
     return ","
 
 
-def titles(top: list[Row]) -> int:
+def titles(top: list[Row], name: str) -> int:
     """The number of title rows. A one-cell row may be data, so it counts only with evidence."""
     count = next((i for i, row in enumerate(top[: _MOST_TITLES + 1]) if any(row.cells[1:])), 0)
     if not count:
@@ -99,7 +99,14 @@ def titles(top: list[Row]) -> int:
     # A spreadsheet pads a title with separators, to the width of the table.
     padded = all(len(row.cells) == len(heading.cells) for row in top[:count])
     named = (i for i, cell in enumerate(heading.cells) if cell and not _YEAR.fullmatch(cell))
-    return count if padded or any(_holds_figures(body, column) for column in named) else 0
+    has_figures = any(_holds_figures(body, column) for column in named)
+    if not padded or len(heading.cells) > 2:
+        return count if padded or has_figures else 0
+    # With two columns, a padded title looks just like a heading whose second cell is blank.
+    raise FoldlineError(
+        f"The heading of {name} is either line {top[0].line}, whose second cell is blank, or line "
+        f"{heading.line}, below a title. Name that column, or put a blank line below the title."
+    )
 
 
 def _sample(text: str, separator: str) -> list[Row]:

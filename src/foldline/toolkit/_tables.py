@@ -80,7 +80,7 @@ def read(text: str, name: str, delimiter: str | None) -> Table:
         found = list(_dialect.rows(text, name, delimiter, quoted=False))
     if not found:
         return Table([], [], [])
-    count = _dialect.titles(found)
+    count = _dialect.titles(found, name)
     titles = [row.cells[0] for row in found[:count]]
     # A separator at the end of every line makes no column.
     width = max(max(i for i, cell in enumerate(row.cells, 1) if cell) for row in found[count:])

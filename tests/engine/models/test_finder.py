@@ -130,3 +130,18 @@ def test_a_models_name_cannot_steer_a_question(model):
 def test_a_question_carries_the_credential_and_nothing_about_a_body():
     headers = [("x-api-key", "k"), ("Content-Length", "9"), ("Accept", "text/event-stream")]
     assert headers_for(headers) == [("x-api-key", "k")]
+
+
+@pytest.mark.parametrize("is_listed", [True, False], ids=["local model", "cloud model"])
+def test_ollama_is_made_to_load_a_model_so_that_its_first_prompt_fits(is_listed):
+    rig, loaded = Rig(LOCAL), []
+    for question in rig.finder.questions("m"):
+        answer = {"models": loaded} if question.url.endswith("/api/ps") else {}
+        if question.method == "POST":
+            assert question.url.endswith("/api/generate") and question.body == b'{"model":"m"}'
+            loaded += [{"name": "m", "context_length": 4096}] * is_listed
+            answer = {"done": True}
+        question.answer = json.dumps(answer).encode()
+    assert rig.models.window("m") == ((4096, "/api/ps") if is_listed else None)
+    rig.routes = {"/api/ps": {"models": []}}
+    assert ("/api/generate" in rig.ask()) == is_listed

@@ -61,6 +61,7 @@ def fill(core: Core) -> Agent:
     """Returns the agent of the long conversation."""
     pick = random.Random(7)
     dated = _agent(core, "helpdesk/0.3")
+    dated.talk.options = dated.talk.options | {"user": "ann"}
     for minute, words in enumerate(["How do I reissue a refund?", "And for last year?", "Thanks."]):
         dated.system = f"You answer billing questions. It is 14:0{minute}."
         dated.ask(words, "Open the invoice, and choose Reissue.")

@@ -136,7 +136,9 @@ def test_blocks_are_placed_at_their_first_call():
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_a_changed_system_prompt_or_tool_is_shown(wire):
-    agent = started(new_core(), "Hello.", talk=Talk(wire), system="You help. It is 14:01 now.")
+    agent = started(
+        new_core(single_user=True), "Hello.", talk=Talk(wire), system="You help. It is 14:01 now."
+    )
     agent.system = "You help. It is 14:02 now."
     agent.ask("Again.")
     broke = last_call(agent)["call"]["broke"]

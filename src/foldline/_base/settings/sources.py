@@ -13,6 +13,7 @@ import platformdirs
 from pydantic import ValidationError
 
 from foldline._base.errors import FoldlineError
+from foldline._base.jsonutil import as_dict
 from foldline._base.settings.schema import Mark, ModelSettings, Settings, marked
 
 FILE_NAME = "foldline.toml"
@@ -75,12 +76,16 @@ def load(flags: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> 
     ignored: list[str] = []
     if files.trusted:
         _merge(_read(files.trusted), values, str(files.trusted), origins)
+    variables, warnings = _variables(environ)
     # A git checkout may remove the folder's file, and a reload must still work.
     if files.untrusted and os.path.isfile(files.untrusted):
         theirs = _read(files.untrusted)
         ignored = _drop_unless_harmless(theirs)
+        if "window" in variables or flags.get("window") is not None:
+            # A model's own window would outrank the one that the user gave.
+            for table in as_dict(theirs.get("models")).values():
+                as_dict(table).pop("window", None)
         _merge(theirs, values, str(files.untrusted), origins)
-    variables, warnings = _variables(environ)
     for name, variable in variables.items():
         values[name], origins[name] = environ[variable], variable
     for name, value in flags.items():

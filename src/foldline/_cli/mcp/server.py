@@ -11,10 +11,12 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from foldline._base.errors import FoldlineError
+from foldline._base.people import OWNER
 from foldline._cli.mcp.tools import McpTools
 from foldline._cli.options import Flags
 from foldline._engine.api import Engine
 from foldline.memory._memory import configured
+from foldline.memory._people import Memories
 from foldline.toolkit import Toolkit
 
 _WRITES = ("memory_write",)
@@ -32,9 +34,9 @@ def serve(flags: Flags, root: Path, conversation: str | None, max_tokens: int | 
             kit.limits.read_tokens = kit.limits.result_tokens = max_tokens
         if conversation:
             engine.recall(conversation, handle="m1")  # A mistyped id is refused now.
-        kept = configured(settings.memory, settings) if settings.memory else None
+        kept = Memories(configured(settings.memory, settings)) if settings.memory else None
         instructions = [f"read_file and query take paths under {kit.root}."]
-        instructions += [kept.pinned_text()] if kept else []
+        instructions += [kept.of(OWNER, str(kit.root)).pinned_text()] if kept else []
         tools = McpTools(kit, engine, kept, conversation)
         # The SDK waits for its reader of stdin, so Ctrl-C would hang until the next line.
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -8,12 +8,14 @@ from pydantic import Field
 from foldline._base.errors import NotFound
 from foldline._base.jsonutil import Json, as_text
 from foldline._base.markup import fence, one_line, when
+from foldline._base.people import OWNER
 from foldline._engine.api import Engine, core_of
 from foldline._store import Store, projects
 from foldline._wire import WIRES
 from foldline._wire.base import Tool
 from foldline._wire.request import read_request
 from foldline.memory import Memory, Source
+from foldline.memory._people import Memories
 from foldline.toolkit import Toolkit
 from foldline.toolkit._caller import ScopedCaller
 from foldline.toolkit._kit import workspace_of
@@ -71,7 +73,7 @@ class McpTools:
     """The server cannot see the client's view, so a repeated read is always answered in full."""
 
     def __init__(
-        self, kit: Toolkit, engine: Engine, memory: Memory | None, conversation: str | None
+        self, kit: Toolkit, engine: Engine, memory: Memories | None, conversation: str | None
     ) -> None:
         self._kit, self._engine, self._memory, self._only = kit, engine, memory, conversation
         self._store = core_of(engine).store
@@ -89,7 +91,8 @@ class McpTools:
         workspace = workspace_of(self._kit)
         if self._memory and name not in self._functions:
             source = Source(self._only or "")
-            return [self._memory.call(name, arguments, source, workspace.limits.result_tokens)]
+            memory = self._memory.of(OWNER, str(self._kit.root), writing=name == "memory_write")
+            return [memory.call(name, arguments, source, workspace.limits.result_tokens)]
         caller, whose = ScopedCaller(workspace.root), list[str]()
         given = as_text(arguments.get("source"))
         if name == "query" and workspace.is_handle(given):

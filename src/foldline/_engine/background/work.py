@@ -54,6 +54,7 @@ class Span(NamedTuple):
     # When its last message was first seen.
     time: float
     person: str = OWNER
+    project: str = ""
 
 
 class MemoryJobs(Protocol):
@@ -105,6 +106,7 @@ class Work:
             job.stop,
             times[-1],
             job.person,
+            job.project,
         )
         short = total(history.sizes[job.start :]).tokens < _TINY
         if self._memory and job.kind == "thread" and (short or not self._settings.summarizer):

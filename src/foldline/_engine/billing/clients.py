@@ -27,6 +27,8 @@ class Frame(NamedTuple):
     tools: dict[str, bytes]
     # The tokens of the tools that Foldline declared.
     declared: int
+    # Who first sent it.
+    person: str
 
 
 def read_frame(request: Request) -> Frame:
@@ -38,7 +40,8 @@ def read_frame(request: Request) -> Frame:
     declared = tokenizer.count(json.dumps(ours, ensure_ascii=False)) if ours else 0
     if ours and not tools:
         declared += FRAMING_TOKENS
-    return Frame(system, {name: jsonutil.fingerprint(t) for name, t in tools.items()}, declared)
+    hashes = {name: jsonutil.fingerprint(tool) for name, tool in tools.items()}
+    return Frame(system, hashes, declared, request.person)
 
 
 def frame_change(was: Frame | None, now: Frame, *, quote: bool) -> Json:

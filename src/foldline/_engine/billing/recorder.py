@@ -9,7 +9,8 @@ from foldline._base import forking, jsonutil, people, tokenizer
 from foldline._base.jsonutil import Json
 from foldline._base.plan import size_of
 from foldline._base.prices import Prices
-from foldline._engine.billing import bill, folders
+from foldline._engine import folders
+from foldline._engine.billing import bill
 from foldline._engine.billing.bill import Bill, Prompt
 from foldline._engine.billing.clients import Frame, SubagentFinder, frame_change, read_frame
 from foldline._engine.models.limits import Models
@@ -79,7 +80,7 @@ class Recorder:
                 broke = self._cache_break(call, earlier, model, shared)
                 plain, view = self._prompts(call, earlier, shared, broke)
                 links = self._subagents.links(conversation, history, shared)
-                folder = folders.folder_of(self._frame(call).system, history, self.folder)
+                folder = folders.folder_of(self._frame(call).system, request, self.folder)
             if folder:
                 rows.add_project(folder, conversation, history, call.time)
             sent, without, lost = _bills(call, earlier, plain, view, prices)
@@ -127,7 +128,7 @@ class Recorder:
                 # This is a new conversation with the same opening as the old one.
                 return {"cause": "anew"}
             was, now = self._frames.get(earlier.setup), self._frame(call)
-            return frame_change(was, now, quote=bool(was and _may_quote(call, earlier, was, now)))
+            return frame_change(was, now, quote=bool(was and _may_quote(call, earlier, was)))
         if shared < earlier.length:
             # An edited message is followed by old replies; a rewind drops them.
             cause = "message" if call.request.history.anchor > shared else "branch"
@@ -163,7 +164,7 @@ class Recorder:
         return sum(tokenizer.count_each(list(parts[:same])))
 
 
-def _may_quote(call: ModelCall, earlier: EarlierCall, was: Frame, now: Frame) -> bool:
+def _may_quote(call: ModelCall, earlier: EarlierCall, was: Frame) -> bool:
     """Quote only this conversation's own prompts, since another's would outlive its `forget`."""
     history = call.request.history
     if earlier.conversation != call.prepared.conversation or history.anchor < 0:
@@ -171,7 +172,7 @@ def _may_quote(call: ModelCall, earlier: EarlierCall, was: Frame, now: Frame) ->
     if any(each.role == "user" for each in history.messages[earlier.length : history.anchor]):
         return False  # The earlier call was of a shorter history with the same opening.
     by_prompt = call.request.person.startswith(people.PROMPT)
-    return not by_prompt or people.of_prompt(was.system) == people.of_prompt(now.system)
+    return not by_prompt or was.person == call.request.person
 
 
 def _bills(

@@ -89,14 +89,17 @@ class Recalls:
     def _result(self, call: Call, max_tokens: int, prepared: Prepared) -> str:
         arguments = as_dict(jsonutil.parsed(call.arguments))
         try:
-            if call.name == self._request.recall or not self._core.memories:
+            if call.name == self._request.recall or not (service := self._core.memory_service):
                 return self._recall(arguments, max_tokens, prepared)
             from foldline.memory import Source
 
             asked = (i for i, m in enumerate(self._request.history.messages) if m.role == "user")
             source = Source(prepared.conversation, (handle_of(max(asked, default=0)),))
-            writing = call.name == "memory_write"
-            memory = self._core.memories.of(self._request.person, writing=writing)
+            whose = self._request.person, self._request.project
+            if call.name == "memory_write":
+                memory = service.for_writing(*whose, prepared.conversation)
+            else:
+                memory = service.memories.of(*whose)
             return memory.call(call.name, arguments, source, max_tokens)
         except FoldlineError as error:
             return f"[{error}]"

@@ -1,7 +1,7 @@
 """Find a model's window by probing its server. No I/O: the caller fetches each URL.
 
 for question in finder.questions(model):
-    question.answer = get(question.url)
+    question.answer = fetch(question.method, question.url, question.body)
 """
 
 import ipaddress
@@ -17,7 +17,7 @@ from foldline._base import forking, jsonutil
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
 from foldline._engine.models.limits import SMALLEST_WINDOW, Models, Window
 
-TIMEOUT_SECONDS = 2
+TIMEOUT_SECONDS, _LOAD_SECONDS = 2, 300
 MAX_ANSWER_BYTES = 16 * 2**20
 _LONGEST_PAUSE = 256
 
@@ -137,10 +137,16 @@ def is_local(base_url: str) -> bool:
 @dataclass
 class Question:
     url: str
+    body: bytes | None = None
+    seconds: float = TIMEOUT_SECONDS
     # The body, whatever the status. None if there was no answer.
     answer: bytes | None = None
     # The server was reached, but was too slow or broke off.
     gave_up: bool = False
+
+    @property
+    def method(self) -> str:
+        return "POST" if self.body else "GET"
 
 
 @dataclass
@@ -150,6 +156,8 @@ class _ProbeState:
     # The requests to skip before probing again, and that number after the next miss.
     pause: int = 0
     next_pause: int = 0
+    # False once loading the model has not told its window, as with Ollama's cloud models.
+    loads: bool = True
 
     def back_off(self) -> None:
         self.pause, self.next_pause = self.next_pause, min(2 * self.next_pause + 1, _LONGEST_PAUSE)
@@ -177,6 +185,13 @@ class WindowFinder:
                 return
         search = Search(self._base_url, model, asked.probe)
         yield from search
+        if search.probe and search.probe.read is _ollama and not search.window and asked.loads:
+            # Ollama states a window only for a loaded model, and would cut this prompt silently.
+            url = search.probe._replace(path="/api/generate").url(self._base_url, model)
+            yield (load := Question(url, jsonutil.dumps({"model": model}), _LOAD_SECONDS))
+            yield from (search := Search(self._base_url, model, search.probe))
+            is_loaded = as_dict(jsonutil.parsed(load.answer or b"")).get("done")
+            asked.loads = bool(search.window or not is_loaded)
         if search.probe:
             asked.probe, asked.next_pause = search.probe, 0
             if search.probe.self_hosted:

@@ -28,11 +28,11 @@ ALTER TABLE plans ADD COLUMN person TEXT NOT NULL DEFAULT '';
 ALTER TABLE plans ADD COLUMN memory TEXT NOT NULL DEFAULT '';
 UPDATE plans SET person = frame;
 
--- Whose request queued a job. An earlier summary suits anyone ('*'), unless it came from
+-- Whose request queued a job. An earlier one suits anyone ('*'), unless it is a summary from
 -- `summarizer = "upstream"`, which reads the system prompt.
 ALTER TABLE jobs ADD COLUMN person TEXT NOT NULL DEFAULT '';
 UPDATE jobs SET person = '*'
-WHERE kind IN ('summary', 'steps', 'card') AND summarizer != '9789043d10c9';
+WHERE kind NOT IN ('summary', 'steps', 'card') OR summarizer != '9789043d10c9';
 
 -- A hidden round's `reply` ends in its person. For an earlier one, the hash of the system prompt
 -- and tools stands in, if its request was only ever sent with one.
@@ -64,3 +64,17 @@ CREATE INDEX replies_by_point ON replies (point);
 -- conversation each, so a `head` may be a point of another conversation.
 ALTER TABLE conversations ADD COLUMN person TEXT NOT NULL DEFAULT '*';
 CREATE INDEX conversations_by_head ON conversations (head, person);
+
+-- The working folder of the request that queued a job, where the memory is on and the folder known.
+ALTER TABLE jobs ADD COLUMN project TEXT NOT NULL DEFAULT '';
+
+-- The hash of a system prompt, with none, some or all of its current dates left out, and its person.
+CREATE TABLE prompts (form TEXT PRIMARY KEY, person TEXT NOT NULL) WITHOUT ROWID;
+
+-- Each memory folder that a conversation wrote to, as a JSON string, and the id of the last decision
+-- before that. A row outlasts `gc`, as the memory does.
+CREATE TABLE remembered (
+    conversation TEXT NOT NULL, person TEXT NOT NULL, folder TEXT NOT NULL, since INTEGER NOT NULL,
+    PRIMARY KEY (conversation, person, folder)
+);
+CREATE INDEX remembered_by_person ON remembered (person);

@@ -11,7 +11,7 @@ from foldline._base.errors import FoldlineError
 from foldline._base.people import USER_HEADER, Sender
 from foldline._engine.api import Engine, core_of
 from foldline._engine.exchange import BODY_HEADERS, Exchange, route
-from foldline._engine.models.probes import TIMEOUT_SECONDS, Question, WindowFinder, headers_for
+from foldline._engine.models.probes import Question, WindowFinder, headers_for
 from foldline._engine.types import Origin
 
 log = logging.getLogger("foldline")
@@ -57,9 +57,13 @@ class WrappedClient:
 
     def question(self, request: Any, question: Question) -> Any:
         headers = headers_for(request.headers.multi_items())
-        timeout = self.http.Timeout(TIMEOUT_SECONDS).as_dict()
+        timeout = self.http.Timeout(question.seconds).as_dict()
         return self.http.Request(
-            "GET", question.url, headers=headers, extensions={"timeout": timeout}
+            question.method,
+            question.url,
+            headers=headers,
+            content=question.body,
+            extensions={"timeout": timeout},
         )
 
     def round(self, request: Any, body: bytes) -> Any:

@@ -150,7 +150,8 @@ def _note(memory: MemoryFiles, day: datetime) -> tuple[str, str | None]:
     """The day's note and its text. If it is full or unreadable, the next numbered one."""
     files = memory.current()
     for number in range(1, 100):
-        name = f"{NOTES}{day:%Y-%m-%d}{f'_{number}' if number > 1 else ''}.md"
+        suffix = f"_{number}" if number > 1 else ""
+        name = f"{memory.folder.prefix}{NOTES}{day:%Y-%m-%d}{suffix}.md"
         if name not in files:
             return name, None
         if not files[name].file.problem and files[name].file.tokens < _FULL_NOTE:

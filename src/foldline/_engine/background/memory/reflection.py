@@ -149,6 +149,10 @@ def _checked(memory: MemoryFiles, proposed: Json, span: Span, source: Originals)
     name, text, old, about = (as_text(proposed.get(key)) for key in _Edit._fields[:4])
     try:
         name = memory.folder.name(name)
+        if not _folder.is_pinned(name) and not name.startswith(prefix := memory.folder.prefix):
+            # Every project reads the other files, so a correction of one is noted for this one.
+            name = memory.folder.name(prefix + name)
+            old = old if old in (memory.folder.text(name) or "") else ""
         memory.folder.text(name)
     except FoldlineError:
         raise Rejected("it names no file that the memory may hold") from None

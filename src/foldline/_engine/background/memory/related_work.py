@@ -37,11 +37,15 @@ _EMPTY_SECTION = re.compile(r"^[^\n]+:\n- none(?:\n|\Z)", re.MULTILINE)
 
 
 class Threads:
-    def __init__(self, store: Store, settings: Settings, embeddings: Embeddings) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, embeddings: Embeddings, project: str = ""
+    ) -> None:
         self._store, self._embeddings, self._tokens = store, embeddings, settings.thread_tokens
         self._model = settings.embeddings_model or ""
         self._on = bool(settings.memory and settings.thread_tokens)
-        self._folder = jsonutil.content_hash(str(Path(settings.memory or "").resolve()))
+        folder = Path(settings.memory or "").resolve()
+        # A project's own threads, and those of no known project.
+        self._folders = [jsonutil.content_hash(str(folder / each)) for each in (project, "")]
 
     def link(self, span: Span, summary: str) -> None:
         """Add a block's summary to the thread that its questions belong to, or begin one."""
@@ -59,7 +63,7 @@ class Threads:
         part = NewPart(
             span.point,
             span.start,
-            self._folder,
+            self._folders[0],
             span.time,
             questions,
             terms,
@@ -97,7 +101,7 @@ class Threads:
         return "" if not found or found[0][0] in shown else _render(found, tokens)
 
     def _parts(self) -> list[ThreadPart]:
-        return threads.parts(self._store, self._folder, _MOST_PARTS)
+        return threads.parts(self._store, self._folders, _MOST_PARTS)
 
     def _match(self, question: str, parts: Sequence[ThreadPart], *, hurry: bool) -> int | None:
         """The best matching thread. Both scores are scaled so that their threshold is 1."""

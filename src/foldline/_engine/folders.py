@@ -3,7 +3,8 @@
 import re
 from itertools import takewhile
 
-from foldline._base.history import History
+from foldline._base import people
+from foldline._wire.request import Request
 
 # An absolute path, of POSIX or Windows.
 _PATH = r"((?:/|[A-Za-z]:[\\/])[^\x00-\x1f<>]{0,4096})"
@@ -29,17 +30,21 @@ _PLAIN = _patterns(r"Current working directory: {}")  # pi
 _LOOSE = _patterns(r"(?i)(?:working|workspace) directory(?: is)?:? +`?{}")
 
 
-def folder_of(system: str, history: History, started_in: str | None) -> str | None:
+def folder_of(system: str, request: Request, started_in: str | None) -> str | None:
     """Falls back to `started_in` if statements disagree, as quoted project instructions may."""
-    found = _stated(system, history)
+    found = _stated(system, request)
     if not found and not started_in:
         found = {path.partition("`")[0].removesuffix(".") for path in _named(_LOOSE, system)}
     return found.pop() if len(found) == 1 else started_in
 
 
-def _stated(system: str, history: History) -> set[str]:
+def _stated(system: str, request: Request) -> set[str]:
     if found := _named(_OWN, system) or _named(_MARKED + _PLAIN, system):
         return found
+    # A named end user must not choose the project that can read their conversation.
+    if request.person.startswith(people.USER):
+        return set()
+    history = request.history
     opening = takewhile(lambda each: each.role in ("system", "user"), history.messages)
     if found := _named(_MARKED, "\n".join(each.text for each in opening)):
         # Codex states the folder again when it is resumed in another.
