@@ -20,7 +20,6 @@ from foldline._serve.server import serving
 from foldline._store import erase, projects
 from foldline._wire import WIRES
 from foldline.memory import Memory
-from foldline.toolkit import Toolkit
 from tests import fake
 from tests.background import in_background
 from tests.chats import reply, user
@@ -264,12 +263,13 @@ def test_people_who_open_alike_are_erased_apart(engine, greeting, forgotten):
     for name in ("Bo", "Ann"):
         assert engine.prepare(request(talks[name], name)).conversation == ids[name]
     talks["Cy"], ids["Cy"] = start, engine.prepare(request(start, "Cy")).conversation
-    assert len(set(ids.values())) == 3
+    assert len(used := set(ids.values())) == 3
     for name in sorted(talks, key=lambda name: name != forgotten):
         engine.forget(ids.pop(name))
         for other, id in ids.items():
             assert core_of(engine).store.originals(id)[1] == talks[other]
     assert not core_of(engine).store.conversations()
+    assert engine.prepare(request(start, "Di")).conversation not in used
 
 
 def test_a_prompt_that_changes_with_every_call_keeps_one_conversation(engine):
@@ -351,16 +351,6 @@ def test_a_users_memory_is_found_after_gc_and_a_missing_one_is_no_success(engine
         moved.rename(tmp_path / "memory")
         bare.forget_user("ann")
     assert b"88412" not in on_disk(tmp_path)
-
-
-def test_an_output_goes_with_the_last_conversation_that_names_it(engine, tmp_path):
-    cut = Toolkit(tmp_path, engine).bound("a line\n" * 9000 + "swordfish\n" + "a line\n" * 9000)
-    for name in ("ann", "bo"):
-        engine.prepare(request([user(cut)]), user=name)
-    engine.forget_user("ann")
-    assert b"swordfish" in on_disk(tmp_path)
-    engine.forget_user("bo")
-    assert b"swordfish" not in on_disk(tmp_path)
 
 
 def test_an_end_users_message_names_no_project(engine):

@@ -128,3 +128,11 @@ def test_the_input_keeps_its_budget_and_the_users_words(memory, budget, window):
     (asked,) = model.asked
     assert tokenizer.count(SYSTEM + asked) <= min(budget, window)
     assert "Staging has a new port." in asked and "port 8443" in asked
+
+
+def test_an_edit_from_a_project_leaves_the_files_that_all_projects_read(memory):
+    model = Scripted({"edits": [edit(text="- Staging is on port 9443.")]})
+    reflect(MemoryFiles(memory.folder, "/srv/a"), model, SPAN, 8000)
+    for project in ("/srv/a", "/srv/b"):
+        texts = [each.text for each in MemoryFiles(memory.folder, project).current().values()]
+        assert SHOP in texts and ("9443" in str(texts)) == (project == "/srv/a")

@@ -10,9 +10,11 @@ from foldline._base import people
 from foldline._base.history import Size
 from foldline._base.plan import Hidden
 from foldline._fold.hidden import reply_key
-from foldline._store import Store, erase
+from foldline._store import Store, erase, outputs
 from foldline._wire import WIRES
 from tests.chats import body, drive, loop, reply, shown, user, work
+from tests.engine.test_people import long_talk, request
+from tests.engine.test_people import work as finish_jobs
 
 ASK = user("Fix the parser.")
 SECRET = "swordfish"
@@ -133,3 +135,23 @@ def test_many_go_at_once_and_a_message_that_another_holds_stays(engine, store, o
     assert erase.forget_all(store, [*ids, "nowhere"]) == 4
     assert not on_disk(SECRET) and on_disk("Common words.")
     assert erase.forget_all(store, []) == 0 and len(store.conversations()) == 1
+
+
+@pytest.mark.parametrize("name", ["ann", None])
+def test_its_notes_leave_the_views_of_other_conversations(address, on_disk, tmp_path_factory, name):
+    with Engine(3000, address, memory=tmp_path_factory.mktemp("memory"), run_jobs=False) as engine:
+        id = engine.prepare(request(long_talk()), user=name).conversation
+        finish_jobs(engine)
+        assert "88412" in shown(engine.prepare(request([ASK]), user=name))
+        engine.forget(id)
+        assert not on_disk("88412")
+
+
+def test_an_output_goes_with_the_last_conversation_that_names_it(engine, store, on_disk):
+    handle = outputs.save(store, SECRET, "", 0)
+    for name in ("ann", "bo"):
+        engine.prepare(body([user(f"The whole is {handle}.")]), user=name)
+    engine.forget_user("ann")
+    assert on_disk(SECRET)
+    engine.forget_user("bo")
+    assert not on_disk(SECRET)

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
-from foldline._base import jsonutil
+from foldline._base import jsonutil, people
 from foldline._base.errors import NotFound
 from foldline._base.history import History
 from foldline._store.codec import to_name, to_text
@@ -59,7 +59,7 @@ def grow(db: Connection, history: History, wire: str, model: str, now: float, pe
         own = _own_conversation(db, history, known, person)
         conversation = own or (conversation if _prompt_changed(db, history, parent) else None)
     conversation = conversation or _opened_with_more(db, history, known, person)
-    conversation = conversation or _begin(db, history, known, parent, wire, now)
+    conversation = conversation or _begin(db, history, known, parent, wire, now, person)
 
     unstored = {history.keys[i]: i for i in reversed(new) if history.keys[i] not in held}
     db.executemany(
@@ -175,9 +175,17 @@ def _opened_with_more(db: Connection, history: History, known: int, person: str)
 
 
 def _begin(
-    db: Connection, history: History, known: int, parent: str | None, wire: str, now: float
+    db: Connection,
+    history: History,
+    known: int,
+    parent: str | None,
+    wire: str,
+    now: float,
+    person: str,
 ) -> str:
-    id = history.points[-1][:_ID_LENGTH]
+    # Someone who opens alike must not get a forgotten id, which an application may erase again.
+    point, by_prompt = history.points[-1], person.startswith(people.PROMPT)
+    id = (jsonutil.content_hash([point, person]) if by_prompt else point)[:_ID_LENGTH]
     # The id may be taken by an older conversation, whose point a fork has since inherited.
     while db.execute("SELECT 1 FROM conversations WHERE id = ?", (id,)).fetchone():
         id = jsonutil.content_hash(id)[:_ID_LENGTH]
