@@ -107,11 +107,11 @@ def test_a_new_system_prompt_keeps_the_fold(engine):
     assert first.folded and first.request["messages"][1:] == second.request["messages"][1:]
 
 
-def test_a_client_that_trims_its_own_front_is_fitted_and_warned_once(engine, caplog):
+def test_a_client_that_trims_its_own_front_is_fitted(engine, caplog):
     history = [m for n in range(30) for m in (user(f"{n} {words(400)}"), reply(f"Yes {n}."))]
     for start in range(0, 30, 2):
         Provider(window=4000).accept(engine.prepare(body(history[start : start + 25])).request)
-    assert caplog.text.count("trim or rewrite") == 1
+    assert caplog.text.count("too little evidence to link") == 1
 
 
 def test_the_same_request_from_many_threads_is_folded_once(engine, path):

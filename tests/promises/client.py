@@ -163,7 +163,9 @@ class Client:
         asks = [each.index for each in branch.originals if each.role == "user"]
         if len(asks) > 1:
             gone = asks[1]
-            items = tuple(map(self.format.without_thinking, branch.items[gone:]))
+            first, *rest = map(self.format.without_thinking, branch.items[gone:])
+            # With its new opening edited, it is a new conversation. test_lineage.py has the rest.
+            items = (first | {"x_edited": next(self.serial)}, *rest)
             originals = tuple(
                 each._replace(index=each.index - gone)
                 for each in branch.originals

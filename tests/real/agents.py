@@ -106,6 +106,22 @@ class CodexWithOwnModel(Codex):
         return "exec", f'// @exec: {{"yield_time_ms": 60000}}\n{code}'
 
 
+class Claude(Agent):
+    program = install.CLAUDE.folder / "node_modules/.bin/claude"
+    wire = "messages"
+    window = 60_000  # Its own prompt and tools take about 12,000 tokens.
+
+    def set_up(self, sandbox, address):
+        quiet = ("DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY")
+        return {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": address} | dict.fromkeys(quiet, "1")
+
+    def command(self):
+        return ["claude", "--allowedTools", "Bash", "-p", TASK]
+
+    def call(self, line):
+        return "Bash", {"command": line}
+
+
 class Mini(Agent):
     program = install.MINI.folder / "bin/mini"
 

@@ -54,6 +54,14 @@ def _requirements() -> list[str]:
 
 PI = Tool("pi", [[*NPM, "@mariozechner/pi-coding-agent@0.73.1"]])
 CODEX = Tool("codex", [[*NPM, "@openai/codex@0.177.3"]])
+CLAUDE = Tool(
+    "claude",
+    [
+        [*NPM, "@anthropic-ai/claude-code@2.1.358"],
+        # Its own install script, which links the platform's binary into place.
+        ["node", "node_modules/@anthropic-ai/claude-code/install.cjs"],
+    ],
+)
 MINI = Tool("mini", [VENV, [*PIP_INSTALL, "mini-swe-agent==2.4.6", "litellm==1.114.2"]])
 LLAMA = Tool("llama", [[*CONDA, "--prefix", str(TOOLS / "llama/env"), "llama.cpp=9222=cpu*"]])
 GGUF = Tool(
@@ -77,7 +85,7 @@ ASTRBOT = Tool(
         ["env/bin/python", "-m", "pip", "install", "--no-compile", "astrbot==4.29.3", "cachetools"],
     ],
 )
-ALL = (ASTRBOT, MINI, LLAMA, GGUF, PI, CODEX, WHEELS, POSTGRES)
+ALL = (ASTRBOT, MINI, LLAMA, GGUF, PI, CODEX, CLAUDE, WHEELS, POSTGRES)
 
 PREREQUISITES = {
     "node": "Node.js 20 or newer",

@@ -27,7 +27,8 @@ def server(tmp_path_factory):
 
 def test_the_store_suite(server, sandbox, report):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    said = sandbox.run(*command, install.ROOT / "tests/store", STORE_TESTS_SERVER=server.url())
+    suites = install.ROOT / "tests/store", install.ROOT / "tests/promises/test_lineage.py"
+    said = sandbox.run(*command, *suites, STORE_TESTS_SERVER=server.url())
     assert server.sql("SELECT count(*) FROM pg_tables WHERE tablename = 'plans'")[0][0] > 30
     report(said.splitlines()[-1])
 

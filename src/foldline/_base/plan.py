@@ -66,6 +66,8 @@ class Fold:
     summarised: tuple[tuple[int, int], ...] = ()
     # The brief may hold more than the history says: a summary, the memory or a hidden round.
     personal: bool = True
+    # The brief leaves out a cut that may be the user's deletion.
+    omits: bool = False
     id: int | None = field(default=None, compare=False)
 
 

@@ -113,12 +113,15 @@ def _forget_conversation(store: "Store", settings: "Settings", name: str) -> Non
 
     forgotten = forgetting.forget(store, settings.memory, name)
     print(f"Forgot {forgotten.id} and the {forgotten.messages} messages that it alone held.")
+    if forgotten.relatives:
+        print(f"That includes its branches and subagents: {', '.join(forgotten.relatives)}.")
     if forgotten.sharers:
         print(f"Its start is still stored, as part of {', '.join(forgotten.sharers)}.")
     for warning in forgotten.warnings:
         print(warning)
     for folder in forgotten.folders:
-        if saved := [c for c in Memory(folder).citing(forgotten.id) if c.source.by == "model"]:
+        ids = forgotten.id, *forgotten.relatives
+        if saved := [c for id in ids for c in Memory(folder).citing(id) if c.source.by == "model"]:
             undo = f"foldline memory revert ID --memory {folder}"
             print(f"What the model saved on purpose stays. `{undo}` undoes one:")
             print_table([commit_row(commit)[:4] for commit in saved])

@@ -1,6 +1,6 @@
 """`Core` makes the view of a request, for the library, the proxy and every other way in.
 
-The path is `read`, then `prepare`: load, plan, record, write, schedule.
+The path is `read` and link, then `prepare`: load, plan, record, write, schedule.
 """
 
 import logging
@@ -25,15 +25,18 @@ from foldline._engine.billing import Recorder
 from foldline._engine.client import HelperClient
 from foldline._engine.fallback import Fallback
 from foldline._engine.images.pipeline import ImagePipeline
+from foldline._engine.linking.linker import Linker
 from foldline._engine.models.limits import Models
 from foldline._engine.sources import RequestSources
 from foldline._engine.task import Task
 from foldline._engine.types import Compacted, HelperCall, ModelCall, Origin, Prepared
 from foldline._fold.budget import Budget, PlanInputs
+from foldline._fold.lineage import handover
 from foldline._fold.plan import next_plan, note_ahead
 from foldline._fold.search import page, search
 from foldline._fold.summaries import Summary
 from foldline._store import Recorded, Store, outputs
+from foldline._store.links import Erased
 from foldline._wire import WIRES
 from foldline._wire.base import Wire
 from foldline._wire.request import Request, read_items, read_request
@@ -61,6 +64,7 @@ class Core:
             self.recorder,
             self._note_ahead,
         ]
+        self.linker = Linker(store, self.models)
         self._fallback = Fallback(store)
         self.memory_service = self.memory = None
         if settings.memory:
@@ -101,20 +105,24 @@ class Core:
         *,
         memory_tools: bool = True,
     ) -> Request:
-        """Parse a body. With `memory_tools`, the memory's tools are offered beside `recall`."""
+        """Parse a body, and link its history to what the client no longer sends.
+
+        With `memory_tools`, the memory's tools are offered beside `recall`.
+        """
         tools = self.memory_service.tools if self.memory_service and memory_tools else ()
         if self.settings.single_user:
             sender = sender._replace(single_user=True)
         request = read_request(wire, body, offer_recall, tools, sender, self.clock)
-        if not self.memory_service:
-            return request
-        return self.memory_service.placed(request, self.recorder.folder, self.clock())
+        if self.memory_service:
+            request = self.memory_service.placed(request, self.recorder.folder, self.clock())
+        return self.linker.link(request)
 
     def forget(self, name: str) -> None:
         try:
             forgotten = forgetting.forget(self.store, self.settings.memory, name)
         finally:
             self._fallback.clear()
+            self.linker.clear()
             drop_text()
         for warning in forgotten.warnings:
             logging.getLogger("foldline").warning(warning)
@@ -125,6 +133,7 @@ class Core:
             return forgetting.forget_user(self.store, self.settings.memory, person)
         finally:
             self._fallback.clear()
+            self.linker.clear()
             drop_text()
 
     def prepare(
@@ -149,10 +158,21 @@ class Core:
             return task.write(Plan())
         try:
             return self._prepare(task)
-        except CannotFit:
+        except (CannotFit, Erased):
             raise
         except Exception as error:
             return self._fallback.view(task, error)
+
+    def note_reply(self, request: Request, items: Sequence[Json]) -> None:
+        """Look for a summary in a reply. A client that compacts will open with it."""
+        try:
+            if summary := handover.written(request.history, list(map(request.wire.read, items))):
+                if request.wire.compacts(request.body):
+                    self.prepare(request)  # Its view was made without storing the history.
+                self.linker.keep_summary(request.history, summary)
+        except Exception as error:
+            outcome = "A history that opens with this summary will be a new conversation"
+            report.failure(error, outcome, logging.WARNING)
 
     def compact(
         self, request: Request | str, focus: str = "", origin: Origin | None = None
@@ -209,14 +229,21 @@ class Core:
 
         # Record the originals and the plan, before any view hides them.
         stored = self.store.record(
-            history, plan, stamp, wire=request.wire.name, model=request.model, again=last.repeat
+            history,
+            plan,
+            stamp,
+            wire=request.wire.name,
+            model=request.model,
+            again=last.repeat,
+            lineage=request.lineage,
         )
         if stored is None:  # A concurrent copy of this request was recorded first: use its plan.
             return self._prepare(task)
         self._fallback.remember(request, plan)
+        self.linker.remember(history)
         if summary:
             self.idle.keep(summary, request, stored.conversation)
-        if stored.shifted:
+        if stored.shifted and not last.seen:
             self.warn_once(report.CLIENT_TRIMS)
 
         # Write the view.

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 
 from cachetools import LRUCache
 
@@ -11,6 +12,7 @@ from foldline._base.plan import Plan
 from foldline._engine import report as _report
 from foldline._engine.task import Task
 from foldline._engine.types import Prepared
+from foldline._fold.lineage.cut import outdates
 from foldline._store import Store
 from foldline._wire.request import Request
 
@@ -41,7 +43,10 @@ class Fallback:
             # The last good view is the one that the upstream has just refused.
             cause = _report.failure(error, "A refused view cannot be mended", logging.ERROR)
             raise Unavailable(f"{cause} The request needs a new view, which cannot be made.")
-        plan = self._last_good_plan(task)
+        plan, cut = self._last_good_plan(task), task.request.lineage.cut
+        if cut and (plan.line < cut.stop or outdates(plan, task.request.lineage)):
+            # No recorded fold stands for what the client cut, so its history goes as it came.
+            task, plan = replace(task, request=task.request.as_sent), Plan()
         if plan.size(task.request.history).within(task.budget.room):
             outcome = "Sending the last good view and the new messages"
             _report.failure(error, outcome, logging.WARNING)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._base.markup import one_line
 from foldline._base.people import USER
-from foldline._store import Store, erase, jobs, remembered, threads
+from foldline._store import Store, erase, family, jobs, remembered, threads
 from foldline._store.remembered import Written
 
 # A view may hold a line or a topic cut short, so only this many of its first letters must match.
@@ -19,6 +19,8 @@ _NO_LETTER = re.compile(r"\W+")
 
 class Forgotten(NamedTuple):
     id: str
+    # Its branches and subagents, which went with it.
+    relatives: list[str]
     messages: int
     # The conversations that still hold its start.
     sharers: list[str]
@@ -38,31 +40,49 @@ class Forgotten(NamedTuple):
         ]
 
 
+class _Traces(NamedTuple):
+    """What a conversation left outside itself: memories written to, and its threads' questions."""
+
+    written: Sequence[Written]
+    asked: Sequence[str]
+
+
 def forget(store: Store, memory: str | None, name: str) -> Forgotten:
     """`memory` is the folder in use, if any. After a failure, the same id finishes the work."""
     try:
         id = store.resolve(name)
     except NotFound:
         # `gc` removes a conversation and leaves its notes.
-        if not (written := remembered.of_conversation(store, id := name.strip().lower())):
+        if not (notes := remembered.of_conversation(store, id := name.strip().lower())):
             raise
-        asked, removed, sharers = [], 0, list[str]()
+        traces, removed, sharers = {id: _Traces(notes, [])}, 0, list[str]()
     else:
-        asked, people = threads.first_questions(store, id), jobs.remembered_by(store, id)
+        traces = {each: _traces(store, each) for each in family.of(store, id)}
+        _, removed, sharers = erase.forget(store, id, list(traces))
+    folders: list[Path] = []
+    in_history: list[Path] = []
+    missed = False
+    for conversation, (written, asked) in traces.items():
+        moved = [each._replace(folder=memory) for each in written] if memory else []
+        found = [each for each in (*moved, *written) if os.path.isdir(each.folder)]
+        erased = _erase_notes(store, conversation, found, asked) if written else ([], [])
+        folders, in_history = folders + erased[0], in_history + erased[1]
+        if not memory and len(found) < len(written):
+            missed = True
+        else:
+            remembered.drop_conversation(store, conversation)
+    relatives = [each for each in traces if each != id]
+    folders, in_history = list(dict.fromkeys(folders)), list(dict.fromkeys(in_history))
+    return Forgotten(id, relatives, removed, sharers, folders, in_history, missed)
+
+
+def _traces(store: Store, id: str) -> _Traces:
+    written, people = remembered.of_conversation(store, id), jobs.remembered_by(store, id)
+    # The first release recorded no folder.
+    if people and not written:
+        remembered.add_unrecorded(store, id, people)
         written = remembered.of_conversation(store, id)
-        # The first release recorded no folder.
-        if people and not written:
-            remembered.add_unrecorded(store, id, people)
-            written = remembered.of_conversation(store, id)
-        _, removed, sharers = erase.forget(store, id)
-    if memory:  # The folder may have moved.
-        written = [*(each._replace(folder=memory) for each in written), *written]
-    found = [each for each in written if os.path.isdir(each.folder)]
-    folders, in_history = _erase_notes(store, id, found, asked) if written else ([], [])
-    missed = not memory and len(found) < len(written)
-    if not missed:
-        remembered.drop_conversation(store, id)
-    return Forgotten(id, removed, sharers, folders, in_history, missed)
+    return _Traces(written, threads.first_questions(store, id))
 
 
 def forget_user(store: Store, memory: str | None, person: str) -> tuple[int, bool]:

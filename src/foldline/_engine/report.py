@@ -23,8 +23,8 @@ UNREACHABLE_THRESHOLD = (
     "so folds wait until the window is full"
 )
 CLIENT_TRIMS = (
-    "a client seems to trim or rewrite the start of its own history. Each request still fits, "
-    "but none can reuse a fold or the cache; turn its trimming off"
+    "a history repeats stored messages from another start, with too little evidence to link it. "
+    "It is a new conversation, which cannot recall the earlier one"
 )
 
 

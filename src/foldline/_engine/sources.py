@@ -37,7 +37,12 @@ class RequestSources:
 
     def summaries(self) -> Sequence[Summary]:
         if self._summaries is None:
-            self._summaries = self.idle.summaries(self.request)
+            lineage = self.request.lineage
+            # A summary may tell of what the user has deleted.
+            start = lineage.cut.stop if lineage.cut and lineage.in_doubt else 0
+            self._summaries = [
+                each for each in self.idle.summaries(self.request) if each.start >= start
+            ]
         return self._summaries
 
     def add_summary(self, summary: Summary) -> None:

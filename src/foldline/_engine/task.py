@@ -12,6 +12,7 @@ from foldline._base.prices import Prices
 from foldline._engine.types import Origin, Prepared
 from foldline._fold import hidden
 from foldline._fold.budget import Budget, PlanInputs, Sources
+from foldline._fold.lineage import handover
 from foldline._fold.plan import is_personal
 from foldline._store import Recorded, Stamp, Store
 from foldline._wire.request import Request
@@ -71,10 +72,22 @@ class Task:
             # A repeated request gets the same view, even if the token scale has moved since.
             task = replace(self, budget=replace(self.budget, scale=last.stamp.scale))
         task.budget.check()
+        if self._summariser_may_read_all(last):
+            last = last._replace(plan=Plan(), seen=len(history))
         if points := hidden.points_to_ask(history, last.plan, last.seen):
             found, owners = store.hidden_at(points), (request.person, request.frame)
             last = last._replace(plan=hidden.restore(history, last.plan, last.seen, found, owners))
         return task, last
+
+    def _summariser_may_read_all(self, last: Recorded) -> bool:
+        """An agent's summary is better made from its own messages than from a brief of them."""
+        history, cut = self.request.history, self.request.lineage.cut
+        start = cut.stop if cut else 0
+        if last.repeat or last.plan.line <= start or not handover.agent_compacts(history):
+            return False
+        # Thinking was signed over the folded view, and is valid only there.
+        signed = any(message.signed for message in history.messages[start:])
+        return not signed and total(history.sizes[start:]).within(self.budget.room)
 
     def inputs(self, last: Recorded, stamp: Stamp, prices: Prices, sources: Sources) -> PlanInputs:
         request, idle = self.request, stamp.time - last.stamp.time
@@ -88,11 +101,13 @@ class Task:
             sources=sources,
             calls=last.calls,
             cold=cold and idle > (request.wire.cache_lifetime(request.body) or 0),
-            repeat=last.repeat,
+            # A summariser that is about to replace the history gains nothing from a fold.
+            repeat=last.repeat or handover.agent_compacts(request.history),
             pending=bool(self.pending),
             stale_thinking=self.stale_thinking or last.stamp.frame != stamp.frame,
             compacting=self.focus is not None,
             focus=self.focus or "",
+            lineage=request.lineage,
         )
 
     def write(self, plan: Plan, conversation: str = "", folded: bool = False) -> Prepared:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from foldline._base.errors import CannotFit
 from foldline._base.history import History, Size
+from foldline._base.lineage import WHOLE, Lineage
 from foldline._base.markup import MEMORY_CLOSES, MEMORY_OPENS
 from foldline._base.prices import Prices
 from foldline._base.settings import Settings
@@ -126,6 +127,8 @@ class PlanInputs:
     calls: int
     # The cache has expired, so a fold costs nothing extra.
     cold: bool = False
+    # What the client no longer sends of the history.
+    lineage: Lineage = WHOLE
     # This request was planned before: only a hard limit may change its view.
     repeat: bool = False
     # The reply is in progress: its hidden `recall` rounds were sent with the previous view.
@@ -135,6 +138,11 @@ class PlanInputs:
     # The user asked for a fold now. `focus` is what they asked it to keep.
     compacting: bool = False
     focus: str = ""
+
+    @property
+    def least_line(self) -> int:
+        """A new fold takes at least what the client has cut."""
+        return self.lineage.cut.stop if self.lineage.cut else 0
 
     @property
     def scope(self) -> int:

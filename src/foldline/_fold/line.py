@@ -33,12 +33,20 @@ def choices(history: History, plan: Plan, inputs: PlanInputs) -> Iterator[Line]:
     yield Line(range(raw, end), (), True)
 
 
+def at_cut(history: History, inputs: PlanInputs) -> Line:
+    """The fold of just what the client has cut."""
+    at = inputs.least_line
+    # The brief goes inside a user message there, such as the client's summary.
+    asked = () if history.messages[at].role == "user" else live_request(history, at, inputs)
+    return Line(range(at, at), asked, False)
+
+
 def newest(history: History, inputs: PlanInputs) -> int:
     """The start of the unseen messages and their round, which go raw if at all possible."""
     anchor = history.anchor
     after = {message.role for message in history.messages[anchor + 1 :]}
     if anchor >= 0 and ("tool" in after or "user" not in after):
-        return reply_at(history, anchor).start
+        return max(reply_at(history, anchor).start, inputs.least_line)
     return _unanswered(history, inputs)
 
 
@@ -51,24 +59,33 @@ def live_request(history: History, line: int, inputs: PlanInputs) -> tuple[int, 
     last = next((i for i in reversed(range(anchor)) if messages[i].role == "user"), -1)
     asked = _last_of(history, _user_run(history, last + 1), inputs.scope // 8)
     return tuple(
-        i for i in asked if i < line and not messages[i].carried and type(messages[i].raw) is dict
+        i
+        for i in asked
+        if i < line
+        and not messages[i].carried
+        and type(messages[i].raw) is dict
+        and i not in inputs.lineage.withheld
     )
 
 
-def carried(history: History, line: int) -> tuple[int, ...]:
-    return tuple(i for i in range(line) if history.messages[i].carried)
+def carried(history: History, line: int, inputs: PlanInputs) -> tuple[int, ...]:
+    withheld = inputs.lineage.withheld
+    return tuple(i for i in range(line) if history.messages[i].carried and i not in withheld)
 
 
 def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
     """Keep the newest rounds raw, as far back as the budgets and `keep_last_turns` allow."""
     messages, room, anchor = history.messages, inputs.room, history.anchor
-    line = max(newest(history, inputs), plan.line)
+    least = max(plan.line, inputs.least_line)
+    line = max(newest(history, inputs), least)
     answered = [turn.start for turn in turns(messages) if turn.start <= anchor]
     kept_turns = answered[max(len(answered) - inputs.settings.keep_last_turns, 0) :]
     first = kept_turns[0] if kept_turns else line
 
     # The live request and the brief take their room before any older round.
-    held = size_of(history, {}, [*carried(history, line), *live_request(history, line, inputs)])
+    held = size_of(
+        history, {}, [*carried(history, line, inputs), *live_request(history, line, inputs)]
+    )
     free = Size(inputs.high - inputs.brief_tokens, room.bytes * 3 // 4, room.images).less(held)
     budget = Size(inputs.tail_tokens, room.bytes // 4, room.images // 4, room.messages // 2)
     # The last reply gets a larger budget if it holds recalled text.
@@ -76,7 +93,7 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
     generous = room._replace(tokens=inputs.high // 2, messages=room.messages - 1)
 
     used = size_of(history, plan.edits, range(line, len(history)))
-    for span in reversed([span for span in rounds(messages, plan.line) if span.stop <= line]):
+    for span in reversed([span for span in rounds(messages, least) if span.stop <= line]):
         used = total([used, size_of(history, plan.edits, span)])
         fresh = recalled and anchor in span
         limit = generous if fresh else budget
@@ -90,6 +107,7 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
 def _unanswered(history: History, inputs: PlanInputs) -> int:
     """Where the user messages that end the history begin, or its length if there are none."""
     run, room = _user_run(history, len(history)), inputs.room
+    run = [i for i in run if i >= inputs.least_line]
     size = size_of(history, {}, run)
     fits = size.within(room._replace(tokens=room.tokens * 7 // 8))
     # Many users may speak in a row, as in a group chat, and then only the last ones can stay.

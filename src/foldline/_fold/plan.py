@@ -1,5 +1,7 @@
 """Keep the last plan, or make a new fold."""
 
+from dataclasses import replace
+
 from foldline._base import jsonutil, tokenizer
 from foldline._base.errors import CannotFit
 from foldline._base.history import FRAMING_TOKENS, History, Size, total, turns
@@ -11,6 +13,7 @@ from foldline._fold import supplements, timing, topics
 from foldline._fold.brief import SMALLEST_BRIEF, notes, pins, quotables, write_brief
 from foldline._fold.budget import PlanInputs
 from foldline._fold.line import Line
+from foldline._fold.lineage import cut
 
 _BYTES_A_TOKEN = 6
 _LEAST_BRIEF = Size(SMALLEST_BRIEF, 2 * _BYTES_A_TOKEN * SMALLEST_BRIEF)
@@ -18,7 +21,10 @@ _LEAST_BRIEF = Size(SMALLEST_BRIEF, 2 * _BYTES_A_TOKEN * SMALLEST_BRIEF)
 
 def next_plan(history: History, before: Plan, seen: int, inputs: PlanInputs) -> Plan:
     """`before` was made for the first `seen` messages. Those are sent as they were, or folded."""
-    plan = _fitted(history, _first_sending(history, before, seen, inputs), inputs)
+    if cut.outdates(before, inputs.lineage):
+        before, seen, inputs = Plan(), 0, replace(inputs, stale_thinking=True)
+    plan = _first_sending(history, before, seen, inputs)
+    plan = _fitted(history, plan, inputs, cut.due(history, plan, seen, inputs))
     plan = supplements.append_related(history, plan, seen, inputs)
     return supplements.append_memory(history, plan, seen, inputs)
 
@@ -55,8 +61,12 @@ def _first_sending(history: History, plan: Plan, seen: int, inputs: PlanInputs) 
     return Plan(plan.fold, supplements.resupply(history, edits, unseen, plan.line, inputs))
 
 
-def _fitted(history: History, plan: Plan, inputs: PlanInputs) -> Plan:
-    forced = timing.forced(size := plan.size(history), inputs)
+def _fitted(history: History, plan: Plan, inputs: PlanInputs, client_cut: str | None) -> Plan:
+    if client_cut and not inputs.compacting:
+        at_cut = _fold(history, plan, lines.at_cut(history, inputs), client_cut, inputs)
+        if at_cut and cut.is_enough(at_cut.size(history), inputs):
+            return at_cut
+    forced = timing.forced(size := plan.size(history), inputs) or client_cut
     if inputs.stale_thinking and _signed_turn_is_open(history, plan):
         forced = forced or "prefix changed under signed thinking"
     elif inputs.stale_thinking:
@@ -109,7 +119,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
     """The plan that folds at this line, or None if that view would not fit or not be valid."""
     quoted, anchor = line.quoted_rounds, history.anchor
     at = quoted.stop
-    carried = lines.carried(history, at)
+    carried = lines.carried(history, at, inputs)
     kept = [*carried, *line.live_request, *range(at, len(history))]
     # With nothing to hide there is no brief, unless `max_messages` needs it to join messages.
     briefed = len(kept) < len(history) or (at > 1 and len(kept) > inputs.room.messages)
@@ -118,7 +128,7 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
         supplements.resupply(history, plan.edits, quoted, quoted.start, inputs),
     )
     quoted_tokens = size_of(history, plan.edits, quoted).tokens
-    wanted = inputs.brief_tokens + quoted_tokens * 11 // 10 if briefed else 0
+    wanted = cut.brief_tokens(history, at, inputs) + quoted_tokens * 11 // 10 if briefed else 0
 
     # Drop earlier cuts of the live request: it goes verbatim whenever it fits.
     edits = {i: plan.edits[i] for i in plan.edits.keys() & set(kept) - set(line.live_request)}
@@ -160,8 +170,10 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
                 request=line.live_request,
                 carried=carried,
                 size=total([size, extra]),
-                reach=max(anchor, at - 1),
+                # A history that goes on without the client's cut must not find this fold.
+                reach=max(anchor, at - 1, inputs.least_line),
                 why=why,
+                omits=inputs.lineage.in_doubt,
                 attached=attached,
                 pinned=brief.pinned,
                 cut_pins=brief.cut_pins,

@@ -1,7 +1,7 @@
 """Erase conversations, on request or by age. The work is proportional to what is erased."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from foldline._base import jsonutil
@@ -13,14 +13,15 @@ from foldline._store.store import Store
 _BATCH_OUTPUTS = 50
 
 
-def forget(store: Store, name: str) -> tuple[str, int, list[str]]:
+def forget(store: Store, name: str, relatives: Sequence[str] = ()) -> tuple[str, int, list[str]]:
     """Returns its id, the count of deleted messages, and the conversations sharing its start."""
     with store.db.writing(durable=True) as db:
         conversation, _ = histories.resolve(db, name)
-        sharers = _sharers(db, conversation)
-        removed = _remove(db, conversation)
+        ids = dict.fromkeys([*relatives, conversation])
+        sharers = {other for id in ids for other in _sharers(db, id)}.difference(ids)
+        removed = sum(_remove(db, id) for id in ids)
     store.db.purge()
-    return conversation, removed, sharers
+    return conversation, removed, sorted(sharers)
 
 
 def forget_all(store: Store, ids: Iterable[str]) -> int:

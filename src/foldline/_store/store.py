@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.history import History
+from foldline._base.lineage import WHOLE, Lineage
 from foldline._base.plan import Hidden, Plan
-from foldline._store import codec, histories, outputs, plans, replies
+from foldline._store import codec, histories, links, outputs, plans, replies
 from foldline._store.database import Connection, Database, Interrupted, Url, is_postgres, tables
 from foldline._store.plans import Recorded, Stamp
 from foldline._store.sqlite import Sqlite
@@ -86,7 +87,15 @@ class Store:
 
     @_retried
     def record(
-        self, history: History, plan: Plan, stamp: Stamp, *, wire: str, model: str, again: bool
+        self,
+        history: History,
+        plan: Plan,
+        stamp: Stamp,
+        *,
+        wire: str,
+        model: str,
+        again: bool,
+        lineage: Lineage = WHOLE,
     ) -> histories.Grown | None:
         """Store a history and its plan. None means that another writer planned it first.
 
@@ -96,10 +105,12 @@ class Store:
         with self.db.writing(durable=decides) as db:
             if not again and plans.exists(db, history, stamp):
                 return None
+            links.check(db, history, lineage)
             named = outputs.newly_named(db, history)
             grown = histories.grow(db, history, wire, model, stamp.time, stamp.person)
             plans.save(db, history, plan, stamp, grown.conversation)
             outputs.adopt(db, named, grown.conversation)
+            links.save(db, lineage, grown.conversation, stamp.person)
             return grown
 
     @_retried

@@ -10,6 +10,7 @@ from foldline._base import cache, jsonutil, people, tokenizer
 from foldline._base.errors import FoldlineError, TooLarge
 from foldline._base.history import FRAMING_TOKENS, History, Message, Size, chain, measure, total
 from foldline._base.jsonutil import Json
+from foldline._base.lineage import WHOLE, Lineage
 from foldline._base.people import Sender
 from foldline._wire import content
 from foldline._wire.base import RECALL_NAMES, Tool, Wire, recall_tool
@@ -38,6 +39,13 @@ class Request:
     person: str = people.OWNER
     # Its working folder, if the memory is on and the folder is known.
     project: str = ""
+    # Once it is linked, `history` is the whole one, and this says what the client sent of it.
+    lineage: Lineage = WHOLE
+    unlinked: "Request | None" = None
+
+    @property
+    def as_sent(self) -> "Request":
+        return self.unlinked or self
 
 
 def read_request(

@@ -3,23 +3,28 @@
 from collections.abc import Sequence
 from typing import Any
 
+from foldline._base import jsonutil
 from foldline._base.history import rounds
 from foldline._base.jsonutil import Json
 from foldline._base.plan import Edit, Plan
 from foldline._wire.base import Wire
+from foldline._wire.messages.markers import unmarked
 from foldline._wire.request import Request
 
 
 def write_view(request: Request, plan: Plan, pending: Sequence[Json] = ()) -> Json:
     """`pending` are the `recall` rounds of the reply that is being made."""
     wire, messages, fold = request.wire, request.history.messages, plan.fold
+    lineage = request.lineage
 
     def sent(indexes: Sequence[int]) -> list[Any]:
-        edits = plan.edits
-        items = [
-            _edited(wire, messages[i].raw, edits[i]) if i in edits else messages[i].raw
+        edits, restored = plan.edits, lineage.restored
+        raws = (
+            (i, _copied(messages[i].raw) if i in restored else messages[i].raw)
             for i in indexes
-        ]
+            if i not in lineage.withheld
+        )
+        items = [_edited(wire, raw, edits[i]) if i in edits else raw for i, raw in raws]
         return [item for item in items if item is not _DROPPED]
 
     items, start = list(request.system), plan.line
@@ -27,21 +32,31 @@ def write_view(request: Request, plan: Plan, pending: Sequence[Json] = ()) -> Js
         live = fold.request
         if not live and start < len(messages) and _can_hold_brief(request, start):
             live, start = (start,), start + 1
+        items += sent(range(min(lineage.lead, plan.line)))
         items += wire.opening(fold, sent(live), sent(fold.carried), sent(fold.attached))
-    if any(edit.hidden for edit in plan.edits.values()):
+    if (asides := list(lineage.asides)) or any(edit.hidden for edit in plan.edits.values()):
         for span in rounds(messages, start):
+            while asides and asides[0].before <= span.start:
+                items.append(asides.pop(0).raw)
             reply = [i for i in span if messages[i].role == "assistant"]
             edit = plan.edits.get(reply[-1]) if reply else None
             if edit and edit.hidden:
                 items += _restored(wire, edit, sent(range(reply[-1] + 1, span.stop)))
             else:
                 items += sent(span)
+        items += [aside.raw for aside in asides]
     else:
         items += sent(range(start, len(messages)))
-    return wire.write(request.body, [*items, *pending], fold, bool(fold or plan.edits or pending))
+    changed = bool(fold or plan.edits or pending or lineage.restored)
+    return wire.write(request.body, [*items, *pending], fold, changed)
 
 
 _DROPPED = object()
+
+
+def _copied(raw: Any) -> Any:
+    """A stored message has the cache markers of its first sending, and other requests share it."""
+    return unmarked(jsonutil.loads(jsonutil.dumps(raw)))
 
 
 def _can_hold_brief(request: Request, index: int) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from foldline._base import jsonutil
 from foldline._base.history import Call, History, Size
 from foldline._base.plan import Edit, Plan
+from foldline._fold.lineage.evidence import last_reply
 from foldline._store import outputs
 from foldline._wire.request import Request
 from foldline.toolkit._reading import UNCHANGED
@@ -42,12 +43,16 @@ def newest_only(
     request: Request, names: Collection[str], store: Callable[[str, str], str]
 ) -> list[Any]:
     """The history's items, with a handle for each result that a later one has outdated."""
-    history, seen = request.history, set()
+    history, seen = request.as_sent.history, set()
+    points = history.points
+    if request.unlinked:
+        # The client's own points are not stored, so outputs belong to its previous request.
+        points = [request.history.points[max(last_reply(request.history) - 1, 0)]] * len(history)
     items = [message.raw for message in history.messages]
     for old in reversed(list(_answered(history, range(len(history)), names))):
         if (key := _key(old.call)) in seen and len(old.text) > 2 * len(_REPLACED):
             stored = _STORED.findall(old.text)
-            handle = stored[-1] if stored else store(old.text, history.points[old.asked])
+            handle = stored[-1] if stored else store(old.text, points[old.asked])
             edit = Edit(Size(), {old.place: _REPLACED.format(handle)})
             items[old.message] = request.wire.edit(items[old.message], edit)
         seen.add(key)

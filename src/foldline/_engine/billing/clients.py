@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from foldline._base import jsonutil, tokenizer
 from foldline._base.history import FRAMING_TOKENS, History
 from foldline._base.jsonutil import Json
+from foldline._base.people import OWNER, PROMPT
 from foldline._wire.request import Request, system_prompt
 
 _BEFORE, _AFTER = 40, 60
@@ -17,6 +18,7 @@ _MOST_NAMED = 5
 # The length of a subagent's task. A shorter text may match by chance, and a longer one is a file.
 _SHORTEST, _LONGEST = 32, 20_000
 _REMEMBERED = 256
+_BACKGROUND_SECONDS = 30
 
 
 class Frame(NamedTuple):
@@ -67,31 +69,55 @@ def difference(was: str, now: str) -> Json:
     }
 
 
+class _Text(NamedTuple):
+    """A tool call's argument or a first request, and when that call or request was under way."""
+
+    text: str
+    conversation: str
+    person: str
+    since: float
+    until: float
+
+
+def _launches(task: _Text, opening: _Text) -> bool:
+    if not opening.text.endswith(task.text):
+        return False
+    # A subagent has a system prompt of its own, so a prompt does not tell whose it is.
+    persons = {OWNER if each.person.startswith(PROMPT) else each.person for each in (task, opening)}
+    if persons != {OWNER}:
+        return len(persons) == 1
+    # Where nobody is named, it must start while the call runs, or soon after in the background.
+    return task.since <= opening.since <= task.until + _BACKGROUND_SECONDS
+
+
 class SubagentFinder:
     """A subagent's first request ends with an argument of one of its parent's tool calls.
 
     Either may arrive first: a client usually sends the tool call after the subagent has finished.
+    `forget` takes subagents, so a stranger who happens to ask the same must not pass for one.
     """
 
     def __init__(self) -> None:
-        # Both map the end user plus a text's ending to that text and its conversation.
-        self._openings: LRUCache[str, tuple[str, str]] = LRUCache(_REMEMBERED)
-        self._tasks: LRUCache[str, tuple[str, str]] = LRUCache(_REMEMBERED)
+        # Both are keyed by the end user plus a text's ending.
+        self._openings: LRUCache[str, _Text] = LRUCache(_REMEMBERED)
+        self._tasks: LRUCache[str, _Text] = LRUCache(_REMEMBERED)
 
-    def links(self, conversation: str, history: History, shared: int) -> list[tuple[str, str]]:
-        """Each parent and subagent that this call reveals."""
-        found, user = [], history.user
+    def links(
+        self, conversation: str, request: Request, shared: int, since: float, now: float
+    ) -> list[tuple[str, str]]:
+        """Each parent and subagent that this call reveals. `since` is the previous call's time."""
+        found, history = [], request.history
         if history.anchor < 0:
-            opening = history.messages[-1].text.strip()[-_LONGEST:]
-            self._openings[user + opening[-_SHORTEST:]] = opening, conversation
-            task, parent = self._tasks.get(user + opening[-_SHORTEST:], ("", ""))
-            if parent and opening.endswith(task):
-                found.append((parent, conversation))
-        for task in _arguments(history, shared):
-            self._tasks[user + task[-_SHORTEST:]] = task, conversation
-            opening, child = self._openings.get(user + task[-_SHORTEST:], ("", ""))
-            if child and opening.endswith(task):
-                found.append((conversation, child))
+            text = history.messages[-1].text.strip()[-_LONGEST:]
+            key = history.user + text[-_SHORTEST:]
+            self._openings[key] = opening = _Text(text, conversation, request.person, now, now)
+            if (known := self._tasks.get(key)) and _launches(known, opening):
+                found.append((known.conversation, conversation))
+        for text in _arguments(history, shared):
+            key = history.user + text[-_SHORTEST:]
+            self._tasks[key] = task = _Text(text, conversation, request.person, since, now)
+            if (known := self._openings.get(key)) and _launches(task, known):
+                found.append((conversation, known.conversation))
         return found
 
 

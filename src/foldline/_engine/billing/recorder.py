@@ -79,7 +79,8 @@ class Recorder:
             with self._lock:
                 broke = self._cache_break(call, earlier, model, shared)
                 plain, view = self._prompts(call, earlier, shared, broke)
-                links = self._subagents.links(conversation, history, shared)
+                since = earlier.time if earlier else call.time
+                links = self._subagents.links(conversation, request, shared, since, call.time)
                 folder = folders.folder_of(self._frame(call).system, request, self.folder)
             if folder:
                 rows.add_project(folder, conversation, history, call.time)
@@ -140,7 +141,10 @@ class Recorder:
     ) -> tuple[Prompt, Prompt]:
         """The sizes of the history and of the view, each with its uncacheable part."""
         history, fixed, prepared = call.request.history, call.request.fixed.tokens, call.prepared
-        whole = fixed - self._frame(call).declared + sum(map(_tokens_of, history.sizes))
+        lineage = call.request.lineage
+        # Without Foldline the model would read what the client sent, and not the whole history.
+        sent = lineage.tokens - lineage.beside or sum(map(_tokens_of, history.sizes))
+        whole = fixed - self._frame(call).declared + sent
         size, plan = prepared.size.tokens, prepared.plan
         unchanged = self._unchanged_brief_tokens(call)
         if earlier is None or (broke and "index" not in broke):
@@ -151,7 +155,8 @@ class Recorder:
             fresh = max(size - round(earlier.prompt / prepared.budget.scale), 0)
         else:
             fresh = size_of(history, plan.edits, range(shared, len(history))).tokens
-        return Prompt(whole, sum(map(_tokens_of, history.sizes[shared:]))), Prompt(size, fresh)
+        new = min(sum(map(_tokens_of, history.sizes[shared:])), whole)
+        return Prompt(whole, new), Prompt(size, fresh)
 
     def _unchanged_brief_tokens(self, call: ModelCall) -> int:
         """The length of the prefix that a new brief shares with the previous one."""

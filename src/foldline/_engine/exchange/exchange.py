@@ -178,6 +178,8 @@ class Exchange:
         self._views.calibrate(round.prompt_tokens)
         self._emit(round)
         self._chain.hear(round.items, self._request.ours)
+        if self.prepared and self._request.history.points:
+            self._core.note_reply(self._request, round.items)
         if self.prepared and self._recalls.serve(round, self.prepared):
             self._sent = b""
             return sse.COMMENT if self.streaming else b""

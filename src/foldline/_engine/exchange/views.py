@@ -126,7 +126,8 @@ class Views:
             self.prepared = prepared = self._core.prepare(request, refused=refused, record=False)
         except CannotFit:
             return request.body
-        size = total(request.history.sizes)
+        cut = request.lineage.cut
+        size = total(request.history.sizes[cut.stop if cut else 0 :])
         if size.within(prepared.budget.room) and not refused:
             size = total([request.fixed, size])
             self.prepared = replace(prepared, body=request.body, plan=Plan(), size=size)

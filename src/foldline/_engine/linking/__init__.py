@@ -1,0 +1,1 @@
+"""Find the conversation that a compacted, trimmed or edited history belongs to."""
