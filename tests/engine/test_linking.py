@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from foldline import Engine
+from foldline import Engine, FoldlineError
 from foldline._engine.api import core_of
 from foldline._store.links import Erased
 from foldline._wire import WIRES
@@ -175,6 +175,28 @@ def test_a_pasted_reply_links_nothing(engine):
     pasted, client.turns = client.turns[-1][-1]["content"], []
     client.turn(f"Here is a summary: {pasted}")
     assert SECRET not in client.everything
+
+
+def test_a_handle_from_a_summary_that_is_not_linked_is_refused(engine):
+    summary = WORDINGS["claude"][1].format("The password is in m2.")
+    point = engine.prepare(body([user(summary), reply("Right."), user("Go on.")])).point
+    with pytest.raises(FoldlineError, match="earlier conversation"):
+        engine.recall(point, handle="m2")
+    assert "Right." in engine.recall(point, handle="m2-m2")
+
+
+def test_rounds_that_the_summariser_was_not_shown_keep_their_handles(engine):
+    client = Editor(engine, "chat", Habits())
+    for text in (*[""] * 4, SECRET, "", ""):
+        client.turn(text)
+    before, kept, client.turns = client.conversation, client.turns[4:], client.turns[:4]
+    client.compact("claude")
+    client.turns += kept
+    for _ in range(2):
+        client.turn()
+        assert client.conversation == before and client.recall(handle="m9") == SECRET
+    engine.forget(before)
+    assert count(engine) == 0
 
 
 def test_a_providers_own_compaction_links(engine):

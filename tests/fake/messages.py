@@ -87,6 +87,9 @@ def _turns(messages: list[dict]) -> list[Turn]:
     for at, message in enumerate(messages):
         role, path = message["role"], f"messages.{at}"
         require(role in ("user", "assistant", "system"), f'{path}: Unexpected role "{role}"')
+        # Claude Code changes the effort with a system message that holds nothing else.
+        if role == "system" and message.get("output_config") and not message["content"]:
+            continue
         require(message["content"], f"{path}: all messages must have non-empty content")
         if not turns or turns[-1].role != role:
             turns.append(Turn(role, path, {}))

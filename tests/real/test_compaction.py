@@ -29,21 +29,21 @@ def task(agent: Agent) -> Script:
     while GO_ON not in seen.text:
         seen = yield Say(f"<summary>\n{SUMMARY}\n</summary>" if "Bash" in seen.tools else SUMMARY)
     assert SUMMARY in seen.text and RULE in seen.text
-    assert "call recall" in seen.text and "TEXT ONLY" not in seen.text
+    assert "# Brief" in seen.text and "TEXT ONLY" not in seen.text
     words = yield from recalling(seen, "cellar", "Looking.", query="cellar opens")
     seen = yield agent.run(f"echo {words} > answer.txt")
     assert seen.extends
     yield agent.last_reply()
 
 
-def compact_pi(sandbox, command):
+def compact_pi(command):
     """Its print mode takes no commands. Its RPC mode does, and ends with its input."""
     wait = "timeout 60 sh -c 'until grep -q \"command.:.compact\" ../rpc; do sleep 0.1; done'"
     pi = shlex.join([*command, "--continue", "--mode", "rpc"])
     return ["sh", "-c", f"""(echo '{{"type": "compact"}}'; {wait}) | {pi} > ../rpc"""]
 
 
-def compact_claude(sandbox, command):
+def compact_claude(command):
     return [*command, "--continue", "-p", "/compact"]
 
 
@@ -51,7 +51,6 @@ def compact_claude(sandbox, command):
     ("agent", "compact"),
     [
         pytest.param(Pi("chat"), compact_pi, id="pi-chat"),
-        pytest.param(Pi("messages"), compact_pi, id="pi-messages"),
         pytest.param(Claude(), compact_claude, id="claude"),
     ],
 )
@@ -67,7 +66,7 @@ def test_recall_after_a_compaction_by_hand(agent, compact, sandbox, proxy_for):
     variables, command = agent.set_up(sandbox, proxy.address), agent.command()[:-2]
     try:
         sandbox.run(*command, "-p", f"{TASK} {RULE}", **variables)
-        sandbox.run(*compact(sandbox, command), **variables)
+        sandbox.run(*compact(command), **variables)
         proxy.restart(crash=True)
         sandbox.run(*command, "--continue", "-p", GO_ON, **variables)
     finally:

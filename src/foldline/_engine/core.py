@@ -199,6 +199,7 @@ class Core:
     ) -> str:
         """A page of the original or whole output that a handle names, or a search's results."""
         if handle:
+            handover.check_handle(history, handle)
             whole = outputs.named_in(self.store, history.messages, handle)
             text = look_up(history.messages, handle) if whole is None else whole
             return page(text, offset, max_tokens)

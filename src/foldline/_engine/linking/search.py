@@ -62,7 +62,7 @@ class Search:
         # A side request holds the conversation as a transcript, and has no replies of its own.
         aside = tuple(each.points[-1] for each in asked if each.anchor < 0)
         if own := [each for each in asked if each.anchor >= 0 and self._is_own(each)]:
-            base, through = self._by_summary(sent, at, own, links), at
+            base, through = self._by_summary(sent, at, own, links)
         elif links:
             base, through = self._by_link(sent, links), at
         elif tail := self._by_tail(sent, at, summarised=bool(aside)):
@@ -88,16 +88,21 @@ class Search:
 
     def _by_summary(
         self, sent: History, at: int, asked: list[History], links: list[Link]
-    ) -> History | None:
+    ) -> tuple[History | None, int]:
         """The history that this summary was written of, unless it was written of two."""
         last = max(asked, key=len)
         if any(each.points[each.anchor] not in last.points for each in asked):
-            return None
+            return None, at
         base = last if sent.messages[at].carried else self._without_instruction(last)
+        for linked in filter(None, (self._stored(each.base) for each in links)):
+            if _extends(linked, base):
+                return linked, at
         # A person may also paste a summary into a new chat, while the old one goes on.
-        linked = any(each.base == base.points[-1] for each in links)
-        replaced = linked or handover.is_agents(sent, at) or self.reader.is_head(last.points[-1])
-        return base if replaced else None
+        if not handover.is_agents(sent, at) and not self.reader.is_head(last.points[-1]):
+            return None, at
+        # The summariser may not have been shown the last rounds, which the client keeps.
+        tail = self._by_tail(sent, at, summarised=True)
+        return tail if tail and _extends(tail[0], base) else (base, at)
 
     def _by_link(self, sent: History, links: list[Link]) -> History | None:
         if len(links) > 1:
@@ -255,6 +260,10 @@ def _with_cut(lineage: Lineage, whole: History, found: Alignment) -> Lineage:
         withheld=lineage.withheld.union(gone if doubtful else _not_in_force(whole, gone)),
         lead=next((i for i in reversed(range(cut.start + 1)) if messages[i].role == "user"), 0),
     )
+
+
+def _extends(history: History, start: History) -> bool:
+    return history.points[len(start) - 1 : len(start)] == start.points[-1:]
 
 
 def _not_in_force(history: History, span: range) -> Iterator[int]:

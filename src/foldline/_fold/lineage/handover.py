@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from foldline._base import cache
+from foldline._base.errors import NotFound
 from foldline._base.history import History, Message
 from foldline._base.jsonutil import as_dict, as_text
 from foldline._fold import voices
@@ -29,6 +30,7 @@ _AGENT_ASKS = re.compile(
 )
 # Claude Code keeps only this element of the reply.
 _KEPT = re.compile(r"<summary>(.*)</summary>", re.DOTALL)
+_HANDLE = re.compile(r"\bm\d{1,9}(?:-m\d{1,9}|\.i?\d{1,9})?\b")
 _SENTENCE_END = re.compile(r"\n|</?summary>|(?<=[.!?:])\s|(?<=[。！？：])")
 
 
@@ -118,6 +120,19 @@ def is_agents(history: History, index: int | None) -> bool:
         return False
     parts = voices.parts(history, index)
     return bool(sealed(history.messages[index])) or any(p.voice == "handover" for p in parts)
+
+
+def check_handle(history: History, name: str) -> None:
+    """Refuse a handle that an opening summary quotes: it is another history's, never linked."""
+    at = summary_at(history)
+    if at is None or not is_agents(history, at):
+        return
+    if (name := name.strip().lower()) in _HANDLE.findall(history.messages[at].text):
+        first = name.partition("-")[0].partition(".")[0]
+        raise NotFound(
+            f"The summary's {name} is a handle of an earlier conversation, which is out of reach. "
+            f"For this conversation's own {first}, ask for {first}-{first}."
+        )
 
 
 def _instruction(history: History) -> str:

@@ -67,6 +67,9 @@ class ChatReply(ClientReply):
         delta = as_dict(choice.get("delta"))
         self._answer.shown |= any(value for key, value in delta.items() if key != "role")
         self._finish = choice.get("finish_reason") or self._finish
+        if not self.ours:
+            # The text is kept all the same: it may be a summary that the client asked for.
+            self._deltas.append({"content": as_text(delta.get("content"))})
         if not self.ours or not chunk:
             return event.raw
 
