@@ -264,3 +264,24 @@ def test_forget_takes_a_subagent_and_spares_who_asked_the_same_earlier(engine, d
         engine.prepare(body(messages))
     engine.forget(engine.prepare(body([*start, *work("task", "Five.", command=task)])).point)
     assert count(engine) == (0 if during else 1)
+
+
+def test_finding_a_link_takes_no_more_work_in_a_larger_store(engine):
+    core, history = core_of(engine), [user("Hi"), reply("Hello!"), *chat(14)]
+    play(engine, history[:-2], keep=13)
+
+    def steps_after(strangers):
+        for n in strangers:
+            engine.prepare(body([user(f"I am {n}."), *history[:2], *chat(2, name=str(n))]))
+        steps = []
+        with core.store.db.reading() as db:
+            connection = db._db
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+        core.linker.clear()
+        assert core.read(WIRES["chat"], body(history[-13:]), False).lineage.cut
+        assert not core.read(WIRES["chat"], body([*history[1:2], *history]), False).lineage.cut
+        connection.set_progress_handler(None, 1)
+        return len(steps)
+
+    few = steps_after(range(10))
+    assert 0 < steps_after(range(10, 200)) <= few * 1.05
