@@ -82,6 +82,15 @@ def test_what_the_user_removed_stays_removed(engine, how, keep):
     assert how == "reset" or page(0, 1) in engine.recall(view.point, handle="m1")
 
 
+def test_an_edit_stays_removed_where_the_window_opens_with_a_message_that_repeats(engine):
+    history = chat(20, secret_at=-1)
+    history[26] = history[30] = user("Go on.")
+    history[27] = reply(SECRET)
+    play(engine, history, keep=13)
+    edited = [history[26], reply("Nothing."), *history[28:]]
+    assert not reaches(engine, engine.prepare(body(edited)))
+
+
 def test_a_deleted_first_exchange_leaves_the_brief_and_is_not_recalled_unasked(engine):
     history = chat(12)
     history[3:12:2] = [reply(page(n, 150)) for n in range(5)]
@@ -279,7 +288,9 @@ def test_finding_a_link_takes_no_more_work_in_a_larger_store(engine):
         connection.set_progress_handler(lambda: steps.append(1), 1)
         core.linker.clear()
         assert core.read(WIRES["chat"], body(history[-13:]), False).lineage.cut
-        assert not core.read(WIRES["chat"], body([*history[1:2], *history]), False).lineage.cut
+        assert not core.read(
+            WIRES["chat"], body([*history[1:2], *chat(9, name="?")]), False
+        ).lineage.cut
         connection.set_progress_handler(None, 1)
         return len(steps)
 

@@ -1,10 +1,9 @@
 """How the history that a client sent differs from its conversation's whole history."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from foldline._base.history import Message, Size
+from foldline._base.history import History, Message, Size
 
 _EMPTY = Message(None, "system")
 
@@ -66,9 +65,15 @@ class Lineage:
     def in_doubt(self) -> bool:
         return self.cut is not None and self.cut.cause == "trimmed or deleted"
 
-    def quotable(self, messages: Sequence[Message]) -> Sequence[Message]:
-        """The messages, with an empty one in the place of each that is withheld."""
-        return [_EMPTY if i in self.withheld else each for i, each in enumerate(messages)]
+    def quotable(self, history: History) -> History:
+        """The history for a brief to tell of: what is withheld or sent in front is empty in it."""
+        if not (left_out := self.withheld.union(range(self.lead))):
+            return history
+        messages, keys, points = list(history.messages), list(history.keys), list(history.points)
+        for i in left_out:
+            # What is derived from a message is cached under its key or its point.
+            messages[i], keys[i], points[i] = _EMPTY, "", ""
+        return History(messages, keys, history.sizes, points, history.user)
 
 
 WHOLE = Lineage()

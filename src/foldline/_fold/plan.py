@@ -157,10 +157,9 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
     attached, extra = _unseen_attachments(history, line, spare.less(_LEAST_BRIEF))
     spare = spare.less(extra)
     most = min(spare.tokens, spare.bytes // _BYTES_A_TOKEN)
+    told = inputs.lineage.quotable(history)
     while most > 0:
-        brief = write_brief(
-            history, plan, quoted, line.live_request, min(wanted, most), most, inputs
-        )
+        brief = write_brief(told, plan, quoted, line.live_request, min(wanted, most), most, inputs)
         if (size := _brief_size(brief.parts)).within(spare):
             recalled = any(plan.edits[i].hidden for i in quoted if i in plan.edits)
             fold = Fold(

@@ -37,7 +37,7 @@ def append_related(history: History, plan: Plan, seen: int, inputs: PlanInputs) 
     shown = [*plan.fold.brief, *(edit.note for edit in plan.edits.values())]
     shown += [history.messages[i].text for i in plan.shown(history)]
     passages = related(
-        inputs.lineage.quotable(history.messages[: plan.line]),
+        inputs.lineage.quotable(history).messages[: plan.line],
         request.text,
         tokens,
         times=telling(inputs.sources.times()),

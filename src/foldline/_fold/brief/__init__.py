@@ -65,8 +65,7 @@ def write_brief(
     ends = list(accumulate(size.tokens for size in history.sizes))
     horizon = bisect_left(ends, ends[-1] - _HORIZON * inputs.scope)
     taken = notes.take(history, inputs.settings, horizon)
-    skipped = inputs.lineage.withheld.union(asked, range(inputs.lineage.lead))
-    hidden = [i for i in range(line) if i not in skipped and not history.messages[i].carried]
+    hidden = [i for i in range(line) if i not in asked and not history.messages[i].carried]
     blocks = [range(a, b) for a, b in pairwise([0, *inputs.block_starts(history), len(history)])]
 
     # Each section takes what the ones before it leave: first the frame and the newest rounds.

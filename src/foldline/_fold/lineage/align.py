@@ -74,7 +74,8 @@ def after_cut(sent: History, stored: History, kept: int, first: int) -> Alignmen
         _walk(sent, stored, Alignment(range(kept, j), {i: i for i in range(kept)}), first, j)
         for _, j in zip(range(_MOST_STARTS), starts, strict=False)
     )
-    return max(found, key=lambda each: len(each.pairs), default=None)
+    # Of equal matches, the earliest restores the least.
+    return max(found, key=lambda each: (len(each.pairs), -each.cut.stop), default=None)
 
 
 def trimmed(sent: History, stored: History) -> Iterator[Alignment]:

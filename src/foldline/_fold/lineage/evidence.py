@@ -64,6 +64,10 @@ def suffices(
         return False
     # What follows an edited message is not restored, but still shows whose history this is.
     held, matched = set(stored.keys[found.cut.stop :]), set(found.pairs.values())
+    # A history that holds a rare message of the cut was matched in the wrong place.
+    cut = set(stored.keys[found.cut.start : found.cut.stop]) - held
+    if any(sent.keys[i] in cut for i in places if i > min(matched, default=0) and i not in matched):
+        return False
     later = (i for i in places if i > min(served) - summarised)
     shared = [i for i in later if i in matched or sent.keys[i] in held]
     return bool(shared) if summarised else is_distinctive(sent, shared)
