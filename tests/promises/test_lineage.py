@@ -62,8 +62,7 @@ class Promises:
         sent = repr(client.request).count(NOTE["content"])
         assert seen.text.count(NOTE["content"]) == sent
         assert "TEXT ONLY" not in seen.text
-        if client.habits.examples and not client.prepared.plan.fold or client.habits.keeps:
-            assert all(item["content"] in seen.text for item in client.examples)
+        assert all(item["content"] in seen.text for item in client.examples)
 
 
 @every_wire

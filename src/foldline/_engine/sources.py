@@ -41,7 +41,7 @@ class RequestSources:
             # A summary may tell of what the user has deleted.
             start = lineage.cut.stop if lineage.cut and lineage.in_doubt else 0
             self._summaries = [
-                each for each in self.idle.summaries(self.request) if each.start >= start
+                each for each in self.idle.summaries(self.request) if each.span.start >= start
             ]
         return self._summaries
 

@@ -153,11 +153,11 @@ def test_an_edited_message_is_shown_and_a_rewind_is_no_break():
     agent = started(new_core(), "Check every part.")
     agent.talk.say("Go on.")
     agent.work(6, lines=2)
-    agent.talk.items[4]["content"] = "entry 3 [cleared]"
+    agent.talk.items[4]["content"] = "entry 3 [changed]"
     agent.work(1)
     broke = last_call(agent)["call"]["broke"]
     assert (broke["cause"], broke["index"], broke["same"]) == ("message", 4, "entry 3 ")
-    assert (broke["was"][:5], broke["now"]) == ("row 0", "[cleared]")
+    assert (broke["was"][:5], broke["now"]) == ("row 0", "[changed]")
 
     (rewound := agent.fork(2)).ask("No, do it another way.")
     assert last_call(rewound)["call"]["broke"]["cause"] == "branch"

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from foldline._base.history import History, Message
-from foldline._fold.lineage.align import Alignment
+from foldline._fold.lineage.align import Alignment, is_blank
 
 # A message that is stored in more places than this is common.
 MOST_PLACES = 8
-_PROBES = 24
+_PROBES, _MOST_EDITS = 24, 2
 # No single message is enough, since a long one may be a canned answer.
 _ENOUGH_TOKENS, _MOST_A_MESSAGE, _ENOUGH_REPLIES = 64, 24, 2
 _RANDOM_ID_CHARACTERS = 12
@@ -66,7 +66,12 @@ def suffices(
     held, matched = set(stored.keys[found.cut.stop :]), set(found.pairs.values())
     # A history that holds a rare message of the cut was matched in the wrong place.
     cut = set(stored.keys[found.cut.start : found.cut.stop]) - held
-    if any(sent.keys[i] in cut for i in places if i > min(matched, default=0) and i not in matched):
+    others = [i for i in places if i > min(matched, default=0) and i not in matched]
+    if any(sent.keys[i] in cut for i in others):
+        return False
+    # A user edits a message or two at a time. More differences make it another's history.
+    changed = [sent.messages[i] for i in others if sent.keys[i] not in held]
+    if sum(not any(map(is_blank, each.results)) for each in changed) > _MOST_EDITS:
         return False
     later = (i for i in places if i > min(served) - summarised)
     shared = [i for i in later if i in matched or sent.keys[i] in held]
