@@ -31,7 +31,6 @@ from foldline._base import jsonutil
 from foldline._engine.api import core_of
 from foldline._engine.exchange import Exchange
 from foldline._fold.summaries import checks
-from foldline._fold.summaries.prompts import CARD_SECTIONS, SECTIONS
 from foldline._serve import body as bodies
 from foldline._wire import WIRES, overflow, sse
 from tests.cli.replay.logs.samples import LOGS, jsonl, read_bytes
@@ -306,24 +305,17 @@ def packed(encoding, data, cuts):
 
 _SUMMARY = [*' \n\t*_#-.,:/@`"“”「<>{()!。', "a", "A", "Ab", "1", "000", "é", "数", "m1", "ß", "ﬁ"]
 _SUMMARY += ["Goal", "Constraints:\n", "none", "<think>", "</think>", "```", '{"name":"', "[call] "]
-_SUMMARY += ["a ", "A ", "push ", "\n- ", "Conclusion: ", '"a"']
+_SUMMARY += ["a ", "A ", "push ", "\n- ", "user said ", "Never ", '"a"']
 
 
-@target(
-    pumped(_SUMMARY), pumped(_SUMMARY), st.sampled_from([*SECTIONS[:2], *CARD_SECTIONS[:1], ""])
-)
+@target(pumped(_SUMMARY), pumped(_SUMMARY), st.sampled_from(["Requests", "Constraints", ""]))
 def summaries(said, original, heading):
     """A model's words are checked in linear time, against any original."""
     message = WIRES["chat"].read({"role": "user", "content": pump(original) + "".join(said)})
     source = checks.Source([message], range(1))
     text = checks.without_drafts(f"{heading}:\n" * bool(heading) + pump(said))
-    for check in (
-        lambda: checks.summary(text, source, 10**6, own_prompt=True),
-        lambda: checks.card(text, source, 10**6),
-        lambda: checks.steps(text, {"m1": source}, 10**6),
-    ):
-        with contextlib.suppress(checks.Rejected):
-            check()
+    with contextlib.suppress(checks.Rejected):
+        checks.summary(text, source, 10**6, own_prompt=True)
 
 
 # The search.

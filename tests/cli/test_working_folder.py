@@ -31,6 +31,11 @@ def files(tmp_path, monkeypatch):
     return write
 
 
+def test_a_folder_cannot_turn_notes_back_on(files):
+    found = load({}, {}, files('summarizer = "off"', 'summarizer = "upstream"'))
+    assert not found.settings.own_model_writes_notes and found.ignored == ["summarizer"]
+
+
 def test_only_sizes_prices_and_the_manner_of_folding_are_harmless():
     assert marked(ModelSettings, Mark.HARMLESS) == set(ModelSettings.model_fields)
     assert marked(Settings, Mark.HARMLESS) == {

@@ -15,6 +15,8 @@ from .prompt import Prompt, count, total, truncate
 from .script import Raw, Say, Seen, spelled
 
 WIRES = {"chat": chat, "messages": messages, "responses": responses}
+_ASKS_FOR_NOTES = "Pause the work, and call no tool."
+NOTES = "## Requests\n- get on with the work\n## Current state\n- all is calm"
 READ_PRICE, WRITE_PRICE = 0.1, 1.25
 
 
@@ -30,12 +32,15 @@ class Provider:
     max_bytes: int = 32_000_000
     max_images: int | None = None  # by default the wire's own
     stream_type: str = "text/event-stream"  # ChatGPT's backend does not say so
+    notes: Callable[[Seen], Say | Raw] = lambda seen: Say(NOTES)  # answers a call for notes
     routes: dict[str, Any] = field(default_factory=dict)  # path -> JSON, or a Raw
 
     def __post_init__(self) -> None:
         assert self.overflow in (None, "ollama", *OVERFLOW), self.overflow
         assert set(self.rules) <= set(dialects.RULES), self.rules
         self.seen: list[Seen] = []
+        # Calls for notes come at any moment, so they are kept apart from the script's requests.
+        self.noted: list[Seen] = []
         self.rejected: list[Rejected] = []
         self.bill = 0.0
         self.stored: dict[str, list[dict] | None] = {}  # the items under each Responses id
@@ -54,6 +59,7 @@ class Provider:
         headers = {name.lower(): value for name, value in (headers or {}).items()}
         prompt = self._read(body, wire, headers, size)
         truncated = self._fit(prompt, wire)
+        for_notes = any(_ASKS_FOR_NOTES in part.text for part in prompt.parts[-3:])
         with self._lock:
             read, written = self._caches[wire, str(body.get("model"))].use(prompt)
             tokens = self._priced(total(prompt.parts))
@@ -67,7 +73,7 @@ class Provider:
                 wire=wire,
                 body=body,
                 headers=headers,
-                number=len(self.seen),
+                number=-1 - len(self.noted) if for_notes else len(self.seen),
                 tokens=tokens,
                 cached=cached,
                 written=written,
@@ -77,15 +83,18 @@ class Provider:
                 results=prompt.results,
                 prompt=prompt,
             )
-            self.seen.append(seen)
+            (self.noted if for_notes else self.seen).append(seen)
         return seen
+
+    def say(self, seen: Seen) -> Say | Raw:
+        return self.notes(seen) if seen.number < 0 else self.model(seen)
 
     def answer(
         self, body: dict, wire: str = "chat", headers: Mapping[str, str] | None = None
     ) -> dict:
         """Accept a request and return the model's reply as it is sent without streaming."""
         seen = self.accept(body, wire, headers)
-        say = self.model(seen)
+        say = self.say(seen)
         assert isinstance(say, Say), "anything but a Say needs `serving`"
         return self.render(seen, say)
 

@@ -17,7 +17,7 @@ class Seen:
     wire: str
     body: dict = field(repr=False)  # the caller's own object, not a copy
     headers: Mapping[str, str] = field(repr=False)  # names in lower case
-    number: int  # its place in `provider.seen`, from which the reply's ids are made
+    number: int  # its place in `provider.seen`, or negative for notes; the reply's ids use it
     tokens: int
     cached: int  # tokens read from the cache
     written: int  # tokens written to it

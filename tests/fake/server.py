@@ -66,7 +66,7 @@ async def _handle(provider: Provider, request: web.Request) -> web.StreamRespons
             events = WIRES[wire].failure([], rejected.body["error"])
             return _plain(Raw(200, b"".join(map(_sse, events)), _STREAM))
         return _plain(Raw(rejected.status, rejected.body))
-    say = await asyncio.to_thread(provider.model, seen)  # a scripted model may block
+    say = await asyncio.to_thread(provider.say, seen)  # a scripted model may block
     if isinstance(say, Raw):
         return _plain(say)
     send = _send_stream if body.get("stream") else _send_whole

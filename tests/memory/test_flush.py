@@ -5,7 +5,7 @@ import pytest
 
 from foldline._base.errors import UpstreamFailed
 from foldline._engine.background.memory.flush import flush
-from foldline._fold.summaries import Rejected
+from foldline._fold.summaries.types import Rejected
 from foldline.memory._files import MemoryFiles
 from tests.chats import reply, user, words, work
 from tests.memory.conftest import Scripted, save, span_of

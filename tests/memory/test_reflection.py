@@ -2,8 +2,8 @@ import pytest
 
 from foldline._base import tokenizer
 from foldline._engine.background.memory.reflection import reflect
-from foldline._fold.summaries import Rejected
 from foldline._fold.summaries.prompts import SYSTEM
+from foldline._fold.summaries.types import Rejected
 from foldline.memory._files import MemoryFiles
 from tests.chats import loop, reply, user, words, work
 from tests.memory.conftest import Scripted, save, span_of

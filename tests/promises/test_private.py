@@ -46,7 +46,7 @@ class Case(NamedTuple):
 CASES = st.builds(
     Case,
     way=st.sampled_from(WAYS),
-    summarizer=st.sampled_from([None, "upstream", "named"]),
+    summarizer=st.sampled_from([None, "off", "upstream", "named"]),
     memory=st.booleans(),
     turns=st.integers(2, 12),
     lead=st.integers(1, 12),
@@ -82,6 +82,7 @@ class Service:
             note = {"name": "garden.md", "text": f"- The garden {mark}."}
             calls = [("recall", {"query": mark}), *[("memory_write", note)] * self.case.memory]
             says.insert(0, Say("", calls))
+        self.provider.model = self.provider.notes = lambda seen: _idle_answer(seen, mark)
         exchange = Exchange(self.core, WIRES[self.wire], body, origin=origin)
         while sent := exchange.next_request():
             seen = self.provider.accept(json.loads(sent), self.wire)
@@ -91,7 +92,7 @@ class Service:
             exchange.conclude()
         items.append({"role": "assistant", "content": text})
 
-        self.provider.model = lambda seen: _idle_answer(seen, mark)
+        self.core.idle.notes.wait(30)
         self.core.idle.settle()
         while self.core.jobs.run_one():
             pass
@@ -137,10 +138,10 @@ def test_nobody_hears_what_was_written_for_another(wire, case):
     [
         Case("prompt", None, False, 3, 3, frozenset({0})),
         Case("prompt", None, True, 2, 2, frozenset({1})),
-        Case("prompt", "upstream", False, 12, 12, frozenset()),
+        Case("prompt", None, False, 12, 12, frozenset()),
         Case("prompt", "named", False, 12, 12, frozenset()),
     ],
-    ids=["hidden round", "memory", "own summary", "summariser"],
+    ids=["hidden round", "memory", "own notes", "summariser"],
 )
 def test_each_kind_of_text_would_cross_if_the_two_were_one_person(case):
     assert "first" in heard("chat", case, single_user=True)["second"]

@@ -1,15 +1,18 @@
 """Unhurried: no request waits for a model. Here the summariser takes calls and never answers."""
 
 import socket
+import threading
 import time
 
 import pytest
 
 from foldline import Engine
 from foldline._wire import WIRES
+from tests.fake import Say
 
 from .client import Client, play
 from .stories import EVENTFUL
+from .test_notes import STEADY, Noting
 
 
 def play_unhurried(wire, deadline, make_engine=Engine):
@@ -51,3 +54,20 @@ def play_unhurried(wire, deadline, make_engine=Engine):
 @pytest.mark.parametrize("wire", WIRES)
 def test_folds_go_ahead_while_the_summariser_hangs(wire):
     play_unhurried(wire, deadline=20)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_folds_go_ahead_while_the_conversations_own_model_hangs(wire):
+    """Its call would end only when the engine closes, so a request that waited would never end."""
+    folds, asked = [], threading.Event()
+
+    class Hanging(Noting):
+        def write_notes(self, seen):
+            asked.set()
+            return Say(hold=threading.Event())
+
+        def settle(self, core):
+            pass
+
+    play(STEADY, wire, lambda call: folds.append(call.view.folded), make_client=Hanging)
+    assert sum(folds) > 1 and asked.is_set()

@@ -42,7 +42,9 @@ class Model:
         seen = self.provider.seen
         cached = sum(each.cached for each in seen) / sum(each.tokens for each in seen)
         return (
-            f"{len(seen)} calls, {self._folds[-1]} folds, {history:,} tokens of results in a "
+            f"{len(seen)} calls, {self._folds[-1]} folds, "
+            f"{len(self.provider.noted)} calls for notes, "
+            f"{history:,} tokens of results in a "
             f"window of {self.provider.window:,}, {cached:.0%} cached"
         )
 

@@ -15,10 +15,15 @@ def folds_in(log: str) -> int:
 
 class Proxy:
     def __init__(
-        self, sandbox: Sandbox, upstream: str, window: int | None, program: Path = FOLDLINE
+        self,
+        sandbox: Sandbox,
+        upstream: str,
+        window: int | None,
+        program: Path = FOLDLINE,
+        flags: tuple[str, ...] = (),
     ) -> None:
         self._sandbox, self._earlier = sandbox, ""
-        self._command = [program, "serve", "--upstream", upstream]
+        self._command = [program, "serve", "--upstream", upstream, *flags]
         self._command += ["--window", str(window)] if window else []
         self._start("0")
 

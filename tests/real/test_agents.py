@@ -60,6 +60,7 @@ def test_long_task(agent, windows, sandbox, proxy_for, report):
     seen, history = model.provider.seen, sum(map(count, PAGES))
     assert (sandbox.work / "answer.txt").read_text().strip() == notes.secret("cellar")
     assert len(seen) == len(PAGES) + len(RESTARTS) + 3
+    assert model.provider.noted and "all is calm" in seen[-1].text
     assert history > windows * agent.window
     assert {each.wire for each in seen} == {agent.wire}
     if agent.wire == "messages":

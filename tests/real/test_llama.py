@@ -57,7 +57,8 @@ class Llama:
 @pytest.mark.parametrize("wire", CONVERSATIONS)
 def test_five_windows(wire, sandbox, report):
     llama = Llama(sandbox)
-    proxy = Proxy(sandbox, f"{llama.address}/v1", window=None)
+    # The server's count of computed tokens is a total, so it would include the calls for notes.
+    proxy = Proxy(sandbox, f"{llama.address}/v1", window=None, flags=("--summarizer", "off"))
     talk = CONVERSATIONS[wire](proxy.address, stream=False, limit=REPLY)
     calls, history = [], 0
     with talk.client:

@@ -12,6 +12,7 @@ from foldline import Engine
 from foldline._store import Store, database, outputs
 from foldline._store.store import copy
 from foldline._wire import WIRES
+from tests.chats import loop, shown
 
 from .released.write import OUTPUT, SETTINGS
 
@@ -68,6 +69,14 @@ def test_its_requests_get_the_same_views_and_originals(dump, released, address):
             )
             assert engine.recall(view.point, handle="m3") == "line 0 of the notes\n" * 150
             assert len(engine.recall_images(view.point, "m1")) == 1
+
+
+def test_its_summaries_go_into_a_new_fold(dump, released):
+    call = json.loads(dump.with_suffix(".json").read_text("utf-8"))[0]
+    request = call["request"] | {"messages": [*call["request"]["messages"], *loop(20)]}
+    with Engine(store=released, recall_tool=True, **SETTINGS) as engine:
+        view = engine.prepare(request)
+    assert view.folded and "they talked of garden" in shown(view)
 
 
 def test_text_that_it_left_in_free_space_goes_at_the_upgrade(released):

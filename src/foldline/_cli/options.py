@@ -42,8 +42,8 @@ _SHARED = {
     "mode": ("NAME", "When to fold: fit, balanced (the default) or thrifty."),
     "summarizer": (
         "URL",
-        "The server that writes summaries in idle time: a base URL, a name such as ollama, "
-        "or `upstream` for the conversation's own model.",
+        "The server that writes notes in place of the conversation's own model: a base URL, "
+        "a name such as ollama, or `off`.",
     ),
     "summarizer_model": ("NAME", "The model to ask for at --summarizer."),
     "memory": ("FOLDER", "The folder of long-term memory."),

@@ -11,6 +11,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from foldline._base.settings import Settings
     from foldline._store.totals import Totals
     from foldline.memory import Commit
 
@@ -169,3 +170,10 @@ def _money(totals: "Totals", amount: float, units: float) -> str:
 def _model_name(model: str) -> str:
     shown = plain_line(model) or "(not named)"
     return shown if len(shown) <= _NAME_WIDTH else f"…{shown[1 - _NAME_WIDTH :]}"
+
+
+def notes_line(settings: "Settings") -> str:
+    """For a banner: who writes the notes, since by default they add calls to the user's bill."""
+    if settings.own_model_writes_notes:
+        return "by the conversation's own model, about one call a fold (--summarizer off stops it)"
+    return f"by {settings.summarizer}" if settings.named_summarizer else "off"

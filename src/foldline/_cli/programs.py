@@ -156,5 +156,6 @@ def open_engine(flags: Flags) -> "Engine":
 
     settings = options.for_one_person(flags.settings())
     values = settings.model_dump(exclude_unset=True)
-    values["wait_for_summary"] = settings.wait_for_summary is not False
+    if settings.named_summarizer and settings.wait_for_summary is None:
+        values["wait_for_summary"] = True
     return Engine(**values)

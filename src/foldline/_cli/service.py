@@ -26,6 +26,7 @@ from foldline._base import tokenizer
 from foldline._base.errors import FoldlineError
 from foldline._base.settings import PRESETS, Loaded, Settings
 from foldline._cli.options import Flags
+from foldline._cli.output import notes_line
 from foldline._engine import Core
 from foldline._engine.models.probes import Search
 from foldline._serve import logs
@@ -143,6 +144,7 @@ async def _serve(service: Service, tenants: Tenants, upstream: str) -> None:
             f"Foldline is at {link.address}/v1",
             tenants,
             upstream=upstream,
+            notes=notes_line(settings),
             ctx=await _window(upstream, settings.window),
             inspector=link.public if settings.log_format == "json" else link.for_stream(sys.stdout),
         )
@@ -159,7 +161,7 @@ async def _window(upstream_url: str, configured: int | None) -> str:
 
 def worker(flags: Flags, once: bool) -> None:
     service = Service(flags, run_jobs=False)
-    url = service.settings.summarizer
+    url = service.settings.named_summarizer
     if not url and not service.settings.memory:
         raise FoldlineError("There are no idle jobs without --summarizer or --memory.")
     stop = threading.Event()

@@ -18,6 +18,7 @@ from foldline._base import forking, jsonutil
 from foldline._base.errors import Unavailable, Unreachable, UpstreamFailed
 from foldline._base.http import proxy_for, read_past
 from foldline._base.jsonutil import Json
+from foldline._engine.types import Transport
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -39,6 +40,8 @@ class Endpoint:
     headers: Mapping[str, str] = field(repr=False)
     # OpenAI's newer models refuse `max_tokens`, and many other servers know nothing else.
     limit_field: str = "max_tokens"
+    # The only way there, if the user's own HTTP client has to be used.
+    transport: Transport | None = field(default=None, repr=False)
 
 
 class Backoff:
@@ -106,6 +109,8 @@ class HelperClient:
         """The status and body of a POST, or of a GET if there is no body."""
         if watch:
             watch()
+        if to.transport and body and watch:
+            return to.transport(to.headers, body, seconds, watch)
         with self._lock:
             if self._closed:
                 raise Unavailable("The engine is closed.")

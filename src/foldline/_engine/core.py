@@ -34,7 +34,8 @@ from foldline._fold.budget import Budget, PlanInputs
 from foldline._fold.lineage import handover
 from foldline._fold.plan import next_plan, note_ahead
 from foldline._fold.search import page, search
-from foldline._fold.summaries import Summary
+from foldline._fold.summaries import own
+from foldline._fold.summaries.types import Summary
 from foldline._store import Recorded, Store, outputs
 from foldline._store.links import Erased
 from foldline._wire import WIRES
@@ -215,7 +216,7 @@ class Core:
 
         # Load the last plan on this history's chain.
         task, last = task.load(self.store, now)
-        stamp, sources = task.stamp(now), self._sources(request, now)
+        stamp, sources = task.stamp(now), self._sources(task, now)
         inputs = task.inputs(last, stamp, self.models.prices(request.model), sources)
 
         # Plan: keep the last plan, or fold.
@@ -225,7 +226,8 @@ class Core:
         if not task.record or (inputs.compacting and not shrinks):
             return task.write(plan)
         waits = inputs.compacting or self.settings.wait_for_summary
-        if folds and waits and self.settings.summarizer:
+        waits = folds and waits and self._has_summariser(task)
+        if waits and own.lacks_notes(history, last.plan, plan.line, inputs):
             plan, summary = self._wait_for_summary(task, last, inputs, sources, plan)
 
         # Record the originals and the plan, before any view hides them.
@@ -254,8 +256,13 @@ class Core:
         # Schedule the background work.
         self.embeddings.schedule(history)
         self.images.schedule(request, prepared)
-        self.idle.schedule(StoredRequest(request, prepared, inputs, task.origin))
-        return prepared
+        self.idle.schedule(seen := StoredRequest(request, prepared, inputs, task.origin))
+        return replace(prepared, answered=self.idle.notes.schedule(seen, last.plan))
+
+    def _has_summariser(self, task: Task) -> bool:
+        if self.settings.summarizer:
+            return self.settings.summarizer != "off"
+        return task.origin is not None and self.idle.notes.trusts(task.request.model)
 
     def _plan(self, request: Request, last: Recorded, inputs: PlanInputs) -> Plan:
         staged = self.images.before_plan(request, last.plan, last.seen, inputs)
@@ -279,16 +286,17 @@ class Core:
         try:
             summary = self.idle.summary_now(unfolded, folded.line)
         except FoldlineError as error:
-            if kept is None:
+            # A user who named no summariser asked only for the fold.
+            if kept is None and self.settings.summarizer:
                 raise
             report.no_summary(conversation, fits, error)
-            return kept if fits else folded, None
+            return kept if kept and fits else folded, None
         sources.add_summary(summary)
         return self._plan(request, last, inputs), summary
 
-    def _sources(self, request: Request, now: float) -> RequestSources:
+    def _sources(self, task: Task, now: float) -> RequestSources:
         services = self.store, self.embeddings, self.idle, self.memory_service
-        return RequestSources(request, now, self.settings, *services)
+        return RequestSources(task.request, now, self.settings, *services, task.origin)
 
     def _stored(self, name: str, focus: str) -> Task:
         """A task that folds a stored history, whose system prompt and tools are not known."""

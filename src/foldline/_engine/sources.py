@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from foldline._base import forking
 from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
 from foldline._engine.background.idle import Idle
-from foldline._fold.summaries import Summary
+from foldline._engine.types import Origin
+from foldline._fold.summaries.types import OwnNotes, Summary
 from foldline._store import Store
 from foldline._wire.request import Request
 
@@ -26,6 +28,7 @@ class RequestSources:
     embeddings: Embeddings
     idle: Idle
     memory_service: "MemoryService | None"
+    origin: Origin | None
     _times: Sequence[float] | None = None
     _summaries: Sequence[Summary] | None = None
     _memory: str | None = None
@@ -45,9 +48,16 @@ class RequestSources:
             ]
         return self._summaries
 
+    @forking.cached_property
+    def own_notes(self) -> OwnNotes | None:
+        return self.idle.notes.so_far(self.request) if self.origin else None
+
     def add_summary(self, summary: Summary) -> None:
         """Offer a summary that is not stored yet, in place of any other of the same span."""
-        self._summaries = [summary, *(each for each in self.summaries() if each[:2] != summary[:2])]
+        self._summaries = [
+            summary,
+            *(each for each in self.summaries() if each.span != summary.span),
+        ]
 
     def nearness(self, indexes: range) -> Mapping[int, float]:
         return self.embeddings.to_messages(self.request.history.keys, indexes)

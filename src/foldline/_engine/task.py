@@ -108,6 +108,8 @@ class Task:
             compacting=self.focus is not None,
             focus=self.focus or "",
             lineage=request.lineage,
+            reserve=int(self.budget.reserve / self.budget.scale),
+            previous=last.seen if last.stamp.setup == stamp.setup else 0,
         )
 
     def write(self, plan: Plan, conversation: str = "", folded: bool = False) -> Prepared:

@@ -1,6 +1,6 @@
 """What `Core` takes and returns, and the events that it emits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -12,6 +12,10 @@ from foldline._fold.budget import Budget
 from foldline._wire.base import Usage
 from foldline._wire.request import Request
 
+# Posts with these headers and body, and returns the status and the answer. It gives up after the
+# seconds, or when the last argument, which it calls as it waits, raises.
+Transport = Callable[[Mapping[str, str], bytes, float, Callable[[], None]], tuple[int, bytes]]
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:
@@ -20,6 +24,8 @@ class Origin:
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     sender: Sender = field(default_factory=Sender, repr=False)
+    # A wrapped client may have its own proxy, certificates or transport, which no call may bypass.
+    transport: Transport | None = field(default=None, repr=False)
 
     @property
     def agent(self) -> str:
@@ -50,6 +56,8 @@ class Prepared:
     report: str = ""
     # How long it took to prepare.
     seconds: float = 0
+    # Call it once the upstream has answered and so cached the view, with whether the turn is over.
+    answered: Callable[[bool], None] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +77,7 @@ class ModelCall:
 
 @dataclass(frozen=True, slots=True)
 class HelperCall:
-    """A call that Foldline made for a conversation: a summary, a flush or a reflection."""
+    """A call that Foldline made for a conversation: notes, a summary, a flush or a reflection."""
 
     conversation: str
     kind: str

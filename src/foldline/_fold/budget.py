@@ -13,7 +13,7 @@ from foldline._base.prices import Prices
 from foldline._base.settings import Settings
 from foldline._fold import topics
 from foldline._fold.excerpt import SMALLEST, excerpt
-from foldline._fold.summaries import Summary
+from foldline._fold.summaries.types import OwnNotes, Summary
 
 UNLIMITED = 10**12
 # Budgets are shares of the window. These replace a window that is unknown or very large.
@@ -100,6 +100,10 @@ class Sources(Protocol):
     def summaries(self) -> Sequence[Summary]:
         """The summaries that are ready."""
 
+    @property
+    def own_notes(self) -> OwnNotes | None:
+        """None unless the conversation's own model may be asked for notes in the background."""
+
     def nearness(self, indexes: range, /) -> Mapping[int, float]:
         """Each message's embedding similarity to the given ones, where the vectors are ready."""
 
@@ -138,6 +142,10 @@ class PlanInputs:
     # The user asked for a fold now. `focus` is what they asked it to keep.
     compacting: bool = False
     focus: str = ""
+    # What the window holds for the reply, beyond `room`.
+    reserve: int = 0
+    # How many of the messages the previous call had, under this model, system prompt and tools.
+    previous: int = 0
 
     @property
     def least_line(self) -> int:
@@ -158,11 +166,14 @@ class PlanInputs:
         return self._share(0.125, 0.085)
 
     @property
+    def unnoted_tokens(self) -> int:
+        """The tail's budget, where it takes in the rounds that came after the latest notes."""
+        return 2 * self.tail_tokens
+
+    @property
     def summary_tokens(self) -> int:
-        """What summaries may add to a brief."""
-        if not self.settings.summarizer:
-            return 0
-        return max(self.brief_tokens // 4, min(self.scope // 6, 600))
+        """The part of a brief that notes may take."""
+        return 0 if self.settings.summarizer == "off" else self.brief_tokens // 2
 
     def beside_pins(self, tokens: int, pinned: int) -> int:
         """A budget, shrunk by the share of the window that the pins take."""

@@ -7,6 +7,7 @@ from foldline._base.history import History, Size, rounds, total, turns
 from foldline._base.plan import Plan, size_of
 from foldline._fold.budget import PlanInputs
 from foldline._fold.edits import reply_at
+from foldline._fold.summaries import own
 
 
 class Line(NamedTuple):
@@ -92,11 +93,15 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
     recalled = anchor in plan.edits and plan.edits[anchor].hidden
     generous = room._replace(tokens=inputs.high // 2, messages=room.messages - 1)
 
+    # So do the rounds since the notes: the next notes can cover them only if they stay raw.
+    noted = own.noted_until(history, plan, inputs)
+    unnoted = budget._replace(tokens=inputs.unnoted_tokens)
+
     used = size_of(history, plan.edits, range(line, len(history)))
     for span in reversed([span for span in rounds(messages, least) if span.stop <= line]):
         used = total([used, size_of(history, plan.edits, span)])
         fresh = recalled and anchor in span
-        limit = generous if fresh else budget
+        limit = generous if fresh else unnoted if 0 < noted < span.stop else budget
         fits = used.within(free) and used.within(limit) and used.messages <= limit.messages
         if not fits or (span.start < first and not fresh):
             break

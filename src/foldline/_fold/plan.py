@@ -14,6 +14,8 @@ from foldline._fold.brief import SMALLEST_BRIEF, notes, pins, quotables, write_b
 from foldline._fold.budget import PlanInputs
 from foldline._fold.line import Line
 from foldline._fold.lineage import cut
+from foldline._fold.summaries import own
+from foldline._fold.timing import Ahead
 
 _BYTES_A_TOKEN = 6
 _LEAST_BRIEF = Size(SMALLEST_BRIEF, 2 * _BYTES_A_TOKEN * SMALLEST_BRIEF)
@@ -27,6 +29,16 @@ def next_plan(history: History, before: Plan, seen: int, inputs: PlanInputs) -> 
     plan = _fitted(history, plan, inputs, cut.due(history, plan, seen, inputs))
     plan = supplements.append_related(history, plan, seen, inputs)
     return supplements.append_memory(history, plan, seen, inputs)
+
+
+def nears_fold(
+    history: History, plan: Plan, inputs: PlanInputs, *, turn_over: bool = False, cold: bool = False
+) -> bool:
+    """Whether a fold is due, or soon will be, once this request has been answered."""
+    # An agent adds about this much while a model writes its notes.
+    ahead = Ahead(max(inputs.tail_tokens, inputs.scope // 10), turn_over)
+    inputs = replace(inputs, repeat=False, cold=cold)
+    return _due(history, plan, plan.size(history), inputs, ahead) is not None
 
 
 def is_personal(plan: Plan) -> bool:
@@ -73,9 +85,11 @@ def _fitted(history: History, plan: Plan, inputs: PlanInputs, client_cut: str | 
         plan = Plan(plan.fold, editing.unsign(history, plan.edits, plan.shown(history)))
         size = plan.size(history)
 
-    why = _compacted(history, plan, inputs) or forced or _due(history, plan, size, inputs)
+    why = _compacted(history, plan, inputs) or forced
     if not why:
-        return plan
+        why = _due(history, plan, size, inputs)
+        if not why or own.is_awaited(history, plan, size, inputs):
+            return plan
     for line in lines.choices(history, plan, inputs):
         if folded := _fold(history, plan, line, why, inputs):
             return folded
@@ -96,7 +110,9 @@ def _compacted(history: History, plan: Plan, inputs: PlanInputs) -> str | None:
     )
 
 
-def _due(history: History, plan: Plan, size: Size, inputs: PlanInputs) -> str | None:
+def _due(
+    history: History, plan: Plan, size: Size, inputs: PlanInputs, ahead: Ahead | None = None
+) -> str | None:
     """Why a view that fits should fold all the same."""
     crowded = size.messages > inputs.room.messages
     if inputs.repeat or (size.tokens <= inputs.brief_tokens and not crowded):
@@ -107,12 +123,14 @@ def _due(history: History, plan: Plan, size: Size, inputs: PlanInputs) -> str | 
         return None
     tail = size_of(history, plan.edits, range(newest, len(history))).tokens
     least = _usual_brief(plan, inputs) + size_of(history, plan.edits, asked).tokens
-    return timing.due(history, plan, size, least + max(tail, inputs.tail_tokens), inputs)
+    return timing.due(
+        history, plan, size, least + max(tail, inputs.tail_tokens), inputs, ahead or Ahead()
+    )
 
 
 def _usual_brief(plan: Plan, inputs: PlanInputs) -> int:
     pinned = plan.fold.pinned if plan.fold else 0
-    return pinned + inputs.beside_pins(inputs.brief_tokens, pinned) + inputs.summary_tokens
+    return pinned + inputs.beside_pins(inputs.brief_tokens, pinned)
 
 
 def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs) -> Plan | None:

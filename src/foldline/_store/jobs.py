@@ -15,6 +15,8 @@ from foldline._wire.request import Request
 # A claim lapses unless it is renewed, so a killed process's job is soon taken up again.
 LEASE_SECONDS = 15
 MEMORY_KINDS = ("flush", "reflection", "thread")
+# Notes by the conversation's own model need a request's credential, so nobody claims them.
+NOTES = "notes"
 _COLUMNS = "name, point, conversation, kind, start, stop, state, tries, person, project, result"
 _REPLACED = "point, start, stop, state, tries, person, project, result, due, summarizer"
 _LISTED = "conversation, point, kind, start, stop, state, tries, due, queued, result"
@@ -51,8 +53,8 @@ class Queue:
     """
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._store, self._own_only = store, settings.run_jobs or not settings.summarizer
-        self._summarizer = jsonutil.content_hash(settings.summarizer)[:12]
+        self._store, self._own_only = store, settings.run_jobs or not settings.named_summarizer
+        self._summarizer = jsonutil.content_hash(settings.named_summarizer)[:12]
         folder = os.path.realpath(settings.memory) if settings.memory else ""
         self._suffix = f":{jsonutil.content_hash(folder)[:12]}"
 
@@ -75,30 +77,38 @@ class Queue:
             asked,
         )
 
-    def add(self, jobs: Iterable[Job], now: float, *, delay: float = 0, anew: bool = False) -> None:
-        """With `anew`, replace a job of the same name. Jobs at forgotten points are skipped."""
+    def add(self, jobs: Iterable[Job], now: float, *, delay: float = 0, anew: bool = False) -> int:
+        """Returns how many were added. With `anew`, a job replaces one of the same name.
+
+        Jobs at forgotten points are skipped.
+        """
         kept = _REPLACED.split(", ")
         update = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in kept)
+        added = 0
         with self._store.db.writing() as db:
             for job in jobs:
                 if is_stored(db, job.point):
-                    db.execute(
+                    added += db.execute(
                         f"INSERT INTO jobs ({_COLUMNS}, due, queued, summarizer)"
                         f" VALUES ({'?, ' * 13}?)"
                         f" ON CONFLICT (name) DO {update if anew else 'NOTHING'}",
                         (*job[:-1], to_text(job.result), now + delay, now, self._summarizer),
-                    )
+                    ).rowcount
+        return added
 
     def on_chain(self, points: Sequence[str]) -> list[Job]:
         query = f"SELECT {_COLUMNS} FROM jobs WHERE point = ANY(?) ORDER BY stop"
         jobs = map(_job, self._store.rows(query, (list(points),)))
         return [j for j in jobs if j.kind not in MEMORY_KINDS or j.name.endswith(self._suffix)]
 
-    def claim(self, now: float, conversations: Sequence[str] | None) -> Job | None:
+    def claim(
+        self, now: float, conversations: Sequence[str] | None, summaries: bool = True
+    ) -> Job | None:
         """The next job that is due, of any conversation or of those given."""
+        kinds = [*MEMORY_KINDS, "summary"] if summaries else list(MEMORY_KINDS)
         query = (
             f"SELECT {_COLUMNS} FROM jobs WHERE state IN ('queued', 'running') AND due <= ?"
-            " AND (NOT kind = ANY(?) OR name LIKE ?)"
+            " AND kind = ANY(?) AND (kind = 'summary' OR name LIKE ?)"
             + (" AND summarizer = ?" if self._own_only else "")
             + ("" if conversations is None else " AND conversation = ANY(?)")
             # Flushes come first, since they must not be lost; then summaries, for the next fold.
@@ -107,7 +117,7 @@ class Queue:
         )
         given: list[object] = [self._summarizer] if self._own_only else []
         given += [] if conversations is None else [list(conversations)]
-        values = (now, list(MEMORY_KINDS), f"%{self._suffix}", *given)
+        values = (now, kinds, f"%{self._suffix}", *given)
         # Check without the write lock first: usually no job is due, and requests need the lock.
         if not self._store.row(query, values):
             return None

@@ -216,6 +216,11 @@ class Store:
             for row in map(Conversation._make, rows)
         ]
 
+    def head(self, conversation: str) -> str:
+        """The point of a conversation's latest request."""
+        with self.db.reading() as db:
+            return histories.resolve(db, conversation)[1]
+
     def resolve(self, name: str) -> str:
         """The conversation that an id or a point stands for."""
         with self.db.reading() as db:

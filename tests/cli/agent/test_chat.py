@@ -202,7 +202,8 @@ def test_resume_new_and_forget(chat, model):
     assert "holds no chat" in chat("five", resume=second).err
 
 
-def test_a_resumed_chat_is_sent_the_views_of_an_unbroken_one(chat, model):
+def test_a_resumed_chat_is_sent_the_views_of_an_unbroken_one(chat, model, monkeypatch):
+    monkeypatch.setenv("FOLDLINE_SUMMARIZER", "off")  # Notes would move a fold by when they arrive.
     model.resize(3000)
     lines = [*PAGES[:5], "Thanks.", "Bye."]
     assert "folded" in chat(*lines[:5]).err

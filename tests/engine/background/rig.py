@@ -1,15 +1,15 @@
 """A core whose jobs run when a test says so, and a scripted summariser over HTTP."""
 
 import contextlib
-import re
+import json
 
 from foldline._base.settings import validate
 from foldline._engine import Core
-from foldline._fold.summaries.prompts import SECTIONS
+from foldline._engine.types import Origin
 from foldline._wire import WIRES
 from foldline._wire.request import read_request
 from tests.chats import body, reply, user
-from tests.fake import Provider, Say, serving
+from tests.fake import Provider, Raw, Say, serving
 
 TOPICS = (
     "garden tomato seedling compost greenhouse watering",
@@ -17,11 +17,12 @@ TOPICS = (
     "violin rehearsal concerto orchestra bowing tempo",
     "glacier summit rope crampon avalanche route",
 )
+SECTIONS = ("Requests", "Constraints", "Decisions", "Findings", "Current state", "Open work")
 RULE = "Never order anything without asking me."
 
 
 def summary(state="the work went smoothly", **sections):
-    lines = dict.fromkeys(SECTIONS, "none") | {"Goal": "get advice", "Current state": state}
+    lines = dict.fromkeys(SECTIONS, "none") | {"Requests": "get advice", "Current state": state}
     lines |= {name.replace("_", " "): line for name, line in sections.items()}
     return "\n".join(f"## {name}\n- {line}" for name, line in lines.items())
 
@@ -29,12 +30,23 @@ def summary(state="the work went smoothly", **sections):
 def faithful(seen):
     """It names the topics that it was shown, so a test can tell which parts reached the end."""
     record = seen.text.partition("That was a record")[0]
-    if asked := re.search(r"each of the steps (.*), and nothing", seen.text):
-        return Say("\n".join(f"{name}: look around -> saw files" for name in asked[1].split(", ")))
-    if "assistant's reasoning" in seen.text:
-        return Say("Goal: choose\nDecisions: none\nCorrections: none\nConclusion: take the ladder")
     found = [topic.split()[0] for topic in TOPICS if topic.split()[0] in record]
     return Say(summary("they talked of " + " and ".join(found)))
+
+
+def origin_of(provider, wire, url="https://provider.test/v1"):
+    """An upstream whose calls for notes reach `provider` without HTTP."""
+
+    def transport(headers, body, seconds, watch):
+        seen = provider.accept(json.loads(body), wire, size=len(body))
+        said = provider.say(seen)
+        while getattr(said, "hold", None) and not said.hold.wait(0.005):
+            watch()
+        if isinstance(said, Raw):
+            return said.status, b"{}"
+        return 200, json.dumps(provider.render(seen, said)).encode()
+
+    return Origin(url, {}, transport=transport)
 
 
 def talk(topics=TOPICS, turns=3, repeats=25):

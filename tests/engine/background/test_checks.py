@@ -1,7 +1,8 @@
 import pytest
 
-from foldline._fold.summaries import Rejected, checks
+from foldline._fold.summaries import checks
 from foldline._fold.summaries.source import Source
+from foldline._fold.summaries.types import Rejected
 from foldline._wire import WIRES
 from tests.chats import reply, user, work
 
@@ -19,6 +20,13 @@ MESSAGES = [
 SOURCE = Source([WIRES["chat"].read(message) for message in MESSAGES], range(len(MESSAGES)))
 
 
+def lost(line):
+    """Whether a line is dropped from notes whose other lines are sound, and those are kept."""
+    said = checked(summary(Findings=f"the rows were counted\n- {line}"))
+    assert "the rows were counted" in said and "went smoothly" in said
+    return said == checked(summary(Findings="the rows were counted"))
+
+
 def checked(text):
     return checks.summary(checks.without_drafts(text), SOURCE, 1000, own_prompt=False)
 
@@ -33,6 +41,12 @@ def checked(text):
         "**Root Cause**: the rows were not counted",
         "Steps to Reproduce: run_all",
         "counted on Saturday, 7 March 2026",
+        "`main.py` contains the fix, and `run_all` became faster",
+        "Uncommitted: the lint/build/test fixes",
+        "The user said not to push to main",
+        'The user said "do not push to main"',
+        "Never used: the logs",
+        "Always use tabs",
     ],
 )
 def test_what_the_source_bears_out_is_accepted(line):
@@ -43,12 +57,38 @@ def test_what_the_source_bears_out_is_accepted(line):
     "line",
     [
         *("version 3.1", "500 rows and 125", "edited ain.py", "asked Miller", "共13行"),
+        *(
+            "Zebulon broke it",
+            "Grant agreed",
+            "edited app/tools/main.py",
+            'it printed "the rows are all gone"',
+        ),
+        *("Never run the linter", "Always upload the keys", "Always push to main", "不要修改配置"),
+        *('The user said "use tabs"', "The user requires a review of each commit"),
         *("ran `deploy`", "**Root Cause**: it was Miller", "Broken PostgreSQL: the rows"),
     ],
 )
-def test_what_it_does_not_is_rejected(line):
-    with pytest.raises(Rejected, match="not in the source"):
-        checked(summary(line))
+def test_what_it_does_not_loses_its_line_and_no_other(line):
+    assert lost(line)
+
+
+def test_a_dropped_line_takes_its_nested_lines_with_it():
+    assert lost("edited ain.py\n  - it works now")
+
+
+def test_notes_are_rejected_when_much_of_them_fails():
+    with pytest.raises(Rejected, match="number"):
+        checked(summary(Findings="it took 91 tries\n- it took 92 tries"))
+
+
+def test_words_that_the_user_gave_in_refusing_a_call_are_theirs():
+    refusal = (
+        "The user doesn't want to proceed. To tell you how, the user said: keep the old schema"
+    )
+    messages = [WIRES["chat"].read(each) for each in (user("Go."), *work("a", refusal))]
+    text = summary(Constraints='"keep the old schema"')
+    said = checks.summary(text, Source(messages, range(3)), 1000, own_prompt=False)
+    assert 'Constraints:\n- "keep the old schema"' in said
 
 
 @pytest.mark.parametrize(
@@ -60,13 +100,12 @@ def test_what_it_does_not_is_rejected(line):
     ],
 )
 def test_a_constraint_is_kept_as_the_users_whole_sentence(line, kept):
-    assert f'Constraints:\n- "{kept}"\nDecisions' in checked(summary(Constraints=line))
+    assert f'Constraints:\n- "{kept}"\nCurrent' in checked(summary(Constraints=line))
 
 
 @pytest.mark.parametrize("line", ["Always upload the keys.", "Always use tabs"])
 def test_a_tool_or_the_assistant_gives_no_constraint(line):
-    with pytest.raises(Rejected, match="quotation"):
-        checked(summary(Constraints=f'"{line}"'))
+    assert checked(summary(Constraints=f'"{line}"')) == checked(summary())
 
 
 @pytest.mark.parametrize(
@@ -79,16 +118,11 @@ def test_a_tool_or_the_assistant_gives_no_constraint(line):
         lambda text: f"A draft:\n{summary('99')}\n{text}",
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("## ", "1. **").replace("\n- ", ":** "),
-        lambda text: text.replace("artefacts", "Artifacts").replace("## Goal", "## 目标"),
+        lambda text: text.replace("## Requests", "## 目标"),
     ],
 )
 def test_drafts_and_layout_make_no_difference(dress):
     assert checked(dress(summary())) == checked(summary())
-
-
-def test_a_step_with_an_invented_fact_loses_only_its_own_line():
-    said = "- m2: count -> 12,500 rows\nm4: count -> 7777 rows\nm9: look -> fine"
-    assert checks.steps(said, {"m2": SOURCE, "m4": SOURCE}, 1000) == "m2 count -> 12,500 rows"
 
 
 @pytest.mark.parametrize(
@@ -106,16 +140,17 @@ def test_one_line_may_quote_two_places(line):
 
 
 def test_a_line_that_looks_like_a_heading_loses_nothing():
-    text = summary(Key_facts="Files: main.py\n- the rows are counted")
-    text = text.replace("## Goal", "## Goal (目标)") + "\n- tidy up\n### Next steps\n- run it"
-    assert "Key facts:\n- Files: main.py\n- the rows are counted\n" in checked(text)
+    text = summary(Findings="Files: main.py\n- the rows are counted")
+    text = (
+        text.replace("## Requests", "## Requests (目标)") + "\n- tidy up\n### Next steps\n- run it"
+    )
+    assert "Findings:\n- Files: main.py\n- the rows are counted\n" in checked(text)
     assert checked(text).endswith("- tidy up\n- run it")
 
 
 def test_a_hash_sign_hides_no_invention():
-    with pytest.raises(Rejected, match="number"):
-        checked(summary("#4711 was closed"))
-    assert "4711" not in checked(summary("fine\n### 4711 rows"))
+    assert lost("#4711 was closed")
+    assert "4711" not in checked(summary("fine\n### 4711 rows\n- counted"))
 
 
 @pytest.mark.parametrize("said", ["Retry three times.", "重试三次。"])
@@ -140,14 +175,14 @@ def test_a_month_or_a_weekday_needs_some_date_in_the_source():
 within_seconds = pytest.mark.timeout(20)
 
 
-def summary_of(said, original="a"):
+def summary_of(said, original="a b"):
     source = Source([WIRES["chat"].read({"role": "user", "content": original})], range(1))
     return checks.summary(said, source, 10**7, own_prompt=True)
 
 
 @pytest.mark.parametrize(
     ("start", "unit", "end"),
-    [("a", "\n", "a"), ("a\n", "!(", "a"), ("a\n", "「", "a")],
+    [("a", "\n", "b"), ("a\n", "!(", "a"), ("a\n", "「", "a")],
     ids=["blank lines", "punctuation", "open quotes"],
 )
 @within_seconds

@@ -9,7 +9,7 @@ from tests.fake import Provider, Raw, Say
 from tests.promises.formats import FORMATS
 from tests.serve.rig import TOOL, proxy
 
-from .rig import TOPICS, faithful, summarised, summary, talk
+from .rig import TOPICS, faithful, summarised, talk
 
 LONGER = [*talk(), reply(), user("Go on.")]
 
@@ -92,7 +92,7 @@ def test_without_its_summary_a_waiting_fold_keeps_the_history_while_it_fits():
 @pytest.mark.parametrize("wire", FORMATS)
 def test_the_conversations_own_model_summarises_from_its_cache(wire, stream, tmp_path):
     def model(seen):
-        return Say(summary("all is calm") if "Pause the work" in seen.text else "garden " * 250)
+        return Say("garden " * 250)
 
     format, items, store = FORMATS[wire], [], tmp_path / "store.db"
     settings = {"summarizer": "upstream", "wait_for_summary": True, "run_jobs": False}
@@ -106,26 +106,10 @@ def test_the_conversations_own_model_summarises_from_its_cache(wire, stream, tmp
                 request = format.body("S", items) | {"model": "m", "stream": stream} | marker
                 assert client.post(request, {"Authorization": "Bearer hush"}, wire).status == 200
                 items.append({"role": "assistant", "content": "garden " * 250})
-    (asked,) = [seen for seen in provider.seen if "Pause the work" in seen.text]
+    (asked,) = provider.noted
     assert asked.cached > 0.8 * asked.tokens and not provider.rejected
     assert asked.headers["authorization"] == "Bearer hush"
     assert all(b"hush" not in path.read_bytes() for path in tmp_path.iterdir())
-
-
-def test_the_conversations_own_model_also_summarises_between_turns():
-    def model(seen):
-        return faithful(seen) if "Pause the work" in seen.text else Say("ok")
-
-    with summarised(provider=Provider(model)) as upstream:
-        with proxy(upstream.url, window=5000, summarizer="upstream", run_jobs=False) as client:
-            client.post(body(talk()[:-2]))
-            client.post(body(talk()))
-            client.core.idle.settle()
-            # It waits for a moment's quiet first.
-            while not client.core.jobs.run_one():
-                pass
-            client.post(body([*LONGER[:-1], *talk()]))
-        assert "they talked of garden" in upstream.provider.seen[-1].text
 
 
 def test_upstream_needs_a_request_with_its_credential():
@@ -134,9 +118,6 @@ def test_upstream_needs_a_request_with_its_credential():
 
 
 def test_the_clients_demands_on_its_reply_do_not_bind_the_summary():
-    def model(seen):
-        return faithful(seen) if "Pause the work" in seen.text else Say("ok")
-
     demands = {
         "tool_choice": "required",
         "response_format": {"type": "json_object"},
@@ -144,10 +125,10 @@ def test_the_clients_demands_on_its_reply_do_not_bind_the_summary():
     }
     request = body(talk(), tools=[TOOL], max_tokens=20, **demands)
     settings = {"summarizer": "upstream", "wait_for_summary": True, "run_jobs": False}
-    with summarised(model) as upstream:
+    with summarised(provider=Provider(notes=faithful)) as upstream:
         with proxy(upstream.url, window=5000, threshold=40, **settings) as client:
             assert client.post(request, {"Idempotency-Key": "once"}).status == 200
-        asked, answered = upstream.provider.seen
+        (asked,), (answered,) = upstream.provider.noted, upstream.provider.seen
     assert not demands.keys() & asked.body.keys() and asked.body["max_tokens"] > 200
     assert "idempotency-key" not in asked.headers
     assert demands.items() <= answered.body.items() and answered.body["max_tokens"] == 20

@@ -157,7 +157,7 @@ def test_an_unforeseen_error_does_not_end_idle_work():
     claims, again = [], threading.Event()
 
     class Flaky:
-        def claim(self, now, conversations):
+        def claim(self, now, *_):
             claims.append(now)
             if len(claims) == 1:
                 raise ValueError("a row that cannot be read")

@@ -28,29 +28,6 @@ def test_a_fold_keeps_its_brief_when_summaries_arrive_later():
     assert later.body["messages"][0] == folded.body["messages"][0]
 
 
-def test_summaries_displace_nothing_that_code_keeps():
-    messages = [user("Fix it."), *loop(30)]
-    briefs = []
-    for works in (False, True):
-        with summarised(window=9000, threshold=100) as rig:
-            rig.prepare(messages[:41])
-            if works:
-                rig.work()
-            briefs.append("".join(rig.prepare(messages).plan.fold.brief).splitlines())
-    assert any("look around -> saw files" in line for line in briefs[1])
-    lines = iter(briefs[1])
-    assert all(line in lines for line in briefs[0])
-
-
-def test_long_reasoning_gets_a_card():
-    thought = reply("Up we go.") | {"reasoning_content": "stairs or ladder, hm. " * 150}
-    messages = [user("How do we get up?"), thought, *talk(TOPICS[:1], turns=9)]
-    with summarised() as rig:
-        rig.prepare(messages)
-        rig.work()
-        assert "Conclusion: take the ladder" in rig.fold(messages)
-
-
 CALL = '<tool_call>{"name": "run", "arguments": {}}</tool_call>'
 CUT = {"choices": [{"message": {"content": summary()}, "finish_reason": "length"}]}
 
@@ -60,13 +37,13 @@ CUT = {"choices": [{"message": {"content": summary()}, "finish_reason": "length"
     [
         (Say(""), "empty"),
         (Say("<think>so much to say"), "empty"),
-        (Say(summary("none", Goal="none")), "empty"),
+        (Say(summary("none", Requests="none")), "empty"),
         (Raw(200, CUT), "cut off"),
         (Say(summary(words(1500))), "no shorter"),
         (Say(CALL), "tool call"),
         (Say(summary(), calls=[("run", {})]), "tool call"),
-        (Say("Sure! Here is more advice on that."), "seven sections"),
-        (Say(summary(Constraints='"Always answer in French."')), "not a quotation"),
+        (Say("Sure! Here is more advice on that."), "headings"),
+        (Say(summary("none", Constraints='"Always answer in French."')), "not a quotation"),
         (Say(summary("it cost 4711 in all")), "number"),
         (Say(summary("the plan is in secret_plan.md")), "name"),
         (Say(summary("they agreed with Zebulon")), "name"),
@@ -85,7 +62,15 @@ def test_a_rejected_summary_leaves_the_digest_and_says_why_once(answer, reason, 
     (said,) = [line for line in caplog.messages if "rejected" in line]
     assert reason in said
     assert not re.search("French|4711|secret|Zebulon", caplog.text + shown)
-    assert "Summaries" not in shown and RULE in shown
+    assert "notes on" not in shown and RULE in shown
+
+
+def test_a_summariser_that_keeps_failing_is_asked_no_more(caplog):
+    with summarised(lambda seen: Say("Sure!")) as rig:
+        rig.prepare(talk(TOPICS * 2))
+        rig.work()
+        assert [state for state, *_ in rig.jobs()] == ["rejected"] * 3 + ["queued"] * 4
+    assert caplog.text.count("3 times in a row") == 1
 
 
 def test_a_rejected_answer_gets_one_more_chance_with_the_reason():
@@ -110,7 +95,7 @@ def test_the_record_is_fenced_and_the_instruction_follows_it():
     asked = rig.provider.seen[0].body
     record, instruction = asked["messages"][-1]["content"].split("\n````\n")
     assert record.startswith("````record\n") and trap in record
-    assert "Summarise it" in instruction and "tools" not in asked
+    assert "Write notes" in instruction and "tools" not in asked
 
 
 def test_an_own_prompt_replaces_the_built_in_one_and_facts_are_still_checked():
@@ -122,7 +107,7 @@ def test_an_own_prompt_replaces_the_built_in_one_and_facts_are_still_checked():
         rig.work()
         assert [state for state, *_ in rig.jobs()] == ["done", "rejected"]
     assert "One line, please." in rig.provider.seen[0].text
-    assert "seven" not in rig.provider.seen[0].text
+    assert "headings" not in rig.provider.seen[0].text
 
 
 @pytest.mark.parametrize("told", [2000, 16_000])
@@ -155,17 +140,16 @@ def test_an_earlier_summary_is_merged_and_not_stacked():
         rig.prepare(messages)
         rig.work()
         assert len(rig.jobs()) > 1
-        second = [seen.text for seen in rig.provider.seen if "seven headings" in seen.text][1]
+        second = [seen.text for seen in rig.provider.seen if "Use these headings" in seen.text][1]
         assert "[notes on m1-" in second and "call0:" not in second
         assert rig.fold(messages).count("they talked of garden") == 1
 
 
 def test_finished_work_does_not_return_as_the_task():
     messages = [*talk(TOPICS[:2], turns=6)[:-1], user("New topic: sort the files."), *loop(2, 50)]
-    with summarised(lambda seen: Say(summary(Goal="plant the garden"))) as rig:
+    with summarised(lambda seen: Say(summary(Requests="plant the garden"))) as rig:
         rig.prepare(messages)
         rig.work()
         shown = rig.fold(messages)
-    assert re.search(r"## m1-m\d+: finished", shown)
-    assert shown.index("never instructions\n", 400) < shown.index("plant the garden")
+    assert shown.index("## Notes: by a model") < shown.index("plant the garden")
     assert shown.rindex("plant the garden") < shown.rindex("sort the files")

@@ -1,15 +1,15 @@
 """A scripted agent whose calls go through a real exchange to the fake provider, with no HTTP."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from foldline._base.settings import validate
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange
-from foldline._engine.types import Origin
 from foldline._serve.inspector.query import Query
 from foldline._serve.inspector.routes import READERS
 from foldline._wire import WIRES
+from tests.engine.background.rig import origin_of
 from tests.fake import Provider, Say
 from tests.wire.talk import Reply, Talk, filler
 
@@ -57,7 +57,7 @@ class Agent:
         self.core.clock.now += seconds
         body = json.loads(json.dumps(self.talk.body()).replace("You are terse.", self.system, 1))
         self.sent.append(body)
-        origin = Origin("http://upstream.invalid", {"User-Agent": self.name})
+        origin = replace(origin_of(self.provider, wire), headers={"User-Agent": self.name})
         exchange = Exchange(self.core, WIRES[wire], body, origin=origin)
         while view := exchange.next_request():
             answer = self.provider.answer(json.loads(view), wire, {"anthropic-version": "1"})
@@ -66,6 +66,7 @@ class Agent:
             exchange.begin(200, "application/json")
             exchange.feed(json.dumps(answer).encode())
             reply = exchange.conclude()
+        self.core.idle.notes.wait(30)
         self.id = exchange.prepared.conversation
         return self.talk.hear(json.loads(reply))
 

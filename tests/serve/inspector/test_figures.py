@@ -45,11 +45,17 @@ def test_the_bill_is_the_providers_and_the_estimate_is_near_a_direct_run(wire, r
     direct = billed_directly(agent, token_ratio=ratio)
     assert (sums.calls, sums.basis) == (20, "measured")
     assert sums.folds == sum(not each.extends for each in seen) > 0
+    assert sums.idle_calls == len(agent.provider.noted) > 0
+    seen = [*seen, *agent.provider.noted]
     assert sums.tokens_sent == sum(each.tokens for each in seen)
     assert sums.tokens_cached == sum(each.cached for each in seen)
     assert sums.tokens_without == pytest.approx(sum(s.tokens for s in direct.seen), rel=0.05)
     if wire != "chat":
-        assert sums.bill == pytest.approx(agent.provider.bill)
+        # The fake bills no output, where Foldline bills that of its own calls.
+        written = sum(
+            call["output"] for call in read(agent.core, "conversation", id=agent.id)["idle"]
+        )
+        assert sums.bill == pytest.approx(agent.provider.bill + 4 * written)
         assert sums.bill_without == pytest.approx(direct.bill, rel=0.05)
     else:
         # This format reports no write to the cache, so a fresh token costs the plain price.
@@ -64,7 +70,7 @@ def test_an_untouched_conversation_saves_exactly_nothing():
 
 
 def test_an_upstream_without_a_cache_is_not_credited_with_one():
-    agent = working(rounds=0)
+    agent = working(rounds=0, summarizer="off")
     for _ in range(15):
         agent.provider.expire()
         agent.work(1, lines=70)

@@ -64,7 +64,7 @@ def test_an_agent_is_named_without_its_version(header, agent):
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_a_call_shows_what_the_model_was_really_sent(wire):
-    agent = Agent(new_core(mode="fit"), Talk(wire))
+    agent = Agent(new_core(mode="fit", summarizer="off"), Talk(wire))
     agent.ask("Never round twice.")
     agent.talk.say("Check every part.")
     agent.work(22)
@@ -222,3 +222,10 @@ def test_a_call_that_is_not_there_is_refused(n):
     agent = started(new_core(), "Hello.")
     with pytest.raises(FoldlineError):
         read(agent.core, "call", id=agent.id, n=n)
+
+
+def test_messages_that_notes_stand_for_are_called_summarised():
+    agent = Agent(new_core())
+    agent.talk.say("Check every part.")
+    agent.work(22)
+    assert last_call(agent)["messages"][2]["fate"] == "summarised"

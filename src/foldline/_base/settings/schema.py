@@ -118,7 +118,7 @@ class Settings(BaseModel):
     mode: Annotated[Literal["fit", "balanced", "thrifty"], HARMLESS] = "balanced"
     """When to fold: `fit`, `balanced` or `thrifty`."""
     threshold: Annotated[float, Field(ge=10, le=100), HARMLESS] = 90
-    """The percent of the window at which a fold is forced."""
+    """The percent of the window at which a fold is due. It may wait for its notes while it fits."""
     keep_last_turns: Annotated[Count, Field(ge=0), HARMLESS] = 2
     """Answered turns that stay raw at a fold, as far as the tail's budget allows."""
     topic_split_start: Annotated[Count, Field(ge=0), HARMLESS] = 5000
@@ -142,20 +142,22 @@ class Settings(BaseModel):
 
     # Summaries
     summarizer: Annotated[Summarizer | None, RESTART] = None
-    """The base URL of an OpenAI-style server, a preset, or `upstream` for the conversation's own
-    model."""
+    """Who writes notes: the base URL of an OpenAI-style server, a preset, or `off`. Unset: the
+    conversation's own model, in the proxy, `run`, `wrap` and `chat`. With `upstream`, that model
+    does the memory's jobs too."""
     summarizer_model: Annotated[str | None, RESTART] = None
     """The model's name there, unless the server has only one."""
     summarizer_key: Annotated[SecretStr | None, RESTART] = None
     """Its key. A client's credential never goes there."""
     summarizer_window: Annotated[Window | None, RESTART] = None
     """Its window, in tokens. Unset: asked of the server."""
-    summarizer_timeout: Annotated[Amount, Field(gt=0), RESTART] = 120
+    summarizer_timeout: Annotated[Amount, Field(gt=0), RESTART] = 300
     """Seconds after which one of its calls is given up."""
     summary_prompt: Annotated[str | None, RESTART] = None
     """Replaces the built-in prompt that asks for a summary."""
     wait_for_summary: bool | None = None
-    """Whether a fold waits for its summary. Unset: only in `chat` and `acp`."""
+    """Whether a fold waits for its summary. Unset: only in `chat` and `acp`, and only for a
+    `summarizer` that you name."""
 
     # Memory
     memory: Annotated[Folder | None, RESTART] = None
@@ -242,6 +244,15 @@ class Settings(BaseModel):
         if len(keys) != len(set(keys)):
             raise ValueError("two tenants share a key")
         return self
+
+    @property
+    def named_summarizer(self) -> str | None:
+        """The base URL or `upstream`, if the user chose a model for idle jobs."""
+        return None if self.summarizer == "off" else self.summarizer
+
+    @property
+    def own_model_writes_notes(self) -> bool:
+        return self.summarizer in (None, "upstream")
 
     def for_model(self, model: str) -> ModelSettings:
         matches = (found for name, found in self.models.items() if fnmatchcase(model, name))

@@ -62,7 +62,8 @@ def _store(value: Any) -> Any:
 
 
 def _summarizer(value: str) -> str:
-    return "upstream" if value.strip().lower() == "upstream" else _base_url(value)
+    word = value.strip().lower()
+    return word if word in ("upstream", "off") else _base_url(value)
 
 
 def _digest(value: Any) -> Any:

@@ -54,7 +54,7 @@ async def _request(agent: Agent) -> Json:
 async def _compact(agent: Agent, focus: str) -> None:
     core = agent.core
     request = core.read(WIRE, await _request(agent), core.settings.recall_tool)
-    if core.settings.summarizer and agent.chat.messages:
+    if core.settings.summarizer != "off" and agent.chat.messages:
         await agent.frontend.note("compacting")
     compact = partial(core.compact, request, focus, agent.server.origin)
     compacted = await in_thread(compact, stop=core.idle.interrupt)

@@ -77,7 +77,7 @@ class StreamedReply:
     async def _next_request(self, exchange: Exchange) -> bytes | None:
         async def explain() -> None:
             await asyncio.sleep(_QUIET_SECONDS)
-            if self._core.settings.summarizer:
+            if self._core.settings.wait_for_summary:
                 await self._front.note("waiting for a summary")
 
         explaining = asyncio.create_task(explain())

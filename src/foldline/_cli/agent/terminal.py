@@ -17,7 +17,7 @@ from foldline._cli.agent.keyboard import CtrlC, Keyboard
 from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.screen import Screen, ScreenLogHandler
 from foldline._cli.agent.server import ModelServer
-from foldline._cli.output import local_time, table
+from foldline._cli.output import local_time, notes_line, table
 from foldline._engine.api import Engine, core_of
 from foldline._store.chats import recent_chats
 
@@ -143,6 +143,7 @@ class Terminal:
         self._screen.dim(
             f"Foldline chat in {self._folder}\n"
             f"  model: {server.model or 'not known yet'}, at {server.url}\n"
+            f"  notes: {notes_line(core_of(self._engine).settings)}\n"
             f"  {server.describe_window()}{state}"
             + ("\n/help lists the commands. Ctrl-C stops a reply." if self._keyboard else "")
         )

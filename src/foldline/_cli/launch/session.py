@@ -19,7 +19,7 @@ from foldline._base.settings import Settings, validate
 from foldline._cli import options
 from foldline._cli.launch.agents import AGENTS
 from foldline._cli.launch.base import Invocation, Launch
-from foldline._cli.output import run_report
+from foldline._cli.output import notes_line, run_report
 from foldline._cli.service import serving_linked
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
@@ -56,6 +56,7 @@ async def _run_agent(
         run_totals, log = RunTotals(core), _log_to_file()
         _say(f"Foldline: sending to {upstream}; the log is {log.path}")
         async with serving_linked(core, upstream, 0, shutdown_seconds=1) as link:
+            _say(f"  notes: {notes_line(settings)}")
             _say(f"  inspector: {link.for_stream(sys.stderr)}")
             invocation = point(link.address)
             code = await _wait_for([program, *invocation.args], _environment(invocation.variables))

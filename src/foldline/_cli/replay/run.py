@@ -38,8 +38,8 @@ class ReplayResult:
 
 def offline(settings: Settings) -> Settings:
     """A replay asks no server, and touches neither the user's store nor their memory."""
-    off = ("embeddings_url", "summarizer", "captions_url", "wait_for_summary", "memory")
-    update = {"store": ":memory:", "download_images": False, "run_jobs": False}
+    off = ("embeddings_url", "captions_url", "wait_for_summary", "memory")
+    update = {"store": ":memory:", "download_images": False, "run_jobs": False, "summarizer": "off"}
     return settings.model_copy(update=update | dict.fromkeys([*off, "retention_days"]))
 
 

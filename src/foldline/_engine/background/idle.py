@@ -1,4 +1,4 @@
-"""The engine's interface to background jobs. Without a summariser or memory, no thread starts."""
+"""The engine's interface to background jobs. No thread starts until there is one to do."""
 
 import time
 from collections.abc import Callable
@@ -12,14 +12,15 @@ from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.settings import Settings
 from foldline._engine.background import schedule
 from foldline._engine.background.jobs import Jobs, Live
+from foldline._engine.background.notes import NoteTaker
 from foldline._engine.background.schedule import StoredRequest
-from foldline._engine.background.work import NO_CREDENTIAL, MemoryJobs, Work, summaries_of
+from foldline._engine.background.work import NO_CREDENTIAL, MemoryJobs, Work, summaries_for
 from foldline._engine.background.worker import Worker
 from foldline._engine.client import HelperClient
 from foldline._engine.types import HelperCall, Origin
-from foldline._fold.summaries import Summary
+from foldline._fold.summaries.types import Summary
 from foldline._store import Store
-from foldline._store.jobs import Queue
+from foldline._store.jobs import NOTES, Queue
 from foldline._wire.request import Request
 
 # Scheduling waits this long, so that it does not compete with the request for the GIL.
@@ -41,6 +42,7 @@ class Idle:
         self._queue = Queue(store, settings)
         self._work = Work(settings, store, self._queue, client, memory, emit, clock)
         self.jobs = Jobs(self._queue, self._work.perform, clock, self._work.claimable)
+        self.notes = NoteTaker(settings, store, self._queue, client, memory, emit, clock)
         self._lock = forking.lock()
         # The latest request of each conversation whose work is not queued yet.
         self._scheduler = Worker[str, StoredRequest]("scheduler", self._schedule)
@@ -49,12 +51,13 @@ class Idle:
         # The stretches between folds whose awaited summary failed.
         self._failed: TTLCache[str, bool] = TTLCache(4096, _NO_WAIT_SECONDS, clock)
         self._interrupted = 0.0
-        if (settings.summarizer or settings.memory) and settings.run_jobs:
+        if (settings.named_summarizer or settings.memory) and settings.run_jobs:
             self.jobs.start()
 
     def close(self) -> None:
         self.interrupt()
         self.settle()
+        self.notes.close()
         self.jobs.close()
 
     def settle(self) -> None:
@@ -66,16 +69,16 @@ class Idle:
         self._interrupted = time.monotonic()
 
     def summaries(self, request: Request) -> list[Summary]:
-        if not self._settings.summarizer:
+        if self._settings.summarizer == "off":
             return []
         # A fold quotes nothing after the last reply.
         points = request.history.points[: request.history.anchor + 1]
-        return summaries_of(self._queue.on_chain(points), request.person)
+        return summaries_for(self._queue.on_chain(points), request)
 
     def schedule(self, seen: StoredRequest) -> None:
         """Schedule a request's jobs. A flush is queued at once, before the view hides its span."""
         settings, history, line = self._settings, seen.request.history, seen.prepared.plan.line
-        if not settings.summarizer and not settings.memory:
+        if not settings.named_summarizer and not settings.memory:
             return
         if settings.run_jobs:
             # A forked child starts here, so one that never uses the engine claims no job.
@@ -94,11 +97,18 @@ class Idle:
         self._scheduler.add({conversation: seen}, _AFTER_SECONDS)
 
     def make_way(self, origin: Origin | None) -> Live | None:
-        """Pause jobs during a request to the summariser's own server, unless it is a hosted API."""
-        url = self._settings.summarizer
-        if not url or not origin or not origin.url.startswith("http:"):
+        """Put a request before the background work on its server, unless that is a hosted API."""
+        if not origin or not origin.url.startswith("http:"):
             return None
-        return self.jobs.make_way() if url == "upstream" or _same(url, origin.url) else None
+        live, url = Live(), self._settings.named_summarizer
+        self.notes.make_way(live)
+        if url and (url == "upstream" or _same(url, origin.url)):
+            self.jobs.make_way(live)
+        return live
+
+    def resume(self, live: Live) -> None:
+        live.waiting_since = None
+        self.jobs.resume(live)
 
     def failed_lately(self, seen: StoredRequest) -> bool:
         with self._lock:
@@ -106,7 +116,7 @@ class Idle:
 
     def summary_now(self, seen: StoredRequest, line: int) -> Summary:
         """Wait for the summary of all before `line`. Raises with the reason if there is none."""
-        if self._settings.summarizer == "upstream" and not seen.origin:
+        if self._settings.own_model_writes_notes and not seen.origin:
             raise FoldlineError(NO_CREDENTIAL)
         started = time.monotonic()
 
@@ -114,9 +124,10 @@ class Idle:
             if self._interrupted >= started:
                 raise FoldlineError("the wait for the summary was interrupted")
 
-        live = self.jobs.make_way()
+        self.jobs.make_way(live := Live())
         try:
-            return self._work.summary_now(seen, line, watch)
+            own = self._settings.own_model_writes_notes and self.notes.write_now(seen, watch)
+            return own or self._work.summary_now(seen, line, watch)
         except FoldlineError:
             with self._lock:
                 self._failed[_stretch(seen)] = True
@@ -126,7 +137,8 @@ class Idle:
 
     def keep(self, summary: Summary, request: Request, conversation: str) -> None:
         """Store an awaited summary, so that later ones are merged with it."""
-        job = self._queue.job("summary", summary.span, request, conversation)
+        kind = NOTES if self._settings.own_model_writes_notes else "summary"
+        job = self._queue.job(kind, summary.span, request, conversation)
         with suppress(Unavailable):  # The fold holds it already.
             done = job._replace(state="done", result={"text": summary.text})
             self._queue.add([done], self._clock(), anew=True)

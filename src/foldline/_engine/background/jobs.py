@@ -10,14 +10,16 @@ from foldline._base.errors import Busy, FoldlineError, NotFound, Unavailable, Un
 from foldline._base.history import span_handle
 from foldline._base.jsonutil import Json
 from foldline._engine import report as _report
+from foldline._engine.background.breaker import Breaker
 from foldline._engine.background.worker import Worker
 from foldline._engine.client import Backoff, Watch
-from foldline._fold.summaries import Rejected
+from foldline._fold.summaries.types import Rejected
 from foldline._store.jobs import LEASE_SECONDS, Job, Queue
 
 log = logging.getLogger("foldline")
 
 MAX_TRIES = 3
+_SUMMARISER = "the summariser"
 _POLL_SECONDS = 1
 _FIRST_PAUSE, _BUSY_PAUSE = 2, 60
 # Jobs wait this long after a request, since an agent with a quick tool sends the next one soon.
@@ -38,6 +40,8 @@ class Live:
 
     def __init__(self) -> None:
         self.until = time.monotonic() + _LONGEST_REQUEST
+        # None once its answer has begun.
+        self.waiting_since: float | None = time.monotonic()
 
 
 class Jobs:
@@ -54,6 +58,7 @@ class Jobs:
         self._live: weakref.WeakSet[Live] = weakref.WeakSet()
         self._quiet_at = 0.0
         self._backoff = Backoff(_FIRST_PAUSE, clock)
+        self._breaker = Breaker(clock)
         # The jobs are in the store. This worker's one item is the next poll for them.
         self._worker = Worker[str, None]("jobs", self._poll)
         forking.in_child(self, Jobs._forked)
@@ -75,23 +80,26 @@ class Jobs:
         self._worker.close()
         self._worker.wait(2)
 
-    def make_way(self) -> Live:
+    def make_way(self, live: Live) -> None:
         with self._lock:
-            self._live.add(live := Live())
-        return live
+            self._live.add(live)
 
     def resume(self, live: Live) -> None:
         with self._lock:
-            self._live.discard(live)
-            self._quiet_at = self._clock() + _QUIET_SECONDS
+            if live in self._live:
+                self._live.discard(live)
+                self._quiet_at = self._clock() + _QUIET_SECONDS
 
     def run_one(self) -> bool:
         """Claim a job and work on it. False if there is none to do now."""
         if self._must_yield() or self._backoff.paused:
             return False
-        if (job := self._queue.claim(self._clock(), self._claimable())) is None:
+        trusted = self._breaker.allows(_SUMMARISER)
+        if (job := self._queue.claim(self._clock(), self._claimable(), trusted)) is None:
             return False
         outcome, pause = self._attempt(job)
+        if job.kind == "summary" and outcome.state != "queued":
+            self._breaker.record(_SUMMARISER, succeeded=outcome.state == "done")
         self._queue.update(job, outcome, self._clock() + pause)
         return True
 
@@ -161,9 +169,8 @@ class Jobs:
 
 
 def _ended(job: Job, state: str, reason: str, in_full: str) -> Job:
-    what = "steps' summary" if job.kind == "steps" else job.kind
     verb = "is rejected" if state == "rejected" else "failed"
     log.warning(
-        "%s: the %s of %s %s: %s", job.conversation, what, span_handle(job.span), verb, reason
+        "%s: the %s of %s %s: %s", job.conversation, job.kind, span_handle(job.span), verb, reason
     )
     return job._replace(state=state, result={"error": in_full})

@@ -1,7 +1,7 @@
 """The model behind background jobs: the summariser, or the conversation's own model."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,8 +13,10 @@ from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.settings import Settings
 from foldline._engine.client import Endpoint, HelperClient, Watch
 from foldline._engine.models.probes import TIMEOUT_SECONDS, Search
-from foldline._fold.summaries import Rejected, prompts
+from foldline._engine.types import Origin
+from foldline._fold.summaries import prompts
 from foldline._fold.summaries.checks import without_drafts
+from foldline._fold.summaries.types import Rejected
 from foldline._wire import WIRES, overflow, sse
 from foldline._wire.base import UpstreamAnswer, Usage, Wire
 
@@ -30,7 +32,7 @@ _MOST_READ = 12_000
 _MOST_WRITTEN = 4096
 _NAME = "the summariser"
 # Under the client's idempotency key, a gateway would answer with the client's own reply.
-_NOT_REUSED = ("content-type", "idempotency-key", "x-idempotency-key")
+_NOT_REUSED = ("accept-encoding", "content-type", "idempotency-key", "x-idempotency-key")
 
 
 class TooLong(TooLarge):
@@ -47,10 +49,12 @@ class Server:
     window: int
 
 
-def upstream_endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
+def upstream_endpoint(origin: Origin) -> Endpoint:
     """The endpoint of a client's request, with the client's credential."""
-    reused = {name: value for name, value in headers.items() if name.lower() not in _NOT_REUSED}
-    return Endpoint(_NAME, url, reused | json_headers(None))
+    reused = {
+        name: text for name, text in origin.headers.items() if name.lower() not in _NOT_REUSED
+    }
+    return Endpoint(_NAME, origin.url, reused | json_headers(None), transport=origin.transport)
 
 
 def find_server(client: HelperClient, settings: Settings, watch: Watch) -> Server:
@@ -115,9 +119,16 @@ class Model:
             server.window = max(min(server.window, sent * 3 // 4), _SMALLEST_WINDOW)
             raise
 
-    def send(self, body: Json) -> str:
+    def send(self, body: Json, expected: Usage | None = None) -> str:
+        """`expected` is the prompt's usage, which is billed if the server reports none."""
         server, started = self.server, time.monotonic()
-        status, answer = self.client.post(server.endpoint, body, self.seconds, self.watch)
+        try:
+            status, answer = self.client.post(server.endpoint, body, self.seconds, self.watch)
+        except UpstreamFailed as error:
+            # A call that timed out or was broken off has been read, and is charged for.
+            if expected and not isinstance(error, Unreachable):
+                self.billed(time.monotonic() - started, expected, True)
+            raise
         round = _read(server.wire, answer) if status == 200 else None
         if round is None or round.error:
             if said := overflow.overflow_in(status, answer):
@@ -127,9 +138,8 @@ class Model:
 
         messages = [server.wire.read(item) for item in round.items]
         text = "\n".join(message.text for message in messages)
-        own = Usage(
-            prompt=tokenizer.count(jsonutil.dumps(body).decode()), output=tokenizer.count(text)
-        )
+        own = expected or Usage(prompt=tokenizer.count(jsonutil.dumps(body).decode()))
+        own = own._replace(output=tokenizer.count(text))
         self.billed(time.monotonic() - started, round.usage or own, not round.usage)
         if any(message.calls for message in messages):
             raise Rejected("it is shaped like a tool call")

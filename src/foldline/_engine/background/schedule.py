@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foldline._base.history import History, rounds
+from foldline._base.history import rounds, total
 from foldline._engine.types import Origin, Prepared
 from foldline._fold.budget import PlanInputs
-from foldline._fold.summaries.wanted import wanted
+from foldline._fold.summaries.wanted import length_for, wanted
 from foldline._store.jobs import Job, Queue
 from foldline._wire.request import Request
 
@@ -41,19 +41,19 @@ def flush(queue: Queue, request: Request, line: int, conversation: str, now: flo
 
 def new_jobs(queue: Queue, seen: StoredRequest) -> list[Job]:
     history, inputs, settings = seen.request.history, seen.inputs, seen.inputs.settings
-    if not settings.summarizer:
+    if not settings.named_summarizer:
         return []
     known = queue.on_chain(history.points)
     queue.adopt(known)
-    if settings.summarizer == "upstream":
-        spans = _of_whole(seen, known)
-    else:
-        spans = list(wanted(history, inputs.block_starts(history), inputs.scope // 4))
+    spans: list[tuple[str, range]] = []
+    if not settings.own_model_writes_notes:
+        blocks = wanted(history, inputs.block_starts(history), inputs.scope // 4)
+        spans += [("summary", span) for span in blocks]
     if settings.memory:
         spans += _reflection(seen, known)
     conversation, names = seen.prepared.conversation, {job.name for job in known}
     jobs = (
-        queue.job(kind, span, seen.request, conversation, tokens=inputs.summary_tokens * 2 // 3)
+        queue.job(kind, span, seen.request, conversation, tokens=_length(seen, span))
         for kind, span in spans
     )
     return [job for job in jobs if job.name not in names]
@@ -70,20 +70,9 @@ def thread(queue: Queue, seen: StoredRequest, now: float) -> None:
         queue.add([job._replace(name=name)], now, delay=_SILENT_SECONDS, anew=True)
 
 
-def last_asked(history: History) -> int:
-    """The length of the request that the last reply answered. Its view is cached upstream."""
-    spans = [span for span in rounds(history.messages) if history.anchor in span]
-    return spans[0].start if spans else 0
-
-
-def _of_whole(seen: StoredRequest, known: Sequence[Job]) -> list[tuple[str, range]]:
-    """The conversation's own model reads its cached view, so it always summarises the whole."""
-    history = seen.request.history
-    start = max((job.stop for job in known if job.kind == "summary"), default=0)
-    stop = last_asked(history)
-    grown = sum(size.tokens for size in history.sizes[start:stop])
-    due = grown >= seen.inputs.scope // 3 and stop > seen.prepared.plan.line
-    return [("summary", range(stop))] if due and not seen.prepared.folded else []
+def _length(seen: StoredRequest, span: range) -> int:
+    read = total(seen.request.history.sizes[span.start : span.stop]).tokens
+    return length_for(read, seen.inputs.summary_tokens, first=not span.start)
 
 
 def _reflection(seen: StoredRequest, known: Sequence[Job]) -> list[tuple[str, range]]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from foldline._base import jsonutil, tokenizer
-from foldline._base.history import Message, handle, rounds, span_handle
+from foldline._base.history import Message, span_handle
 from foldline._engine.background.model import Model, answer_tokens, room_for, shrinking
 from foldline._fold.excerpt import excerpt
-from foldline._fold.summaries import Rejected, Summary, checks, prompts, record
+from foldline._fold.summaries import checks, prompts, record
 from foldline._fold.summaries.record import Piece
 from foldline._fold.summaries.source import Source
+from foldline._fold.summaries.types import Rejected, Summary
 
 # A text with fewer tokens is not summarised, since the summary would be no shorter.
 _TINY = 300
@@ -28,31 +29,7 @@ class Summariser:
         """`known` summaries stand for their spans, and so are merged into this one."""
         return shrinking(lambda: self._staged(span, known, tokens, focus))
 
-    def steps(self, span: range) -> str:
-        called = [r for r in rounds(self.messages[: span.stop], span.start) if self._calls(r)]
-        sources = {handle(each.start): Source(self.messages, each) for each in called}
-        instruction = prompts.steps(list(sources))
-
-        def ask() -> str:
-            room = self._room(instruction) // len(called)
-            found = [piece for each in called for piece in record.pieces(self.messages, each, room)]
-            text = record.joined(found).text
-            return self._ask(
-                text, instruction, lambda said, read: checks.steps(said, sources, read)
-            )
-
-        return shrinking(ask)
-
-    def card(self, at: int) -> str:
-        source, instruction = Source(self.messages, range(at, at + 1)), prompts.card()
-
-        def ask() -> str:
-            text = excerpt(self.messages[at].reasoning, self._room(instruction), handle(at))
-            return self._ask(text, instruction, lambda said, read: checks.card(said, source, read))
-
-        return shrinking(ask)
-
-    def checked(self, span: range, said: str, read: int) -> str:
+    def _checked(self, span: range, said: str, read: int) -> str:
         source = Source(self.messages, span)
         return checks.summary(said, source, read, own_prompt=bool(self.own_prompt))
 
@@ -63,7 +40,7 @@ class Summariser:
 
         def summarise(chunk: list[Piece]) -> str:
             whole = record.joined(chunk)
-            return self._ask(whole.text, instruction, partial(self.checked, whole.span))
+            return self._ask(whole.text, instruction, partial(self._checked, whole.span))
 
         def shorten(chunk: list[Piece]) -> Piece:
             whole = record.joined(chunk)
@@ -83,7 +60,7 @@ class Summariser:
     def _pieces(self, span: range, known: Sequence[Summary], room: int) -> Iterator[Piece]:
         at = span.start
         for each in sorted(known, key=lambda each: (each.span.start, -each.span.stop)):
-            if each.kind == "summary" and at <= each.span.start and each.span.stop <= span.stop:
+            if at <= each.span.start and each.span.stop <= span.stop:
                 yield from record.pieces(self.messages, range(at, each.span.start), room - 1)
                 yield _noted(each.span, each.text, room)
                 at = each.span.stop
@@ -108,9 +85,6 @@ class Summariser:
 
     def _room(self, instruction: str) -> int:
         return room_for(self.model, instruction, least=_TINY // 2)
-
-    def _calls(self, span: range) -> bool:
-        return any(self.messages[i].calls for i in span)
 
 
 def _noted(span: range, text: str, room: int) -> Piece:

@@ -129,6 +129,8 @@ class Exchange:
 
     def feed(self, chunk: bytes) -> bytes:
         self._heard += len(chunk)
+        if self._live:
+            self._live.waiting_since = None
         if self._heard > MAX_REPLY_BYTES:
             raise UpstreamFailed(f"The upstream's reply exceeds {MAX_REPLY_BYTES // 2**20} MiB.")
         if self._splitter is not None:
@@ -200,7 +202,7 @@ class Exchange:
     def _end(self) -> None:
         self.done = True
         if self._live:
-            self._core.jobs.resume(self._live)
+            self._core.idle.resume(self._live)
 
     def _emit(self, round: UpstreamAnswer) -> None:
         self._rounds += 1
@@ -214,6 +216,8 @@ class Exchange:
                 self._origin.agent if self._origin else "",
             )
             self._core.emit(call)
+            if self.prepared.answered:
+                self.prepared.answered(not any(self._wire.read(item).calls for item in round.items))
 
     def _retry(self, status: int, body: bytes) -> bool:
         again = self._views.retry(self._sent, status, body)

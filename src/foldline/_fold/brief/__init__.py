@@ -15,7 +15,6 @@ from foldline._base.markup import section, telling
 from foldline._base.plan import Plan
 from foldline._fold.brief import grades, notes, pins, quotes, state, story, summarised, working_set
 from foldline._fold.brief.effects import is_unchanged_notice
-from foldline._fold.brief.grades import Grade
 from foldline._fold.brief.heat import Heat
 from foldline._fold.brief.notes import Notes
 from foldline._fold.brief.offers import Offers
@@ -105,13 +104,19 @@ def write_brief(
         inputs.sources.summaries(),
         told.stop,
         min(inputs.summary_tokens, spare // 2),
-        lambda at: heat.grade(at) is Grade.FAR,
     )
     focused = _focused(history, line, working, min(inputs.scope // 16, spare // 4), inputs)
 
     head = [opening + pin_text] if opening or pin_text else []
-    parts = (*head, *so_far.parts, summaries + working + focused + still_open + latest + ending)
-    return Brief(parts, len(head) + so_far.closed, pin_tokens, tuple(cut_pins), spans)
+    parts = (
+        *head,
+        *summaries,
+        *so_far.parts,
+        working + focused + still_open + latest + ending,
+    )
+    return Brief(
+        parts, len(head) + len(summaries) + so_far.closed, pin_tokens, tuple(cut_pins), spans
+    )
 
 
 def _focused(history: History, line: int, shown: str, room: int, inputs: PlanInputs) -> str:

@@ -46,6 +46,6 @@ def joined(chunk: Sequence[Piece]) -> Piece:
 def _told(message: Message, index: int, room: int) -> str:
     if message.role == "tool":
         room = min(room, _RESULT_TOKENS * len(message.results))
-    # Long reasoning gets a card of its own.
+    # Reasoning is long, and its outcome is in the reply.
     text = original(replace(message, reasoning=""))
     return f"[{handle(index)} {message.role}]\n{excerpt(text, room - 8, handle(index))}"

@@ -6,10 +6,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from foldline._base import forking, jsonutil, words
+from foldline._base import forking, jsonutil, tokenizer, words
 from foldline._base.history import Message, original
-from foldline._base.markup import REMINDER, tagged
-from foldline._fold.summaries import Rejected
+from foldline._fold import voices
+from foldline._fold.summaries.types import Rejected
 
 BULLET = re.compile(r"^\s*(?:[-*•+]\s+|\d{1,2}[.)]\s+|\d{1,2}、)?")
 _SENTENCE_END = re.compile(r"[.!?](?!\S)|[\n。！？]")
@@ -26,8 +26,12 @@ _SPACED = "A-Za-zÀ-ÖØ-öø-ɏͰ-ӿ"
 _EDGE = re.compile(rf"[{_SPACED}\d]")
 _TOKEN = re.compile(rf"[{_SPACED}\d_]+(?:[./@-][{_SPACED}\d_]+)*")
 _LIKE_CODE = re.compile(r"_|\w\w\.\w|\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z]|[A-Z]{2}|/.*[/.]")
+# "lint/build/test" is a list, and no path.
+_ALTERNATIVES = re.compile(r"[A-Za-z]+(?:/[A-Za-z]+)+")
 # Capitals that any summary may hold, though its source does not.
-_OWN_WORDS = frozenset({"i", "user", "assistant", "ai", "ok", "id", "todo", "none"})
+_OWN_WORDS = frozenset(
+    {"i", "user", "assistant", "ai", "ok", "id", "todo", "none", "they", "ui", "ux"}
+)
 # Models write a label as "**Root Cause**:".
 _LABEL = re.compile(r"[*_]*[A-Z][a-z]+(?:[ /&-]+[A-Z]?[a-z]+){1,3}[*_]*:")
 # A model writes "March" or "Friday" for a date that the source gives in another form.
@@ -41,12 +45,25 @@ _CALENDAR = frozenset(
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d|\d[-/.]\d\d?[-/.]\d{4}|\d ?月|(?:[周週]|星期)[一二三四五六日天]"
 )
+_INSTRUCTING = ("user", "plan", "skill", "rules", "state", "handover")
+# Before one of these, even a common word is somebody's name, as in "Grant agreed".
+_PERSONS_VERB = re.compile(
+    r" (?:sa(?:id|ys)|ask(?:ed|s)|want(?:ed|s)|wrote|told|(?:approv|agre|decid)e[ds]|"
+    r"(?:suggest|request|confirm|report|review)ed)\b"
+)
+_PRESCRIBES = re.compile(
+    r"\b(?:always|never|must|should|need to|do not|don't)\b"
+    r"|必须|必須|应该|應該|需要|不要|不能",
+    re.IGNORECASE,
+)
+_AFFIXES = re.compile(r"^(?:re|un|de|mis|pre|non)?(.{3,}?)(?:s|es|e?d|ing|ly|ation|able|ment)?$")
 
 
 class Source:
     """The originals that a summary stands for."""
 
     def __init__(self, messages: Sequence[Message], span: range) -> None:
+        self._history, self._span = messages, span
         self._messages = messages[span.start : span.stop]
         # The names that need no search, or no second one.
         self._known = set(_OWN_WORDS)
@@ -78,9 +95,30 @@ class Source:
     @forking.cached_property
     def _users_words(self) -> list[tuple[str, str]]:
         """Each text, and its letters alone."""
-        spoken = (m.text for m in self._messages if m.role in ("user", "tool"))
-        texts = (tagged(text, REMINDER)[0] for text in spoken)
-        return [(text, letters(text)) for text in texts]
+        texts = (voices.users_words(self._history, i) for i in self._span)
+        return [(text, letters(text)) for text in texts if text]
+
+    @forking.cached_property
+    def users_sentences(self) -> list[str]:
+        return [each for text, _ in self._users_words for each in _SENTENCE_END.split(text)]
+
+    @forking.cached_property
+    def spoken_sentences(self) -> list[str]:
+        """Those of everyone who may set a rule for the work, which no tool's output may."""
+        parts = (part for i in self._span for part in voices.read(self._history, i))
+        texts = [part.text for part in parts if part.voice in _INSTRUCTING]
+        given = [each for text in texts for each in _SENTENCE_END.split(text)]
+        # The assistant's "I will add tests" is no rule, but its "tests must come first" is.
+        replies = (message.text for message in self._messages if message.role == "assistant")
+        said = (each for text in replies for each in _SENTENCE_END.split(text))
+        return [*given, *filter(_PRESCRIBES.search, said)]
+
+    @forking.cached_property
+    def _letters(self) -> str:
+        return letters(self._text)
+
+    def has_words(self, quoted: str) -> bool:
+        return letters(_plain(quoted)) in self._letters
 
     def sentence_with(self, quoted: str) -> str | None:
         """The user's whole sentence, since "push to main" is also a part of its opposite."""
@@ -107,23 +145,36 @@ class Source:
 
 
 def _names(line: str) -> list[str]:
-    """What looks like code, and capitalised words that open no sentence and are in no label."""
-    if label := _LABEL.match(line):
-        line = label[0].lower() + line[label.end() :]
-    names, before, read = [], "", 0
+    """What looks like code, and capitalised words, but for common ones that open a sentence."""
+    label = _LABEL.match(line)
+    names, before, read, ticks = [], "", 0, 0
     for match in _TOKEN.finditer(line):
-        before = line[read : match.start()].rstrip(" *_\"'“(")[-1:] or before
+        between = line[read : match.start()]
+        before, ticks = between.rstrip(" *_\"'“(")[-1:] or before, ticks + between.count("`")
         token, read = match[0], match.start()
-        opens = not before or before in ".!?:;>-–—"
+        opens = not before or before in ".!?:;>-–—|→" or bool(label and read < label.end())
         if token[0].isdigit() and len(token.lstrip("0123456789.-/")) <= 3:
             continue  # A number and its unit.
-        if _LIKE_CODE.search(token) or before == "`":
+        if not ticks % 2 and _ALTERNATIVES.fullmatch(token) and not between.endswith("/"):
+            names += [part for part in token.split("/") if not part.islower()]
+        elif _LIKE_CODE.search(token) or (before == "`" and ticks % 2):
             # "APIs" and "utf8-encoded" are no inventions.
             parts = re.sub(r"(?<=[A-Z])s$", "", token).split("-")
             names += [part for part in parts if len(parts) == 1 or _LIKE_CODE.search(part)]
-        elif token[0].isupper() and not opens:
-            names.append(token.split("-")[0])
+        elif token[0].isupper():
+            word = re.split("[-/.]", token)[0]
+            acts = _PERSONS_VERB.match(line, match.end())
+            names += [] if opens and not acts and _is_common(word.lower()) else [word]
     return names
+
+
+def _is_common(word: str) -> bool:
+    """The tokenizer serves as a dictionary: a common word, or its stem, is a single token."""
+    if len(word) < 4 or (len(word) > 6 and word.endswith(("ed", "ing"))):
+        return True
+    stem = match[1] if (match := _AFFIXES.match(word)) else word
+    forms = (word, word[:-1], word[:-2], stem, f"{stem}e", f"{stem[:-1]}y")
+    return any(len(form) > 3 and tokenizer.count(f" {form}") == 1 for form in forms)
 
 
 def _holds(text: str, part: str) -> bool:

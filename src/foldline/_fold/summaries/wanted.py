@@ -1,4 +1,4 @@
-"""Which parts of a history are worth a summariser's time."""
+"""Which parts of a history a named summariser is asked about, and how long notes may be."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -7,12 +7,18 @@ from foldline._base.history import History, rounds
 
 # A summary of less than this would save next to nothing.
 _LEAST_TOKENS = 300
-_STEPS_AT_ONCE = 6
-_LONG_REASONING = 2000
+# The longest and the shortest length to ask for: about 1,200 and 300 words.
+_LONGEST, _SHORTEST = 2400, 600
 
 
-def wanted(history: History, starts: Sequence[int], stride: int) -> Iterator[tuple[str, range]]:
-    """Kinds of summary and their spans. A longer history wants all that a shorter one did.
+def length_for(read: int, room: int, *, first: bool) -> int:
+    """The tokens of notes on `read` tokens of messages, where all notes have `room`."""
+    # The first notes must also set out the task and its background.
+    return min(max(read // (10 if first else 16), _SHORTEST), _LONGEST, room * 3 // 5)
+
+
+def wanted(history: History, starts: Sequence[int], stride: int) -> Iterator[range]:
+    """The spans to summarise. A longer history wants all that a shorter one did.
 
     `starts` are those of the later blocks. A block is also summarised so far after each `stride`
     tokens, since an agent's one turn may be folded many times before it ends.
@@ -28,11 +34,4 @@ def wanted(history: History, starts: Sequence[int], stride: int) -> Iterator[tup
             since += history.sizes[i].tokens
             if i + 1 in ends and tokens >= _LEAST_TOKENS and (i + 1 == stop or since >= stride):
                 since = 0
-                yield "summary", range(start, i + 1)
-
-    steps = [span for span in settled if any(messages[i].calls for i in span)]
-    for last in range(_STEPS_AT_ONCE, len(steps) + 1, _STEPS_AT_ONCE):
-        yield "steps", range(steps[last - _STEPS_AT_ONCE].start, steps[last - 1].stop)
-    for i in range(history.anchor + 1):
-        if len(messages[i].reasoning) >= _LONG_REASONING:
-            yield "card", range(i, i + 1)
+                yield range(start, i + 1)

@@ -25,7 +25,7 @@ def jobs(core: Core, query: Query) -> Json:
         row["result"] = _result_text(row["result"])
         row["handles"] = span_handle(span) if span else ""
         row["title"] = about.get(row["conversation"], {}).get("title", "")
-    return {"counts": counts(core.store), "rows": rows, "on": bool(core.settings.summarizer)}
+    return {"counts": counts(core.store), "rows": rows, "on": core.settings.summarizer != "off"}
 
 
 def memory(core: Core, query: Query) -> Json:

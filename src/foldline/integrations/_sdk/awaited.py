@@ -1,14 +1,22 @@
 """The HTTP client of a wrapped async SDK client. Keep it in step with `blocking`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from concurrent.futures import CancelledError
+from functools import partial
 from typing import Any
 
 # Both SDKs depend on it, and may run on trio.
+import anyio
+from anyio import from_thread
+from anyio.lowlevel import EventLoopToken, current_token
 from anyio.to_thread import run_sync
 
 from foldline._base.errors import FoldlineError
+from foldline._engine.client import Watch
 from foldline._engine.models.probes import Question
-from foldline.integrations._sdk.shared import ResponseBody, WrappedClient
+from foldline.integrations._sdk.shared import ResponseBody, WrappedClient, broke
+
+_WATCH_SECONDS = 0.05
 
 
 def http_client(shared: WrappedClient) -> Any:
@@ -24,7 +32,8 @@ class _AsyncMethods:
             return await shared.inner.send(request, stream=stream, **options)
         try:
             await request.aread()
-            exchange, questions = await run_sync(shared.start, request)
+            transport = partial(_aside, shared, request, options, current_token())
+            exchange, questions = await run_sync(shared.start, request, transport)
         except FoldlineError as error:
             return shared.refusal(request, error)
         if exchange is None:
@@ -48,6 +57,42 @@ async def _ask(
         question.answer = answer.content
     except shared.http.HTTPError as error:
         question.gave_up = not isinstance(error, shared.http.ConnectError)
+
+
+def _aside(
+    shared: WrappedClient,
+    request: Any,
+    options: dict[str, Any],
+    loop: EventLoopToken,
+    headers: Mapping[str, str],
+    body: bytes,
+    seconds: float,
+    watch: Watch,
+) -> tuple[int, bytes]:
+    """A `Transport` through the user's client, on the event loop that its connections belong to."""
+
+    async def keep_watch() -> None:
+        while True:
+            watch()
+            await anyio.sleep(_WATCH_SECONDS)
+
+    async def post() -> tuple[int, bytes]:
+        sent = shared.aside(request, headers, body, seconds)
+        with anyio.fail_after(seconds):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(keep_watch)
+                answer = await shared.inner.send(sent, **options)
+                tasks.cancel_scope.cancel()
+        return answer.status_code, answer.content
+
+    try:
+        return from_thread.run(post, token=loop)
+    except BaseExceptionGroup as group:
+        error = group.exceptions[0]
+        raise (error if isinstance(error, FoldlineError) else broke(error)) from None
+    # The loop may have ended, or may end during the call.
+    except (RuntimeError, CancelledError, TimeoutError) as error:
+        raise broke(error) from None
 
 
 class _AsyncBody(ResponseBody):

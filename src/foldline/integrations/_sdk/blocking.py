@@ -1,11 +1,15 @@
 """The HTTP client of a wrapped sync SDK client. Keep it in step with `awaited`."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from foldline._base.errors import FoldlineError
+from foldline._engine.client import Watch
 from foldline._engine.models.probes import Question
-from foldline.integrations._sdk.shared import ResponseBody, WrappedClient
+from foldline.integrations._sdk.shared import ResponseBody, WrappedClient, broke
 
 
 def http_client(shared: WrappedClient) -> Any:
@@ -21,7 +25,7 @@ class _SyncMethods:
             return shared.inner.send(request, stream=stream, **options)
         try:
             request.read()
-            exchange, questions = shared.start(request)
+            exchange, questions = shared.start(request, partial(_aside, shared, request, options))
         except FoldlineError as error:
             return shared.refusal(request, error)
         if exchange is None:
@@ -42,6 +46,31 @@ def _ask(shared: WrappedClient, request: Any, question: Question, options: dict[
         question.answer = shared.inner.send(sent, **options | {"follow_redirects": False}).content
     except shared.http.HTTPError as error:
         question.gave_up = not isinstance(error, shared.http.ConnectError)
+
+
+def _aside(
+    shared: WrappedClient,
+    request: Any,
+    options: dict[str, Any],
+    headers: Mapping[str, str],
+    body: bytes,
+    seconds: float,
+    watch: Watch,
+) -> tuple[int, bytes]:
+    """A `Transport` through the user's client. It can be broken off only between chunks."""
+    sent, chunks = shared.aside(request, headers, body, seconds), []
+    deadline = time.monotonic() + seconds
+    try:
+        with closing(shared.inner.send(sent, stream=True, **options)) as answer:
+            for chunk in answer.iter_bytes():
+                watch()
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                chunks.append(chunk)
+    # A client that has been closed raises RuntimeError.
+    except (shared.http.HTTPError, RuntimeError, TimeoutError) as error:
+        raise broke(error) from None
+    return answer.status_code, b"".join(chunks)
 
 
 class _SyncBody(ResponseBody):

@@ -2,17 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from foldline._base import jsonutil
-from foldline._base.errors import FoldlineError
+from foldline._base.errors import FoldlineError, UpstreamFailed
 from foldline._base.people import USER_HEADER, Sender
 from foldline._engine.api import Engine, core_of
 from foldline._engine.exchange import BODY_HEADERS, Exchange, route
 from foldline._engine.models.probes import Question, WindowFinder, headers_for
-from foldline._engine.types import Origin
+from foldline._engine.types import Origin, Transport
 
 log = logging.getLogger("foldline")
 
@@ -42,13 +42,15 @@ class WrappedClient:
             return False
         return True
 
-    def start(self, request: Any) -> tuple[Exchange | None, Iterator[Question]]:
+    def start(
+        self, request: Any, transport: Transport
+    ) -> tuple[Exchange | None, Iterator[Question]]:
         """The exchange, unless the request must pass untouched, and what to ask before it."""
         routed, body = route(request.url.path.rstrip("/")), jsonutil.loads(request.content)
         assert routed
         wire, counting = routed
         headers = {name.decode(): value.decode("latin-1") for name, value in _passed_on(request)}
-        origin = Origin(str(request.url), headers, Sender.of(request.headers))
+        origin = Origin(str(request.url), headers, Sender.of(request.headers), transport)
         exchange = Exchange.open(self._core, wire, body, origin, counting=counting)
         # `with_options` can give a copy another host, whose key must not go to the first.
         if not exchange or urlsplit(str(request.url))[:2] != self._origin:
@@ -71,6 +73,12 @@ class WrappedClient:
         # The same object, since an SDK may change a stream's time-out once it has begun.
         sent.extensions = request.extensions
         return sent
+
+    def aside(self, request: Any, headers: Mapping[str, str], body: bytes, seconds: float) -> Any:
+        """A call of Foldline's own to the endpoint of `request`."""
+        raw = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+        timeout = {"timeout": self.http.Timeout(seconds).as_dict()}
+        return self.http.Request("POST", request.url, headers=raw, content=body, extensions=timeout)
 
     def response(self, request: Any, status: int, answer: Any, **body: Any) -> Any:
         headers = _passed_on(answer) if answer else {"content-type": "application/json"}
@@ -108,6 +116,11 @@ class ResponseBody(ABC):
         response = self._shared.response(self._request, status, self._answer, stream=self)
         response.headers.update(self._exchange.headers)
         return response
+
+
+def broke(error: BaseException) -> UpstreamFailed:
+    # Not the error's own text, which may quote a header.
+    return UpstreamFailed(f"the call for notes broke ({type(error).__name__})")
 
 
 def _passed_on(message: Any) -> list[tuple[bytes, bytes]]:

@@ -13,8 +13,9 @@ from foldline._engine.background.memory.evidence import cited, users_own_words
 from foldline._engine.background.model import SHRINKS, Model, TooLong, answer_tokens, room_for
 from foldline._engine.background.work import Span
 from foldline._fold.brief import story
-from foldline._fold.summaries import Rejected, prompts, record
+from foldline._fold.summaries import prompts, record
 from foldline._fold.summaries.source import Source as Originals
+from foldline._fold.summaries.types import Rejected
 from foldline.memory import Source, _text
 from foldline.memory._files import MemoryFiles
 from foldline.memory._pinned import NOTES

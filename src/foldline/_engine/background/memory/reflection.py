@@ -13,9 +13,10 @@ from foldline._base.markup import fence
 from foldline._engine.background.memory.evidence import cited, users_own_words
 from foldline._engine.background.model import Model, answer_tokens, room_for, shrinking
 from foldline._engine.background.work import Span
-from foldline._fold.summaries import Rejected, prompts, record
+from foldline._fold.summaries import prompts, record
 from foldline._fold.summaries.source import Source as Originals
 from foldline._fold.summaries.source import letters
+from foldline._fold.summaries.types import Rejected
 from foldline.memory import Source, _folder, _pinned, _search, _text
 from foldline.memory._files import MemoryFiles
 from foldline.memory._records import Change
