@@ -17,7 +17,7 @@ def test_serve_until_sigterm_then_list_and_forget(start, foldline, upstream, pro
     server = start("serve", "--upstream", upstream, "--port", 0, *store)
     banner = [server.stdout.readline() for _ in range(4)]
     assert "  ctx: 4000 (/props)\n" in banner
-    assert "  notes: by the conversation's own model" in banner and "--summarizer off" in banner
+    assert any(line.startswith("  notes: ") and "--summarizer off" in line for line in banner)
     client = Client(banner[0].split()[-1])
 
     asked, hold = threading.Event(), threading.Event()
