@@ -55,6 +55,13 @@ def test_a_sliding_window_gets_a_small_brief_and_keeps_its_prefix(engine, keep):
     assert SECRET in shown(views[-1])
 
 
+def test_a_window_that_opens_with_talk_of_a_summary_is_no_compaction(engine):
+    history = chat(20)
+    history[10] = user("Give me a summary of the last chapter, and keep it short.")
+    view = play(engine, history, keep=11)[-1]
+    assert core_of(engine).store.originals(view.point)[1] == history
+
+
 def test_a_client_that_was_already_trimming_is_linked_after_a_few_calls(engine):
     views = play(engine, chat(40, secret_at=21), keep=11, start=41)
     assert len({view.conversation for view in views[3:]}) == 1 and reaches(engine, views[-1])

@@ -66,6 +66,8 @@ class Editor:
         # Each turn is a list of items.
         self.turns = []
         self.check = lambda: None
+        # The model calls `recall` before its next reply.
+        self.recalls = False
 
     def words(self, count):
         return " ".join(self.chance.choices(WORDS, k=count))
@@ -114,13 +116,17 @@ class Editor:
         origin = Origin("http://upstream.invalid", {}, Sender(self.user))
         with logged() as self.log:
             exchange = Exchange(core_of(self.engine), WIRES[self.wire], self.request, origin=origin)
-            self.seen = self.provider.accept(json.loads(exchange.next_request()), self.wire)
-            exchange.begin(200, "application/json")
-            exchange.feed(json.dumps(self.provider.render(self.seen, say)).encode())
-            answer = json.loads(exchange.conclude())
+            self.views = []
+            for each in [*[Say("", [("recall", {"query": "gate"})])] * self.recalls, say]:
+                self.seen = self.provider.accept(json.loads(exchange.next_request()), self.wire)
+                self.views.append((self.seen, exchange.prepared.folded))
+                exchange.begin(200, "application/json")
+                exchange.feed(json.dumps(self.provider.render(self.seen, each)).encode())
+                answer = exchange.conclude()
+        self.recalls = False
         assert not [line for line in self.log if "internal error" in line]
         self.prepared, self.conversation = exchange.prepared, exchange.prepared.conversation
-        return answer
+        return json.loads(answer)
 
     def recall(self, **how):
         return self.engine.recall(self.conversation, max_tokens=10**6, **how)

@@ -19,10 +19,10 @@ from .stories import EXAMPLES
 WINDOW = 6000
 SEEDS = range(max(EXAMPLES // 4, 1))
 HABITS = {
-    "compacts": Habits(),
+    "compacts": Habits(thinks=True),
     "trims": Habits(keeps=5),
     "keeps examples": Habits(keeps=5, examples=2),
-    "blanks": Habits(blanks=2),
+    "blanks": Habits(blanks=2, thinks=True),
     "moves a note": Habits(depth=2),
     "does it all": Habits(keeps=6, blanks=2, depth=1),
 }
@@ -49,11 +49,11 @@ class Promises:
         assert client.conversation == self.conversation
 
         again = self.replica.prepare(client.request, client.wire)
-        assert again.request == seen.body and not again.folded
-        parts = seen.prompt.parts
-        if self.before and not client.prepared.folded and not client.habits.depth:
-            assert parts[: len(self.before)] == self.before
-        self.before = parts
+        assert (again.request == seen.body or len(client.views) > 1) and not again.folded
+        for view, folded in client.views:
+            if self.before and not folded and not client.habits.depth:
+                assert view.prompt.parts[: len(self.before)] == self.before
+            self.before = view.prompt.parts
 
         # A handle names one message for good, and a result is held as it first was.
         handles = core_of(self.replica).store.originals(again.point)[1]
@@ -80,6 +80,7 @@ def test_one_conversation_keeps_its_promises(start, address, wire, name, seed): 
             client.compact(wordings.pop())
             promises.before = None
         results = [client.words(chance.choice([20, 200, 500])) for _ in range(chance.randrange(3))]
+        client.recalls = chance.random() < 0.2
         client.turn(results=results, size=chance.choice([30, 200]))
         client.engine, promises.replica = promises.replica, client.engine
 

@@ -128,14 +128,18 @@ class Search:
         places = self._places(sent)
         if len(holders := self._holders(sent, places)) != 1:
             return None
-        [(_, stored)] = holders
+        [(conversation, stored)] = holders
         starts = range(at + 1, at + 2 + _AFTER_SUMMARY)
         tails = filter(None, (align.after_cut(sent, stored, 0, first) for first in starts))
         tail = max(tails, key=lambda each: len(each.pairs), default=None)
         if not tail or evidence.rarest(sent, places) not in tail.pairs.values():
             return None
-        # Without a known wording, a first message that speaks of a summary may be a user's edit.
-        replaces = handover.is_agents(sent, at) or _rounds_in(stored, tail.cut) > _ONE_EXCHANGE
+        # Without a known wording it may be the user's: edited, or the first in a sliding window.
+        replaces = handover.is_agents(sent, at) or (
+            _rounds_in(stored, tail.cut) > _ONE_EXCHANGE
+            and sent.keys[at] not in stored.keys
+            and not self.reader.trims(conversation)
+        )
         enough = evidence.suffices(sent, stored, tail, places, summarised=summarised)
         mine = self._has_sent(stored, tail, tail.cut.stop)
         if replaces and enough and mine and tail.stop > stored.anchor:
