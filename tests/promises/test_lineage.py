@@ -59,8 +59,11 @@ class Promises:
         handles = core_of(self.replica).store.originals(again.point)[1]
         assert handles[: len(self.handles)] == self.handles and CLEARED not in repr(handles)
         self.handles = handles
-        sent = repr(client.request).count(NOTE["content"])
-        assert seen.text.count(NOTE["content"]) == sent
+        field = client.format.field
+        notes = [item for item in seen.body[field] if item.get("content") == NOTE["content"]]
+        assert len(notes) == client.request[field].count(NOTE)
+        fold = client.prepared.plan.fold
+        assert not fold or NOTE["content"] not in "".join(fold.brief)
         assert "TEXT ONLY" not in seen.text
         assert all(item["content"] in seen.text for item in client.examples)
 
