@@ -17,13 +17,12 @@ _MARKS = 2
 _INSTRUCTION = 8000
 _HEADING = 400
 
-_SUMMARY = r"summar|compact|hand-?(?:off|over)|总结|摘要|要約|요약"
-_CONVERSATION = r"conversation|session|chat|history|context|so far|对话|会话|聊天|上下文|会話|대화"
-_MENTIONS = re.compile(_SUMMARY, re.IGNORECASE)
-_ASKS = re.compile(
-    rf"(?:{_SUMMARY})[^\n]{{0,80}}(?:{_CONVERSATION})|(?:{_CONVERSATION})[^\n]{{0,80}}(?:{_SUMMARY})",
-    re.IGNORECASE,
+# These two are for lower-case text: ignoring case makes a search many times slower.
+_SUMMARY = re.compile(r"summar|compact|hand-?(?:off|over)|总结|摘要|要約|요약")
+_CONVERSATION = re.compile(
+    r"conversation|session|chat|history|context|so far|对话|会话|聊天|上下文|会話|대화"
 )
+_NEAR = 90
 _AGENT_ASKS = re.compile(
     r"Your task is to create a detailed summary of"  # Claude Code
     r"|You are performing a CONTEXT CHECKPOINT COMPACTION"  # Codex
@@ -55,7 +54,11 @@ class Fingerprint(NamedTuple):
 
 def asks_for_summary(history: History) -> bool:
     """A request without replies may hold the conversation as a transcript, in any wording."""
-    return bool((_ASKS if history.anchor >= 0 else _MENTIONS).search(_instruction(history)))
+    text = _instruction(history).lower()
+    return any(
+        history.anchor < 0 or _CONVERSATION.search(text, max(at - _NEAR, 0), at + _NEAR)
+        for at in (match.start() for match in _SUMMARY.finditer(text))
+    )
 
 
 def agent_compacts(history: History) -> bool:
@@ -109,7 +112,7 @@ def summary_at(history: History) -> int | None:
             return i if sealed(message) else found
         if len(message.text) < _SHORTEST_SUMMARY // 4:
             continue
-        headed = _MENTIONS.search(message.text[:_HEADING]) and not is_agents(history, found)
+        headed = _SUMMARY.search(message.text[:_HEADING].lower()) and not is_agents(history, found)
         found = i if headed or is_agents(history, i) else found
     return found
 
