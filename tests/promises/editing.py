@@ -4,10 +4,8 @@ import json
 import random
 from dataclasses import dataclass
 
-from foldline._base.people import Sender
 from foldline._engine.api import core_of
 from foldline._engine.exchange import Exchange
-from foldline._engine.types import Origin
 from foldline._wire import WIRES
 from tests.fake import Provider, Say
 from tests.real.notes import WORDS
@@ -113,9 +111,9 @@ class Editor:
 
     def send(self, items, say, system=None):
         self.request = self.format.body(system or self.system, items) | {"model": "fake"}
-        origin = Origin("http://upstream.invalid", {}, Sender(self.user))
+        self.request |= {"metadata": {"user_id": self.user}} if self.user else {}
         with logged() as self.log:
-            exchange = Exchange(core_of(self.engine), WIRES[self.wire], self.request, origin=origin)
+            exchange = Exchange(core_of(self.engine), WIRES[self.wire], self.request)
             self.views = []
             for each in [*[Say("", [("recall", {"query": "gate"})])] * self.recalls, say]:
                 self.seen = self.provider.accept(json.loads(exchange.next_request()), self.wire)
