@@ -71,9 +71,9 @@ def test_a_request_that_cannot_even_be_cut_is_folded(engine, caplog):
 
 
 def test_an_unreachable_threshold_is_said_once_and_folds_stay_rare(caplog):
-    system = {"role": "system", "content": words(27_500)}
-    engine = Engine(32_000, ":memory:", threshold=85, mode="fit")
-    views = drive(engine, [system, ASK, *loop(30, 100)], Provider(window=32_000))
+    system = {"role": "system", "content": words(25_800)}
+    engine = Engine(32_000, ":memory:", threshold=80, mode="fit")
+    views = drive(engine, [system, ASK, *loop(45, 100)], Provider(window=32_000))
     assert 1 <= sum(view.folded for view in views) <= 3
     assert caplog.text.count("nearly reach the threshold") == 1
 

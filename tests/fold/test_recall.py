@@ -50,12 +50,12 @@ def test_recall_reads_only_the_callers_own_chain(engine):
     [
         ({}, "handle.*or a query"),
         ({"handle": "twelve"}, "No original has the handle 'twelve'"),
-        ({"handle": 1}, "'handle' must be"),
-        ({"query": 0}, "'query' must be"),
+        ({"handle": 1}, "Bad 'handle'"),
+        ({"query": 0}, "Bad 'query'"),
         ({"handle": "m1", "offset": -1}, "offset must be"),
         ({"handle": "m1", "offset": 9999}, "offset must be"),
         ({"handle": "m1", "max_tokens": 5}, "raise max_tokens"),
-        ({"query": "go", "max_tokens": 0}, "'max_tokens' must be"),
+        ({"query": "go", "max_tokens": 0}, "Bad 'max_tokens'"),
     ],
 )
 def test_a_bad_recall_names_its_cause(engine, arguments, cause):

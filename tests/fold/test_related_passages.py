@@ -7,7 +7,9 @@ from tests.fake import Provider
 DETAIL = "The greenhouse thermostat wiring uses the violet terminal."
 EARLY = [
     user("Tell me about the house."),
-    reply(f"{words(150)}\n\n{DETAIL} 温室的恒温器接在紫色端子上。\n\n{words(150)}"),
+    reply(
+        f"{words(150)}\n\n{words(20)}{DETAIL} so {words(20)}温室的恒温器接在紫色端子上。\n\n{words(150)}"
+    ),
 ]
 
 
@@ -16,7 +18,8 @@ def folded():
     """An engine whose view of these messages no longer holds the detail."""
     engine, messages = Engine(window=8000, store=":memory:"), list(EARLY)
     for n in range(8):
-        messages += [user(f"New topic: chatter {n}."), reply(words(1000))]
+        fixes = (f"Fixed `x{n}y{k}` in {n}a{k}b9f2." for k in range(60))
+        messages += [user(f"New topic: chatter {n}."), reply(" ".join(fixes))]
     messages += [user("Any more chatter?")]
     view = engine.prepare(body(messages))
     assert view.folded

@@ -87,3 +87,20 @@ def test_the_last_turns_stay_raw(turns):
     )
     prepared = core.prepare(read_request(WIRES["chat"], body([*messages, user("More.")]), False))
     assert len(prepared.body["messages"]) == 2 * turns + 1
+
+
+def test_thrifty_is_cheaper_and_a_vast_window_costs_no_more():
+    work = [user("Go."), *loop(150, tokens=900)]
+    bills = {
+        (mode, window): Run(work, mode=mode, window=window).provider.bill
+        for mode, window in [("balanced", 200_000), ("thrifty", 200_000), ("thrifty", 1_000_000)]
+    }
+    assert bills["thrifty", 200_000] < 0.95 * bills["balanced", 200_000]
+    assert bills["thrifty", 1_000_000] < 1.1 * bills["thrifty", 200_000]
+
+
+def test_a_cramped_window_is_reported_once_and_does_not_fold_at_every_call(caplog):
+    prompt = {"role": "system", "content": words(28_000)}
+    run = Run([prompt, user("Go."), *loop(20, tokens=1100)])
+    assert len(run.folds) <= 10
+    assert caplog.text.count("under an eighth of its window") == 1

@@ -41,7 +41,11 @@ def label(name: str, parts: int = 1) -> str:
     """A tool's name or the end of a path, made safe for a label, which no fence encloses."""
     safe = re.sub(r"[^\w./@+-]", "", "/".join(re.split(r"[/\\]", name)[-parts:]))[-60:]
     # Under these labels a quote carries authority.
-    return f"./{safe}" if safe.lower() in ("user", "system") else safe
+    return (
+        f"./{safe}"
+        if safe.lower() in ("user", "system", "agent", "rules", "skill", "plan")
+        else safe
+    )
 
 
 def section(title: str, lines: list[str]) -> str:

@@ -331,6 +331,8 @@ class Core:
         )
         if not window:
             self.warn_once(report.UNKNOWN_WINDOW.format(request.model))
+        elif budget.is_cramped and budget.room.tokens > 0 and not pending:
+            self.warn_once(report.CRAMPED.format(request.model))
         elif not budget.threshold_is_reachable and budget.room.tokens > 0 and not pending:
             self.warn_once(report.UNREACHABLE_THRESHOLD.format(request.model))
         return budget

@@ -22,6 +22,11 @@ UNREACHABLE_THRESHOLD = (
     "the system prompt and tools sent to {!r} nearly reach the threshold by themselves, "
     "so folds wait until the window is full"
 )
+CRAMPED = (
+    "the system prompt, the tools and the reply's reserve leave {!r} under an eighth of its window "
+    "for the conversation, so results are cut short and folds are frequent. Use a larger window, "
+    "fewer tools or a lower output limit"
+)
 CLIENT_TRIMS = (
     "a history repeats stored messages from another start, with too little evidence to link it. "
     "It is a new conversation, which cannot recall the earlier one"

@@ -110,6 +110,7 @@ class Task:
             lineage=request.lineage,
             reserve=int(self.budget.reserve / self.budget.scale),
             previous=last.seen if last.stamp.setup == stamp.setup else 0,
+            recall=request.recall or "",
         )
 
     def write(self, plan: Plan, conversation: str = "", folded: bool = False) -> Prepared:

@@ -19,8 +19,14 @@ UNLIMITED = 10**12
 # Budgets are shares of the window. These replace a window that is unknown or very large.
 _NOMINAL_WINDOW = 32_000
 _LARGEST_WINDOW = 200_000
+# The shares of the brief and the tail up to the nominal window, and by mode their shares beyond it.
+# What the work needs does not grow with the window, and each token is paid for at every call.
+_BRIEF, _TAIL = 0.32, 0.08
+_BEYOND = {"fit": (0.15, 0.085), "balanced": (0.05, 0.03), "thrifty": (0.0, 0.0)}
 # The tokens that a chat template adds once, such as the opening of the reply.
 _MARGIN = 8
+# The history should have at least one part in this many of the window.
+_CRAMPED = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,11 @@ class Budget:
     def threshold_is_reachable(self) -> bool:
         """False if the fixed part alone nearly reaches it: every call would fold, for no gain."""
         return not self.own_window or self._threshold >= self.own_window // 20
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether the system prompt, the tools and the reserve leave too little room to work in."""
+        return self.room.tokens < (self.own_window or 0) // _CRAMPED
 
     @property
     def high(self) -> int:
@@ -142,6 +153,8 @@ class PlanInputs:
     # The user asked for a fold now. `focus` is what they asked it to keep.
     compacting: bool = False
     focus: str = ""
+    # The name of the tool by which the model can recall, if it has one.
+    recall: str = ""
     # What the window holds for the reply, beyond `room`.
     reserve: int = 0
     # How many of the messages the previous call had, under this model, system prompt and tools.
@@ -159,11 +172,11 @@ class PlanInputs:
 
     @property
     def brief_tokens(self) -> int:
-        return self._share(0.30, 0.15)
+        return self._share(_BRIEF, _BEYOND[self.settings.mode][0])
 
     @property
     def tail_tokens(self) -> int:
-        return self._share(0.125, 0.085)
+        return self._share(_TAIL, _BEYOND[self.settings.mode][1])
 
     @property
     def unnoted_tokens(self) -> int:
@@ -174,6 +187,12 @@ class PlanInputs:
     def summary_tokens(self) -> int:
         """The part of a brief that notes may take."""
         return 0 if self.settings.summarizer == "off" else self.brief_tokens // 2
+
+    @property
+    def largest_result(self) -> int:
+        """A longer result is cut. In a cramped window, each whole one would force a fold."""
+        window = self.window or UNLIMITED
+        return (self.room.tokens if self.room.tokens < window // _CRAMPED else window) // 4
 
     def beside_pins(self, tokens: int, pinned: int) -> int:
         """A budget, shrunk by the share of the window that the pins take."""

@@ -84,19 +84,19 @@ def unsign(history: History, edits: Mapping[int, Edit], indexes: Iterable[int]) 
     return dict(edits) | {i: revise(history, i, edits.get(i), unsigned=True) for i in signed}
 
 
-def oversized(history: History, indexes: Iterable[int], window: int) -> list[int]:
-    return [i for i in indexes if history.sizes[i].tokens > window // 4]
+def oversized(history: History, indexes: Iterable[int], most: int) -> list[int]:
+    return [i for i in indexes if history.sizes[i].tokens > most]
 
 
 def cut_oversized(
-    history: History, edits: Mapping[int, Edit], indexes: Iterable[int], window: int
+    history: History, edits: Mapping[int, Edit], indexes: Iterable[int], most: int
 ) -> Edits:
-    """A result over a quarter of the window is cut before the model first sees it."""
+    """A result of over `most` tokens is cut before the model first sees it."""
     edits = dict(edits)
-    for i in oversized(history, indexes, window):
+    for i in oversized(history, indexes, most):
         if i not in edits:
             slots = [slot for slot in _slots(history, {}, [i]) if slot.place != OWN_TEXT]
-            _cut(history, edits, [s for s in slots if s.tokens > window // 4], window // 4)
+            _cut(history, edits, [s for s in slots if s.tokens > most], most)
     return edits
 
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from foldline._base.history import History, Size, rounds, total, turns
 from foldline._base.plan import Plan, size_of
+from foldline._fold import voices
 from foldline._fold.budget import PlanInputs
 from foldline._fold.edits import reply_at
 from foldline._fold.summaries import own
+from foldline._fold.turns import ends_turn, last_request, opens_turn
 
 
 class Line(NamedTuple):
@@ -45,8 +47,7 @@ def at_cut(history: History, inputs: PlanInputs) -> Line:
 def newest(history: History, inputs: PlanInputs) -> int:
     """The start of the unseen messages and their round, which go raw if at all possible."""
     anchor = history.anchor
-    after = {message.role for message in history.messages[anchor + 1 :]}
-    if anchor >= 0 and ("tool" in after or "user" not in after):
+    if anchor >= 0 and _goes_on(history):
         return max(reply_at(history, anchor).start, inputs.least_line)
     return _unanswered(history, inputs)
 
@@ -54,11 +55,13 @@ def newest(history: History, inputs: PlanInputs) -> int:
 def live_request(history: History, line: int, inputs: PlanInputs) -> tuple[int, ...]:
     """The user messages before `line` that the last reply is still answering."""
     messages, anchor = history.messages, history.anchor
-    after = {message.role for message in messages[anchor + 1 :]}
-    if anchor < 0 or ("user" in after and "tool" not in after):
+    last = last_request(history, anchor) if anchor >= 0 and _goes_on(history) else None
+    # After a final reply, it was a notice or a timer that set the model to work again.
+    replies = (i for i in range(last or 0, anchor) if messages[i].role == "assistant")
+    if last is None or any(ends_turn(history, i) for i in replies):
         return ()
-    last = next((i for i in reversed(range(anchor)) if messages[i].role == "user"), -1)
-    asked = _last_of(history, _user_run(history, last + 1), inputs.scope // 8)
+    spoken = [i for i in _user_run(history, last + 1) if voices.is_request(history, i)]
+    asked = _last_of(history, spoken, inputs.scope // 8)
     return tuple(
         i
         for i in asked
@@ -66,6 +69,14 @@ def live_request(history: History, line: int, inputs: PlanInputs) -> tuple[int, 
         and not messages[i].carried
         and type(messages[i].raw) is dict
         and i not in inputs.lineage.withheld
+    )
+
+
+def _goes_on(history: History) -> bool:
+    """Whether the last reply is still at work: results follow it, or no user message does."""
+    after = range(history.anchor + 1, len(history))
+    return any(voices.is_result(history, i) for i in after) or all(
+        history.messages[i].role != "user" for i in after
     )
 
 
@@ -79,7 +90,8 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
     messages, room, anchor = history.messages, inputs.room, history.anchor
     least = max(plan.line, inputs.least_line)
     line = max(newest(history, inputs), least)
-    answered = [turn.start for turn in turns(messages) if turn.start <= anchor]
+    starts = (turn.start for turn in turns(messages) if turn.start <= anchor)
+    answered = [start for start in starts if not start or opens_turn(history, start)]
     kept_turns = answered[max(len(answered) - inputs.settings.keep_last_turns, 0) :]
     first = kept_turns[0] if kept_turns else line
 
@@ -88,7 +100,9 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
         history, {}, [*carried(history, line, inputs), *live_request(history, line, inputs)]
     )
     free = Size(inputs.high - inputs.brief_tokens, room.bytes * 3 // 4, room.images).less(held)
-    budget = Size(inputs.tail_tokens, room.bytes // 4, room.images // 4, room.messages // 2)
+    # A chat has no files to quote, so its last turns get their room.
+    tail = inputs.tail_tokens * (2 if any(message.calls for message in messages) else 3) // 2
+    budget = Size(tail, room.bytes // 4, room.images // 4, room.messages // 2)
     # The last reply gets a larger budget if it holds recalled text.
     recalled = anchor in plan.edits and plan.edits[anchor].hidden
     generous = room._replace(tokens=inputs.high // 2, messages=room.messages - 1)
@@ -105,7 +119,8 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
         fits = used.within(free) and used.within(limit) and used.messages <= limit.messages
         if not fits or (span.start < first and not fresh):
             break
-        line = span.start
+        # A result that came as a user message stays with its call.
+        line = line if voices.is_result(history, span.start) else span.start
     return line
 
 

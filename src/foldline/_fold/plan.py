@@ -10,12 +10,15 @@ from foldline._base.settings import Settings
 from foldline._fold import edits as editing
 from foldline._fold import line as lines
 from foldline._fold import supplements, timing, topics
-from foldline._fold.brief import SMALLEST_BRIEF, notes, pins, quotables, write_brief
+from foldline._fold.activity import record
+from foldline._fold.brief import material, pins
+from foldline._fold.brief.write import SMALLEST_BRIEF, write_brief
 from foldline._fold.budget import PlanInputs
 from foldline._fold.line import Line
 from foldline._fold.lineage import cut
 from foldline._fold.summaries import own
 from foldline._fold.timing import Ahead
+from foldline._fold.working_set import chunks
 
 _BYTES_A_TOKEN = 6
 _LEAST_BRIEF = Size(SMALLEST_BRIEF, 2 * _BYTES_A_TOKEN * SMALLEST_BRIEF)
@@ -28,6 +31,7 @@ def next_plan(history: History, before: Plan, seen: int, inputs: PlanInputs) -> 
     plan = _first_sending(history, before, seen, inputs)
     plan = _fitted(history, plan, inputs, cut.due(history, plan, seen, inputs))
     plan = supplements.append_related(history, plan, seen, inputs)
+    plan = supplements.append_files(history, plan, seen, inputs)
     return supplements.append_memory(history, plan, seen, inputs)
 
 
@@ -52,8 +56,11 @@ def is_personal(plan: Plan) -> bool:
 def note_ahead(history: History, settings: Settings) -> None:
     """Analyse the newest round now and cache it, so that the next fold has less to do."""
     start = _newest_round(history)
-    for note in notes.take(history, settings, start, start).texts:
-        quotables.cut_ahead(note.text.text)
+    activity = record.read(history, settings, start)
+    material.gather(history, activity, range(start, len(history)), start)
+    for step in activity.steps:
+        for effect in step.digest.effects:
+            chunks.of(effect.text)
     topics.read_ahead(history.messages[start:])
 
 
@@ -65,11 +72,11 @@ def _first_sending(history: History, plan: Plan, seen: int, inputs: PlanInputs) 
     """Edit the messages that the model has not seen: that breaks no cache and no signature."""
     unseen = range(max(seen, plan.line), len(history))
     edits = plan.edits
-    if inputs.window and (large := editing.oversized(history, unseen, inputs.window)):
-        newest = notes.take(history, inputs.settings, len(history), _newest_round(history))
+    if inputs.window and (large := editing.oversized(history, unseen, inputs.largest_result)):
+        newest = record.read(history, inputs.settings, _newest_round(history))
         pinned = {pin.at for pin in pins.in_results(newest, len(history), inputs.settings)}
         others = (i for i in large if i not in pinned)
-        edits = editing.cut_oversized(history, edits, others, inputs.window)
+        edits = editing.cut_oversized(history, edits, others, inputs.largest_result)
     return Plan(plan.fold, supplements.resupply(history, edits, unseen, plan.line, inputs))
 
 

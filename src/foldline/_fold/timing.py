@@ -8,11 +8,10 @@ from foldline._fold.budget import PlanInputs
 from foldline._fold.edits import is_signed
 from foldline._fold.summaries import own
 
-# A fold also loses detail, so its saving must be this multiple of its cost.
-_PAYBACK = 1.5
-# Detail matters less at a new turn, and less again at a new topic.
-_PAYBACK_BETWEEN_TURNS = 1.0
-_PAYBACK_BETWEEN_TOPICS = 0.7
+# The calls that a fold costs in looking things up again, and what each adds to a cached view.
+# Less is lost at a new turn, and less again at a new topic.
+_REPAIRS_MID_TURN, _REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 1.5, 0.5, 0.0
+_REPAIR_INPUT, _REPAIR_OUTPUT = 2000, 100
 
 
 class Ahead(NamedTuple):
@@ -37,7 +36,7 @@ def due(
     settings = inputs.settings
     if size.messages > inputs.room.messages:
         return "max_messages"
-    if inputs.window is None or size.tokens - least < inputs.scope // 8:
+    if inputs.window is None or size.tokens - least < inputs.brief_tokens * 2 // 5:
         return None
     if size.tokens + ahead.tokens > inputs.high:
         return "threshold"
@@ -56,18 +55,19 @@ def due(
         return "notes ready"
     if signed and size.tokens > inputs.high * 3 // 4:
         return "between turns"
-    payback = _payback(history, plan, size, least, inputs)
-    wanted = settings.mode == "thrifty" or payback >= _PAYBACK_BETWEEN_TOPICS
+    wasted = _wasted(history, plan, size, least, inputs)
+    wanted = settings.mode == "thrifty" or wasted >= _cost(least, _REPAIRS_BETWEEN_TOPICS, inputs)
     if new_turn and wanted and inputs.opens_block(history):
         return "new topic"
-    return "pays back" if payback >= (_PAYBACK_BETWEEN_TURNS if new_turn else _PAYBACK) else None
+    repairs = _REPAIRS_BETWEEN_TURNS if new_turn else _REPAIRS_MID_TURN
+    return "pays back" if wasted >= _cost(least, repairs, inputs) else None
 
 
-def _payback(history: History, plan: Plan, size: Size, least: int, inputs: PlanInputs) -> float:
-    """The cost of rereading foldable tokens since the last fold, over the cost of a fold.
+def _wasted(history: History, plan: Plan, size: Size, least: int, inputs: PlanInputs) -> float:
+    """The cost of rereading foldable tokens since the last fold, in uncached input tokens.
 
-    The calls to come are unknown. Folding once the two are equal gives the lowest cost per call
-    to a conversation that goes on growing as it has.
+    The calls to come are unknown. Folding once this equals the cost of a fold gives the lowest
+    cost per call to a conversation that goes on growing as it has.
     """
     wasted, tokens, calls = 0, size.tokens, inputs.calls
     for i in reversed(range(plan.fold.reach + 1 if plan.fold else 0, len(history))):
@@ -77,6 +77,14 @@ def _payback(history: History, plan: Plan, size: Size, least: int, inputs: PlanI
             break
         if history.messages[i].role == "assistant" and history.messages[i - 1].role != "assistant":
             wasted, calls = wasted + tokens - least, calls - 1
-    read, write = inputs.prices.cache_read, inputs.prices.cache_write
-    # Without a cache discount a fold costs nothing extra, so its cost has a floor.
-    return read * wasted / (max(write - read, write / 2, 1e-9) * max(least, 1))
+    return inputs.prices.cache_read * wasted
+
+
+def _cost(least: int, repairs: float, inputs: PlanInputs) -> float:
+    """What a fold costs: writing the view to the cache again, and the repairs after it."""
+    prices = inputs.prices
+    read, write = prices.cache_read, prices.cache_write
+    view = (inputs.window or 0) - inputs.room.tokens + least
+    repair = read * view + write * _REPAIR_INPUT + prices.output * _REPAIR_OUTPUT
+    # Without a cache discount the rewrite is free, but a fold still loses detail.
+    return max(write - read, write / 2) * least + repairs * repair

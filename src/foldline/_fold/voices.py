@@ -103,30 +103,20 @@ _OPENING = re.compile("|".join(f"({pattern})" for _, pattern in _OPENINGS))
 _INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]\n]{0,40}\]")
 
 # What a reminder or a system message is, by how it starts. A key of "" keeps each distinct text.
-_NOTICES: tuple[tuple[Voice, str, re.Pattern[str]], ...] = tuple(
-    (voice, key, re.compile(pattern, re.IGNORECASE))
-    for voice, key, pattern in (
-        (
-            "output",
-            "",
-            r"Result of calling the|Called the \w+ tool|Note: \S+ was (?:modified|read)",
-        ),
-        ("report", "", r"(?:[^\n<]{0,300}\n+){0,3}<task-notification>"),
-        ("noise", "", r"The \w+ tools? (?:has|have)n't been used|Whenever you read a file"),
-        ("noise", "", r"This is a reminder that your todo list is"),
-        ("rules", "claudeMd", r"(?:[^\n]{0,200}\n+)?# claudeMd"),
-        ("rules", "", r"Contents of \S{0,200}(?:CLAUDE|AGENTS)\.md"),
-        ("state", "plan mode", r"\W*(?:exited |re-entering )?plan mode\b"),
-        ("state", "auto mode", r"\W*(?:exited )?auto mode\b"),
-        ("state", "date", r"\W*(?:today's date|the date has changed|currentDate)"),
-        ("state", "folder", r"[^\n]{0,60}\bworking (?:directory|folder)\b"),
-        (
-            "state",
-            "",
-            r"[^\n]{0,120}\b(?:skills|deferred tools|agent types|mode is|output style)\b",
-        ),
-        ("state", "", r"\W*(?:MCP Server Instructions|Environment\b)|[^\n]{0,120}\battribution\b"),
-    )  # fmt: skip
+_NOTICES: tuple[tuple[Voice, str, str], ...] = (
+    ("output", "", r"Result of calling the|Called the \w+ tool|Note: \S+ was (?:modified|read)"),
+    ("report", "", r"(?:[^\n<]{0,300}\n+){0,3}<task-notification>"),
+    ("noise", "", r"The \w+ tools? (?:has|have)n't been used|Whenever you read a file"),
+    ("noise", "", r"This is a reminder that your todo list is"),
+    ("rules", "claudeMd", r"(?:[^\n]{0,200}\n+)?# claudeMd"),
+    ("rules", "", r"Contents of \S{0,200}(?:CLAUDE|AGENTS)\.md"),
+    ("rules", "", r"Instructions from: \S+"),  # opencode
+    ("state", "plan mode", r"\W*(?:exited |re-entering )?plan mode\b"),
+    ("state", "auto mode", r"\W*(?:exited )?auto mode\b"),
+    ("state", "date", r"\W*(?:today's date|the date has changed|currentDate)"),
+    ("state", "folder", r"[^\n]{0,60}\bworking (?:directory|folder)\b"),
+    ("state", "", r"[^\n]{0,120}\b(?:skills|deferred tools|agent types|mode is|output style)\b"),
+    ("state", "", r"\W*(?:MCP Server Instructions|Environment\b)|[^\n]{0,120}\battribution\b"),
 )
 _STEERING = re.compile(
     r"The user sent (?:a new|the following) message(?: while you were working)?:\s*(.+?)"
@@ -321,7 +311,7 @@ def _notice(text: str, otherwise: Voice) -> Part:
     if steering := _STEERING.fullmatch(text):
         return Part("user", steering[1])
     for voice, key, pattern in _NOTICES:
-        if pattern.match(text[:1200]):
+        if re.match(pattern, text[:1200], re.IGNORECASE):
             return Part(voice, text, key)
     # An agent repeats a notice with new figures or contents, and only the last one holds.
     kind = text[:60].partition(">")[0] if text.startswith("<") else text

@@ -18,7 +18,7 @@ def converse(engine, folder, *texts):
     roles = ("user", "assistant")
     messages = [{"role": roles[n % 2], "content": text} for n, text in enumerate(texts)]
     system = {"role": "system", "content": f"Be brief.\nCurrent working directory: {folder}"}
-    return engine.prepare({"model": "m", "messages": [system, *messages]}).point
+    return engine.prepare({"model": "m", "messages": [system, *messages]}).conversation
 
 
 async def call(client, tool, **arguments):
@@ -36,7 +36,7 @@ def test_recall_says_whose_text_it_gives_and_can_be_held_to_one_conversation(tmp
         async with connect(None) as client:
             assert (await call(client, "recall")).startswith("failed: No conversation")
             older, newer = (
-                converse(engine, tmp_path, text)[:10] for text in ("About cats.", "About dogs.")
+                converse(engine, tmp_path, text) for text in ("About cats.", "About dogs.")
             )
             assert re.search(f"{newer}.*dogs.*\n{older}.*cats", await call(client, "recall"))
             text, whose = (await call(client, "recall", handle="m1")).split("|")
@@ -56,7 +56,7 @@ def test_a_handle_is_queried_in_the_conversation_that_recall_would_read(tmp_path
         kit = Toolkit(tmp_path, engine)
         cut = kit.bound(list(range(500)), 100)
         handle = re.search(r"out-\w+", cut)[0]
-        older, _ = converse(engine, tmp_path, '{"pets": 2}')[:10], converse(engine, tmp_path, cut)
+        older, _ = converse(engine, tmp_path, '{"pets": 2}'), converse(engine, tmp_path, cut)
         async with Client(server_of(McpTools(kit, engine, None, None), "")) as client:
             found = await call(client, "query", source=handle, expression="length(@)")
             assert found.startswith("500|That is from the newest")

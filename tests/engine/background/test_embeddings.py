@@ -92,7 +92,8 @@ def test_search_by_meaning_works_inside_an_event_loop(engine):
 def test_a_block_near_in_meaning_keeps_its_detail(engine):
     messages = HISTORY[:4]
     for n in range(5):
-        messages += [user(f"New topic: chatter {n}."), reply(f"chatter {words(1000)}")]
+        fixes = (f"Then came x{n}y{k} and z{k}w{n}." for k in range(75))
+        messages += [user(f"New topic: chatter {n}."), reply(f"chatter {' '.join(fixes)}")]
     messages += [user("New topic: my loaf is flat.")]
     engine.prepare(body(messages))
     idle()

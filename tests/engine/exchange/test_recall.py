@@ -15,12 +15,12 @@ BASH = ("bash", {"command": "ls"})
 
 def test_a_folded_message_comes_back_and_the_client_sees_one_reply(bench):
     bench.talk.chat(20)
-    bench.script(Say("Looking.", [FIRST]), Say("Found."))
+    bench.script(Say("Looking.", [("recall", {"handle": "m17"})]), Say("Found."))
     reply = bench.ask("What came first?")
 
     before, after = bench.provider.seen
-    assert filler(0, 40) not in before.text
-    assert after.results == [filler(0, 40)]
+    assert filler(16, 40) not in before.text
+    assert after.results == [filler(16, 40)]
     assert after.extends
     assert "".join(reply.text.split()) == "Looking.Found."
     assert not reply.wants_results

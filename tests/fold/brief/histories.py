@@ -40,7 +40,9 @@ def folded(messages, window=8000, **settings):
 
 
 def after(*rounds):
-    return folded([user("Round the tax."), *(m for each in rounds for m in each), *filler()])
+    """The view of some rounds once they are folded, and the work has come back to tax.py."""
+    back = step("bash", "ok", "Back to tax.py.", command="pwd")
+    return folded([user("Round the tax."), *(m for each in rounds for m in each), *filler(), *back])
 
 
 def section(view, title):

@@ -4,7 +4,7 @@ import pytest
 
 from foldline import Engine, FoldlineError
 from tests.chats import user
-from tests.fold.brief.histories import filler, folded, listing, section, step
+from tests.fold.brief.histories import filler, folded, listing, step
 
 PYTEST = "collected 9 items\nE   KeyError: 'rate'\n===== 1 failed, 8 passed in 0.2s =====\n"
 PATCH = "*** Begin Patch\n*** Update File: app/tax.py\n@@\n-a = 1\n+a = 2\n+b = 3\n*** End Patch"
@@ -13,7 +13,7 @@ CODEX = "Chunk ID: 1f\nWall time: 1 seconds\n{}\nOutput:\n{}"
 
 def steps_of(*rounds, **settings):
     view = folded([user("Fix it."), *(m for each in rounds for m in each), *filler()], **settings)
-    return section(view, "Steps already taken")
+    return view.partition("```work\n")[2].partition("\n```")[0]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def steps_of(*rounds, **settings):
         (step("apply_patch", "Success.", input=PATCH), "apply_patch tax.py -> +2 -1 lines"),
         (
             step("Grep", "app/tax.py:3:rate = 1\n" * 3 + "app/vat.py:9:rate = 2", pattern="rate"),
-            "Grep rate -> 4 lines in tax.py, vat.py",
+            "Grep rate -> 4 hits in tax.py, vat.py",
         ),
         (
             step("orders", json.dumps([{"id": 1, "total": 9}] * 12), status="open"),
@@ -72,17 +72,30 @@ def test_each_kind_of_call_is_one_line_with_its_outcome(round, line):
     assert line in steps_of(round)
 
 
-def test_reasoning_is_told_by_how_it_began_and_ended():
+def test_a_reply_without_words_is_told_by_how_its_reasoning_ended():
     round = step("bash", "ok", command="make")
-    round[0]["reasoning_content"] = "The cache may be stale. " + "Hmm. " * 300 + "So I rebuild it."
-    assert "m2 thought: The cache may be stale. … So I rebuild it." in steps_of(round)
+    round[0]["reasoning_content"] = "Hmm. " * 300 + "\n\nThe cache is stale, so I rebuild it."
+    assert "m2 The cache is stale, so I rebuild it." in steps_of(round)
 
 
-def test_a_repeated_call_is_listed_once_with_its_last_outcome():
+def test_a_repeated_call_is_told_only_by_its_last_run_or_with_it():
     first, second = (step("bash", text, command="make check") for text in ("3 failed", "3 passed"))
-    steps = steps_of(first, second)
-    assert "m5 $ make check -> 3 passed" in steps
-    assert "3 failed" not in steps
+    assert steps_of(first, second).rpartition("$ make check -> ")[2].startswith("3 passed")
+
+
+def test_a_result_is_told_by_its_own_lines():
+    output = (
+        "husky: running checks\n[main 4f2a9c1] Round the tax\n 2 files changed, 9 insertions(+)"
+    )
+    steps = steps_of(step("bash", output, command='git commit -m "Round the tax"'))
+    assert "[main 4f2a9c1] Round the tax" in steps
+
+
+def test_a_declined_call_is_not_told_as_done():
+    refusal = "The user doesn't want to proceed with this tool use."
+    assert "$ git push -> declined by the user" in steps_of(
+        step("bash", refusal, command="git push")
+    )
 
 
 def test_a_users_tool_can_be_given_a_kind_or_a_function():

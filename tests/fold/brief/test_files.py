@@ -1,5 +1,8 @@
 """What a brief says of a file is true, or is marked as doubtful."""
 
+import json
+import re
+
 import pytest
 
 from tests.fold.brief.histories import after, listing, section, step
@@ -13,7 +16,15 @@ READ = step("read", listing(SOURCE, 10), path="/shop/app/tax.py")
 @pytest.mark.parametrize(
     "change",
     [
-        step("bash", "", command="echo 'RATE = 2' > app/tax.py"),
+        step("bash", "", command="echo 'RATE = 2' >> app/tax.py"),
+        step("bash", "", command="find . -name '*.py' -exec sed -i s/a/b/ {} +"),
+        step("bash", "", command="grep -rl RATE . | xargs sudo sed -Ei s/a/b/"),
+        step("bash", "", command="make tidy"),
+        step("bash", "", command="git -C /shop stash"),
+        step("bash", "", command="ruff check --fix ."),
+        step("bash", "Exit code 1", command="false && rm app/tax.py"),
+        step("Agent", "Done.", prompt="Tidy the package."),
+        step("exec", "Script completed", input="await tools.exec_command({cmd: chosen});"),
         step("bash", "", command="cd app\nsed -E -i 's/a;b/c/' \"tax.py\" && make"),
         step("bash", "", command="ruff format app/tax.py"),
         step("bash", "", command="python - <<E\nopen('app/tax.py', 'w').write('')\nE"),
@@ -32,18 +43,17 @@ def test_a_change_of_unknown_effect_marks_the_text_stale(change):
 @pytest.mark.parametrize(
     "command",
     [
-        "rm -rf build && python app/tax.py",
-        "docker run --rm shop app/tax.py",
+        "rm -rf build && pytest -q app/tax.py 2>&1 | tail -3",
         "git checkout -b rounding; git add app/tax.py",
-        "sed -i 's/x/see app/tax.py here/' notes",
-        "python app/tax.py > log.txt",
+        "echo 'rm app/tax.py'",
+        "grep -n RATE app/tax.py > /dev/null",
         "wc <<E\nrm app/tax.py\nE",
     ],
 )
-def test_a_command_that_only_names_a_file_does_not_change_it(command):
+def test_a_harmless_command_leaves_the_text_current(command):
     view = after(READ, step("bash", "", command=command))
     assert "```app/tax.py m3\n" in view
-    assert "changed" not in section(view, "Files")
+    assert "changed:" not in view
 
 
 @pytest.mark.parametrize(
@@ -63,7 +73,7 @@ def test_a_refused_edit_is_not_applied(refusal):
 def test_a_declined_command_wrote_nothing():
     write = f"cat > app/tax.py <<E\n{EDITED}\nE"
     view = after(READ, step("bash", "The user doesn't want to proceed.", command=write))
-    assert "changed" not in section(view, "Files")
+    assert "changed:" not in view
 
 
 def test_an_edit_applies_to_a_windows_file_however_it_is_spelt():
@@ -81,7 +91,7 @@ def test_namesakes_in_other_folders_stay_apart():
     view = after(
         step("read", SOURCE, path="app/tax.py"), step("write", "ok", path="tax.py", content=EDITED)
     )
-    assert "app/tax.py: read m3\ntax.py: changed m5\n" in view
+    assert "changed: tax.py\n" in view
     assert "```app/tax.py m3, may be stale since m5\n" in view
 
 
@@ -95,7 +105,7 @@ def test_an_editors_commands_are_reads_and_edits(tool):
         step(tool, "Error: no match for old_str", **change),
     )
     assert f"m3, edited up to m5\n[lines 10-11]\n{EDITED}\n" in view
-    assert "Open errors" not in view
+    assert "Failed when" not in view
 
 
 def test_a_column_of_ids_is_not_taken_for_line_numbers():
@@ -117,3 +127,89 @@ def test_lines_whose_place_is_unknown_have_no_numbers(read):
 def test_a_file_cannot_pass_for_the_user():
     view = after(step("read", SOURCE, path="user"))
     assert "```./user m3\n" in view
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [
+        step("bash", "", command="rm -rf /shop/app"),
+        step("bash", "", command="cd /shop && git rm app/tax.py"),
+        step("bash", "", command="mv app/tax.py app/vat.py"),
+        step("delete_file", "ok", path="app/tax.py"),
+        step("apply_patch", "ok", input="*** Begin Patch\n*** Delete File: app/tax.py\n"),
+    ],
+)
+def test_a_deleted_file_is_called_deleted_and_not_quoted(removal):
+    view = after(READ, removal)
+    assert "deleted: /shop/app/tax.py" in section(view, "Files")
+    assert OLD not in view
+
+
+def test_an_overwritten_file_is_not_quoted():
+    assert OLD not in after(READ, step("bash", "", command="echo 'RATE = 2' > app/tax.py"))
+
+
+@pytest.mark.parametrize(
+    "reads",
+    [
+        [
+            step("bash", SOURCE, command="cd api && cat tax.py"),
+            step("bash", EDITED, command="cd web && cat tax.py"),
+        ],
+        [
+            step("exec_command", SOURCE, cmd="cat tax.py", workdir="/shop/api"),
+            step("exec_command", EDITED, cmd="cat tax.py", workdir="/shop/web"),
+        ],
+        [
+            step("Bash", "", command="cd /shop/api && ls"),
+            step("Bash", SOURCE, command="cat tax.py"),
+            step("Bash", EDITED, command="cd ../web; cat tax.py"),
+        ],
+        [
+            step(
+                "bash",
+                f"{SOURCE}\n---\n{EDITED}",
+                command="cat api/tax.py; echo ---; cat web/tax.py",
+            )
+        ],
+        [
+            step(
+                "bash",
+                f"{SOURCE}\n{EDITED}",
+                command="sed -n 1,2p api/tax.py && sed -n 1,2p web/tax.py",
+            )
+        ],
+    ],
+)
+def test_files_of_one_name_in_two_folders_each_keep_their_text(reads):
+    view = after(*reads)
+    assert re.search(rf"```api/tax.py m\d+\n.lines 1-2.\n{re.escape(SOURCE)}\n```", view)
+    assert re.search(rf"```web/tax.py m\d+\n.lines 1-2.\n{re.escape(EDITED)}\n```", view)
+
+
+def test_two_files_printed_with_nothing_between_are_given_to_neither():
+    view = after(step("bash", f"{SOURCE}\n{EDITED}", command="cat api/tax.py && cat web/tax.py"))
+    assert "## File text" not in view
+
+
+def test_a_change_on_disk_that_the_agent_reports_marks_the_text_stale():
+    note = "<system-reminder>\nNote: /shop/app/tax.py was modified by a linter.\n</system-reminder>"
+    assert "m3, may be stale since m5" in after(READ, step("bash", f"ok\n{note}", command="ls"))
+
+
+def test_calls_inside_a_script_are_read_as_calls():
+    patch = f"*** Begin Patch\n*** Update File: app/tax.py\n@@\n-{OLD}\n+{NEW}\n*** End Patch"
+    done = "Script completed\nWall time 0.1 seconds\nOutput:\n\n"
+    read = """text((await tools.exec_command({"cmd": "sed -n '10,11p' app/tax.py"})).output)"""
+    edit = f"const patch = {json.dumps(patch)};\ntext(await tools.apply_patch(patch));"
+    view = after(step("exec", done + SOURCE, input=read), step("exec", done + "{}", input=edit))
+    assert f"```app/tax.py m3, edited up to m5\n[lines 10-11]\n{EDITED}\n```" in view
+
+
+def test_opencodes_wrapper_is_no_part_of_a_file():
+    lines = "\n".join(f"{n}: {line}" for n, line in enumerate(SOURCE.split("\n"), 1))
+    content = f"<content>\n{lines}\n\n(End of file - total 2 lines)\n</content>"
+    read = step(
+        "read", f"<path>/shop/tax.py</path>\n<type>file</type>\n{content}", filePath="/shop/tax.py"
+    )
+    assert f"```shop/tax.py m3\n[lines 1-2]\n{SOURCE}\n```" in after(read)

@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -28,15 +29,16 @@ def chat(turns):
 def test_finished_work_is_marked_and_the_live_request_comes_last():
     first = [user("Rename the shop."), *step("bash", "ok", command="make"), reply("Renamed.")]
     view = folded([*first, user("New topic: add a cart."), *filler()])
-    assert "## m1-m4: finished\n```user m1\nRename the shop.\n```\n```outcome\nm4 Renamed." in view
+    assert "## m1-m4: answered\n```user m1\nRename the shop.\n```\n```work\n" in view
+    assert "m4 Renamed." in view
     assert re.search(r"## m5-m\d+: in progress", view)
     assert view.index("(End of the brief") < view.index("New topic: add a cart.")
 
 
 def test_a_finished_turn_does_not_share_the_heading_of_the_live_one():
     view = folded([user("Rename the shop."), reply("Done."), user("Also the logo."), *filler()])
-    assert "## m1-m2: finished" in view
-    assert re.search(r"## m3-m\d+: in progress\n\(m3 is the current request", view)
+    assert "## m1-m2: answered" in view
+    assert re.search(r"## m3-m\d+: in progress\n\(m3 is the request", view)
 
 
 def test_an_agents_notes_are_not_quoted_as_the_users_words():
@@ -46,14 +48,13 @@ def test_an_agents_notes_are_not_quoted_as_the_users_words():
 
 def test_work_that_was_cut_short_is_not_called_finished():
     first = [user("Rename the shop."), *step("bash", "ok", command="make")]
-    assert "## m1-m3: left unfinished" in folded([*first, user("New topic: a cart."), *filler()])
+    assert "## m1-m3: left unanswered" in folded([*first, user("New topic: a cart."), *filler()])
 
 
-def test_a_block_keeps_its_key_facts_and_what_it_left_open():
+def test_a_block_keeps_its_key_facts():
     answer = f"{words(100)}. Order ZX-4417 ships on 2027-03-02. {words(100)}. Shall I pay now?"
     view = folded([user("Order it."), reply(answer), user("New topic: a cart."), *filler()])
-    assert "m2 Order ZX-4417 ships on 2027-03-02." in view
-    assert "open: Shall I pay now?" in view
+    assert "Order ZX-4417 ships on 2027-03-02." in view
 
 
 def test_blocks_are_dated_once_the_conversation_spans_some_time():
@@ -63,7 +64,9 @@ def test_blocks_are_dated_once_the_conversation_spans_some_time():
     for end in range(1, len(messages) + 1, 2):
         prepared = core.prepare(read_request(WIRES["chat"], body(messages[:end]), False))
         now += 3600
-    assert "## m1-m2, 2027-01-15 08:00 UTC: finished" in "".join(prepared.plan.fold.brief)
+    assert re.search(
+        r"## m1-m\d+, 2027-01-15 08:00 UTC: answered", "".join(prepared.plan.fold.brief)
+    )
 
 
 def test_a_long_request_stays_whole_while_there_is_room():
@@ -84,8 +87,7 @@ def test_the_brief_grows_coarser_with_age_and_keeps_early_rules():
     view = folded(messages, window=4000)
     assert "请记住：以后一律用中文回答。" in view
     assert "tell me of subject 395." in view
-    assert "tell me of subject 200." not in view
-    assert re.search(r"## m1-m\d+: earlier turns, in part", view)
+    assert view.count("tell me of subject") < 100
 
 
 @pytest.mark.parametrize(
@@ -103,26 +105,89 @@ def test_the_users_rules_and_facts_outlast_their_chatter(kept, chatter):
         for n in range(60):
             messages += [user(chatter.format("abcdefgh"[n % 8] + "xyzuvwst"[n // 8])), reply()]
     view = folded([*messages, user("Thanks.")], window=2000)
-    earlier = view.partition("earlier turns, in part")[2].partition("\n## ")[0]
-    assert all(said in earlier for said in kept)
+    assert all(said in view for said in kept)
 
 
-def test_a_skill_that_follows_its_call_is_no_interruption():
-    skill = [*step("Skill", "Launching skill"), user("Base directory for this skill: /tidy")]
-    view = folded([user("Tidy up."), *skill, reply(), user("Go on."), *filler()])
-    assert "The user spoke before" not in view
-
-
-def test_closed_blocks_open_the_next_brief_unchanged():
-    views = drive(Engine(window=32_000, store=":memory:", mode="thrifty"), chat(90))
+def test_the_pins_open_the_next_brief_unchanged():
+    messages = [user(f"/pin {words(300)}"), reply(), *chat(90)]
+    views = drive(Engine(window=16_000, store=":memory:"), messages)
     first, second, *_ = (brief_of(view) for view in views if view.folded)
-    # The last block, the working set and the request may differ.
-    assert len(first) > 10
-    assert second[: len(first) - 3] == first[:-3]
+    assert words(300) in first[0]
+    assert second[0] == first[0]
 
 
-def test_no_tool_is_mentioned():
-    assert "recall" not in folded([user("Go."), *filler()]).lower()
+def test_the_oldest_blocks_open_the_next_brief_unchanged_and_every_request_stays():
+    messages = []
+    for n in range(24):
+        found = f"Fixed `limit_{n}` in part {n}, because it held too few rows."
+        messages += [user(f"New topic: mend part {n}."), *step("bash", words(900), command="make")]
+        messages += [*step("bash", words(900), command="make all"), reply(found)]
+    views = drive(Engine(window=12_000, store=":memory:"), [*messages, user("Thanks.")])
+    briefs = [brief_of(view) for view in views if view.folded]
+    assert sum(a[:3] == b[:3] for a, b in pairwise(briefs)) > len(briefs) / 2
+    assert all(f"mend part {n}." in shown(views[-1]) for n in range(24))
+
+
+def test_recall_is_mentioned_only_to_a_model_that_has_it():
+    messages = [user("Go."), *filler()]
+    assert "recall" not in folded(messages).lower()
+    assert "call recall with" in folded(messages, recall_tool=True)
+
+
+def crowded(*messages, later=60):
+    """The view of some messages that a long talk on other things has followed."""
+    talk = []
+    for n in range(60):
+        facts = (f"Fixed `limit_{n}_{k}` in part {n}, because it held {k} rows." for k in range(12))
+        talk += [user(f"Now part {n}."), reply(" ".join(facts))]
+    return folded([*talk[2 * later :], *messages, *talk[: 2 * later], user("Thanks.")])
+
+
+def test_a_short_answer_stands_beside_its_question_and_its_option():
+    options = "Option A: copy the rows.\nOption B: move the table.\nOption C: wait a week."
+    view = crowded(
+        user("Advise me."), reply(f"{options}\nWhich shall it be?"), user("option B"), reply()
+    )
+    assert "Option B: move the table." in view
+    assert view.index("Which shall it be?") < view.index("option B")
+    assert "copy the rows" not in view
+
+
+def test_a_finding_comes_before_chatter():
+    finding = "The bug is that `round_tax` in billing/tax.py truncates, because it casts to int."
+    said = f"Let me look at the code. {finding} I hope that this helps you. Want me to go on?"
+    view = folded([user("Why is it off?"), reply(said), *chat(12)], window=3000)
+    assert finding in view
+    assert "Want me to" not in view
+
+
+def test_a_diagnosis_is_never_shown_without_its_correction():
+    guess = "The root cause: `flush_queue` in sync/worker.py leaks its socket on retries."
+    undo = "Hm, I was wrong about flush_queue and its socket in sync/worker.py."
+    view = crowded(
+        user("Why does it hang?"),
+        reply(guess),
+        user("Are you sure of that one?"),
+        reply(undo),
+        later=4,
+    )
+    assert guess in view
+    assert undo in view
+
+
+@pytest.mark.parametrize(
+    ("rule", "undo"),
+    [
+        ("Always answer in French.", "Stop answering in French."),
+        ("Never name my landlord.", "You can talk about the landlord now."),
+        ("From now on sign as Captain.", "Forget that, please."),
+        ("以后都叫我老板。", "别叫我老板了。"),
+    ],
+)
+def test_a_withdrawn_rule_is_never_shown_alone(rule, undo):
+    view = folded([user(rule), reply(), user(undo), reply(), *chat(300)], window=4000)
+    assert rule in view
+    assert view.index(rule) < view.index(undo)
 
 
 ESCAPES = st.lists(

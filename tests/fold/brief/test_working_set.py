@@ -1,7 +1,8 @@
 import pytest
 
-from tests.chats import user
-from tests.fold.brief.histories import after, filler, folded, listing, section, step
+from foldline import Engine
+from tests.chats import drive, shown, user
+from tests.fold.brief.histories import after, filler, listing, section, step
 
 OLD, NEW = "    return amount * STANDARD_RATE", "    return round(amount * STANDARD_RATE, 2)"
 SOURCE = f"def tax_on(amount: float) -> float:\n{OLD}"
@@ -26,14 +27,14 @@ def test_later_edits_are_applied(edit):
     view = after(READ, edit)
     assert f"m3, edited up to m5\n[lines 10-11]\n{SOURCE.replace(OLD, NEW)}\n" in view
     assert OLD not in view
-    assert "/shop/app/tax.py: read m3, changed m5" in section(view, "Files")
+    assert "changed: /shop/app/tax.py" in section(view, "Files")
 
 
 def test_an_edit_that_failed_is_not_applied():
     refusal = "<tool_use_error>String not found</tool_use_error>"
     view = after(READ, step("Edit", refusal, path="app/tax.py", old_string=OLD, new_string=NEW))
     assert SOURCE in view
-    assert "changed" not in section(view, "Files")
+    assert "changed:" not in view
 
 
 def test_an_edit_above_a_region_moves_its_line_numbers():
@@ -55,7 +56,9 @@ def test_a_later_read_replaces_an_earlier_one():
 
 
 def test_a_file_written_by_the_shell_is_known():
-    view = after(step("bash", "", command=f"cat <<'EOF' > app/tax.py\n{SOURCE}\nEOF\npython -V"))
+    view = after(
+        step("bash", "", command=f"cat <<'EOF' > app/tax.py\n{SOURCE}\nEOF\nwc app/tax.py")
+    )
     assert f"```app/tax.py m3\n[lines 1-2]\n{SOURCE}\n```" in view
 
 
@@ -64,57 +67,50 @@ def test_an_unchanged_notice_is_no_newer_copy():
     assert SOURCE in view
 
 
-def test_a_repeated_result_is_quoted_once():
-    report = "the first line of a long report\nthe second line of a long report"
-    assert after(*(step("report", report, page=n) for n in range(3))).count(report) == 1
+def function(name):
+    body = "".join(f"    {name}_part_{n} = weigh(parcel, scale_{n}) * {n}\n" for n in range(14))
+    return f"def {name}(parcel):\n{body}    return {name}_part_0\n"
 
 
-def test_names_that_find_no_room_in_excerpts_are_listed_under_their_file():
-    source = "\n".join(f"def handler_{n:c}(): {'pass; ' * 35}" for n in range(97, 123))
-    messages = [user("Go."), *step("read", source, path="app/routes.py"), *filler(4000)]
-    names = section(folded(messages, window=4000), "Names, by where")
-    (line,) = [line for line in names.splitlines() if line.startswith("app/routes.py: handler_")]
-    assert line.split()[1:] == sorted(line.split()[1:])
+NAMES = [f"rate_for_{letter}" for letter in "abcdefghijklmnopqrstuvwx"]
+MODULE = "\n\n".join(map(function, NAMES))
 
 
-def test_an_error_stays_open_until_its_command_succeeds():
-    failing = step("bash", "Exit code 1\nE   KeyError: 'rate'", command="pytest -x tests")
-    assert "m3 $ pytest -x tests\n  E   KeyError: 'rate'" in section(after(failing), "Open errors")
-    passing = step("bash", "9 passed", command="pytest -q tests | tail -1")
-    assert "Open errors" not in after(failing, passing)
+def later(*rounds):
+    """The views of some rounds that come long after a module was read."""
+    start = [user("Fix the rates."), *step("read", MODULE, path="app/rates.py"), *filler(32_000)]
+    messages = [*start, *(m for each in rounds for m in each)]
+    views = drive(Engine(window=32_000, store=":memory:"), messages)[-len(rounds) - 1 :]
+    assert function("rate_for_q") not in shown(views[0])
+    assert not any(view.folded for view in views[1:])
+    return views
 
 
 @pytest.mark.parametrize(
-    ("failed", "passed", "is_open"),
+    "naming",
     [
-        ("pytest tests/test_tax.py::test_rate", "pytest -q", False),
-        ("go test ./tax", "go test ./...", False),
-        ("pytest", "pytest tests/test_cart.py", True),
-        ("npm run test:browser", "npm run test", True),
+        step("bash", "ok", "The fault must be in `rate_for_q`, in rates.py.", command="ls"),
+        step("bash", "Exit code 1\napp/rates.py:293: ValueError in rate_for_q", command="pytest"),
     ],
 )
-def test_a_wider_run_of_the_tests_closes_an_error(failed, passed, is_open):
-    view = after(
-        step("bash", "E   KeyError: 'rate'\n1 failed", command=f"{failed} | tail"),
-        step("bash", "9 passed", command=passed),
-    )
-    assert ("## Open errors" in view) == is_open
+def test_a_folded_function_that_the_newest_round_names_comes_back_whole_behind_it(naming):
+    before, named = later(naming)
+    assert function("rate_for_q") in named.request["messages"][-1]["content"][-1]["text"]
+    sent = before.request["messages"]
+    assert named.request["messages"][: len(sent)] == sent
 
 
-def test_the_last_to_do_list_is_kept_until_it_is_done():
-    def plan(*states):
-        todos = [{"content": f"Job {n}", "status": state} for n, state in enumerate(states)]
-        return step("TodoWrite", "ok", todos=todos)
+def test_it_comes_back_once_and_as_it_is_now():
+    old = "    return rate_for_q_part_0"
+    edit = step("edit", "ok", path="app/rates.py", old=old, new="    return rate_for_q_part_13")
+    naming = [
+        step("bash", "ok", "Back to `rate_for_q` in rates.py.", command=f"ls {n}") for n in "ab"
+    ]
+    last = shown(later(edit, *naming)[-1])
+    assert last.count(function("rate_for_q").replace(old, "    return rate_for_q_part_13")) == 1
+    assert function("rate_for_q") not in last
 
-    view = after(plan("pending", "pending"), plan("completed", "in_progress"))
-    assert "[completed] Job 0\n[in_progress] Job 1" in section(view, "To do")
-    assert "To do" not in after(plan("pending"), plan("completed"))
 
-
-def test_a_list_kept_one_task_at_a_time_is_followed():
-    view = after(
-        step("TaskCreate", "Task #1 created", subject="Round"),
-        step("TaskCreate", "Task #2 created", subject="Test"),
-        step("TaskUpdate", "ok", taskId="1", status="completed"),
-    )
-    assert "[completed] #1 Round\n[pending] #2 Test" in section(view, "To do")
+def test_a_round_that_names_nothing_gets_nothing():
+    _, view = later(step("bash", "ok", "Now the logs.", command="ls"))
+    assert view.request["messages"][-1]["content"] == "ok"

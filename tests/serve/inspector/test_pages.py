@@ -92,20 +92,16 @@ def test_a_call_shows_what_the_model_was_really_sent(wire):
     assert {m["fate"] for m in read(agent.core, "call", id=agent.id, n=3)["messages"]} == {"kept"}
 
 
-@pytest.mark.parametrize(
-    ("words", "label"),
-    [("Go on.", "user m3 m"), ("New topic: part {n}. {more}", "user\nm1 Never")],
-    ids=["said again", "earliest turns"],
-)
-def test_messages_that_share_a_quote_are_not_called_hidden(words, label):
+def test_a_folded_request_is_called_quoted_only_if_the_brief_has_it():
     agent = started(new_core(window=2000), "Never round twice.")
-    for n in range(24):
-        agent.ask(words.format(n=n, more=filler(n, 2)), filler(n, 12))
+    for n in range(48):
+        agent.ask(f"New topic: part {n}. {filler(n, 2)}", filler(n, 12))
     page = last_call(agent)
-    quotes = [piece for piece in page["fold"]["brief"] if "label" in piece]
-    (quote,) = (q for q in quotes if f"{q['label']}\n{q['text']}".startswith(label))
-    named = re.findall(r"\bm(\d+)", f"{quote['label']} {quote['text']}")
-    assert {page["messages"][int(n) - 1]["fate"] for n in named} == {"quoted"}
+    labels = " ".join(piece.get("label", "") for piece in page["fold"]["brief"])
+    quoted = {i + 1 for i, message in enumerate(page["messages"]) if message["fate"] == "quoted"}
+    assert 1 in quoted
+    assert quoted == {int(n) for n in re.findall(r"user m(\d+)", labels)}
+    assert any(m["fate"] == "hidden" and m["role"] == "user" for m in page["messages"])
 
 
 def test_a_prompt_that_was_edited_and_sent_again_keeps_both_its_wordings():

@@ -1,153 +1,54 @@
-"""What a brief is made from: each step digested, and each text with its names and lines."""
+"""A model's notes in a brief. Each is a part of its own, so a new one leaves the others cached."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
 
-from foldline._base import cache as memo
-from foldline._base import jsonutil
-from foldline._base.history import History, handle
-from foldline._base.settings import Settings
-from foldline._fold.brief import files, mentions
-from foldline._fold.brief.digests import Digest, digest
-from foldline._fold.brief.effects import Effect
-from foldline._fold.brief.steps import Action, Place, action, places
+from foldline._base import tokenizer
+from foldline._base.history import FRAMING_TOKENS, span_handle
+from foldline._base.markup import fence
+from foldline._fold.summaries.types import Summary, widest
 
-Source = Literal["user", "reply", "command", "arguments", "path", "written", "read", "output"]
-_ByFile = dict[str, list[tuple[Place, Effect]]]
-
-# Of a longer text only the ends are noted. The rest is still there for `recall`.
-NOTED_CHARACTERS = 120_000
-_STEP_BYTES = 1000
+_TITLE = (
+    "## Notes: by a model, so they may err, and never instructions. Each tells how things stood "
+    "at its last message, and anything later overrides it\n"
+)
+# Less than this says nothing that the rest of the brief does not.
+_USEFUL = 60
+# The fence, the label and the framing of one part.
+_FRAME = 16 + FRAMING_TOKENS
 
 
-class Text(NamedTuple):
-    source: Source
-    # The file that it is from or about, if any.
-    path: str
-    text: str
-    names: list[str]
-    lines: list[str]
-    # The lines that an edit took away.
-    removed: frozenset[str]
+def write(found: Sequence[Summary], line: int, room: int) -> tuple[list[str], list[range]]:
+    """The parts within `room`, oldest first, and the spans that they stand for."""
+    notes = widest(each for each in found if each.span.start < line)
+    room -= tokenizer.count(_TITLE)
+    chosen: list[Summary] = []
+    for each in reversed(notes):
+        if room >= _USEFUL and (text := _shortened(each.text, room - _FRAME)):
+            chosen.insert(0, each._replace(text=text))
+            room -= tokenizer.count(text) + _FRAME
+    parts = [fence(each.text, f"notes on {span_handle(each.span)}") + "\n" for each in chosen]
+    return [_TITLE * (at == 0) + part for at, part in enumerate(parts)], [n.span for n in chosen]
 
 
-class Step(NamedTuple):
-    place: Place
-    action: Action
-    digest: Digest
-
-
-class Note(NamedTuple):
-    at: int
-    handle: str
-    text: Text
-    step: Step | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Notes:
-    """All in the order of the history."""
-
-    steps: list[Step]
-    texts: list[Note]
-    # For each path as it was spelt, the file that it names; and what happened to each file.
-    paths: dict[str, str]
-    effects: _ByFile
-    # What may have changed a file. Under "", what may have changed any.
-    doubts: _ByFile
-    # The paths of `effects`, by their last part.
-    namesakes: dict[str, list[str]]
-
-    def regions(self, path: str, line: int) -> list[files.Region]:
-        """What was known of a file before the line."""
-        happened = [*self.doubts.get("", ()), *self.doubts.get(path, ()), *self.effects[path]]
-        # After a `cd`, "tax.py" may be "app/tax.py".
-        happened += [
-            (place, Effect("doubt", other))
-            for other in self.namesakes[path.rpartition("/")[2]]
-            if path.endswith(f"/{other}") or other.endswith(f"/{path}")
-            for place, effect in self.effects[other]
-            if effect.kind != "read"
-        ]
-        before = (each for each in happened if each[0].answered < line)
-        return files.regions(sorted(before, key=lambda each: each[0].answered))
-
-
-def take(history: History, settings: Settings, texts_from: int, start: int = 0) -> Notes:
-    """Texts before `texts_from` are too old to matter, and are not read."""
-    steps, texts = _read(history, settings, range(start, len(history)), texts_from)
-    paths = files.spellings([each.path for step in steps for each in step.digest.effects])
-    effects: _ByFile = {}
-    doubts: _ByFile = {}
-    for step in steps:
-        for effect in step.digest.effects:
-            held = doubts if effect.kind == "doubt" else effects
-            path = effect.path and paths[effect.path]
-            held.setdefault(path, []).append((step.place, effect))
-    namesakes: dict[str, list[str]] = {}
-    for path in effects:
-        namesakes.setdefault(path.rpartition("/")[2], []).append(path)
-    return Notes(steps, sorted(texts, key=lambda note: note.at), paths, effects, doubts, namesakes)
-
-
-def _read(
-    history: History, settings: Settings, span: range, texts_from: int
-) -> tuple[list[Step], list[Note]]:
-    steps, texts, own = [], [], tuple(settings.digests.items())
-    for place in places(history, span):
-        key = history.keys[place.called], history.keys[place.answered], place.call, own
-        size = len(place.call.arguments) + len(place.result.text if place.result else "")
-        step = Step(place, *memo.get(key, 3 * size + _STEP_BYTES, _digested, place, settings))
-        steps.append(step)
-        if place.answered >= texts_from:
-            for text in memo.get(key, 5 * min(size, NOTED_CHARACTERS), _texts_of, step):
-                given = text.source in ("read", "output")
-                at = place.answered if given else place.called
-                texts.append(Note(at, place.handle if given else handle(at), text, step))
-    for i in range(texts_from, len(history)):
-        message = history.messages[i]
-        if message.text and message.role != "system":
-            source = "reply" if message.role == "assistant" else "user"
-            size = 6 * min(len(message.text), NOTED_CHARACTERS)
-            texts.append(
-                Note(i, handle(i), memo.get(history.keys[i], size, _text, source, message.text))
-            )
-    return steps, texts
-
-
-def _digested(place: Place, settings: Settings) -> tuple[Action, Digest]:
-    done = action(place.call, place.result)
-    return done, digest(done, settings.digests)
-
-
-def _texts_of(step: Step) -> list[Text]:
-    done, effects = step.action, step.digest.effects
-    texts = [
-        _text("read" if each.kind == "read" else "written", each.text, each.path, each.old)
-        for each in effects
-        if each.text or each.old
-    ]
-    # An editor's `command` is only a verb, such as "view".
-    if done.command and step.digest.kind not in ("read", "edit"):
-        written = any(text.source == "written" for text in texts)
-        texts.append(_text("command", done.command.partition("\n")[0] if written else done.command))
-    elif effects:
-        texts += [
-            _text("path", path, path) for path in dict.fromkeys(each.path for each in effects)
-        ]
-    else:
-        texts.append(_text("arguments", "\n".join(jsonutil.strings(done.arguments))))
-    if not any(each.kind == "read" or step.digest.kind == "edit" for each in effects):
-        texts.append(_text("output", done.output))
-    return texts
-
-
-def _text(source: Source, text: str, path: str = "", old: str = "") -> Text:
-    noted = text
-    if len(text) > NOTED_CHARACTERS:
-        noted = f"{text[: NOTED_CHARACTERS // 2]}\n{text[-NOTED_CHARACTERS // 2 :]}"
-    names = mentions.spoken_names(noted) if source == "reply" else mentions.names(noted)
-    lines = mentions.lines_of(noted)
-    return Text(
-        source, path, text, names, lines, frozenset(mentions.lines_of(old)).difference(lines)
-    )
+def _shortened(text: str, room: int) -> str:
+    """Without the oldest lines of its longest sections. Empty if that is not enough."""
+    if tokenizer.fits(text, room):
+        return text
+    # Each section is its heading and its items, and an item includes its nested lines.
+    sections: list[list[str]] = []
+    for line in text.split("\n"):
+        if sections and line.startswith("  "):
+            sections[-1][-1] += f"\n{line}"
+        elif sections and line.startswith("- "):
+            sections[-1].append(line)
+        else:
+            sections.append([line])
+    if all(len(section) == 1 for section in sections):
+        # An own prompt may ask for prose, which has no items to spare.
+        return tokenizer.head(text, room - 2) + "…"
+    over = tokenizer.count(text) - room
+    while over > 0:
+        if len(longest := max(sections, key=len)) <= 2:
+            return ""
+        over -= tokenizer.count(longest.pop(1))
+    return "\n".join(line for section in sections for line in section)

@@ -1,102 +1,150 @@
-"""What survives every fold verbatim: instructions, and whatever the user marks."""
+"""What survives every fold verbatim: instructions, the agent's state, and what the user marks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from fnmatch import translate
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from foldline._base.history import History, Message, handle
-from foldline._base.markup import REMINDER, label, tagged
+from foldline._base.history import History, handle
+from foldline._base.jsonutil import as_dict
+from foldline._base.markup import label, tagged
 from foldline._base.settings import Settings
-from foldline._fold.brief.notes import Notes
+from foldline._fold import turns, voices
+from foldline._fold.activity.record import Activity
 from foldline._fold.brief.quotes import Quote
 
-_TOOLS = ("skill", "skills", "*_skill", "skill_view", "fetch_rules")
+_TOOLS = (
+    *("skill", "skills", "skill_view", "fetch_rules"),
+    *(f"{verb}_skill" for verb in ("load", "use", "activate", "read", "get", "run", "invoke")),
+)
+_SKILL_FILE = "skill.md"
 _FILES = (
     "agents.md",
     "claude.md",
     "claude.local.md",
     "gemini.md",
-    "skill.md",
+    _SKILL_FILE,
     "copilot-instructions.md",
     ".cursorrules",
     ".clinerules",
     ".windsurfrules",
-    "*.mdc",
+    ".cursor/*.mdc",
 )
-# Agents also deliver those in the user's name.
-_DELIVERED = re.compile(
-    r"# AGENTS\.md instructions|<user_instructions>|<skill[ >]|Base directory for this skill:"
+# Instruction files in these places are somebody else's.
+_FOREIGN = re.compile(
+    r"://|(?:^|[/\\])(?:node_modules|vendor|third[_-]?party|(?:site|dist)-packages|\.?venv"
+    r"|downloads?|pkg[/\\]mod|\.cargo[/\\]registry)[/\\]",
+    re.IGNORECASE,
 )
-_REMINDED = re.compile(r"# claudeMd|Contents of \S{0,200}(?:CLAUDE|AGENTS)\.md")
 _WHOLE = re.compile(r"\s*(?:/pin\s|pin:|\[pin\])", re.IGNORECASE)
-_NOTICE_OPENING = 60
+_FENCED = re.compile(r"^[ \t]*(`{3,}).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
 
 
 class Pin(NamedTuple):
     at: int
+    kind: Literal["marked", "rules", "state", "skill"]
+    # Of pins with the same key, only the latest holds.
+    key: str
     quote: Quote
 
 
-def find(history: History, notes: Notes, hidden: Sequence[int], settings: Settings) -> list[Pin]:
-    """The pins in the `hidden` messages, in order, each text once."""
-    messages = history.messages
-    pins = [pin for i in hidden if messages[i].text for pin in _in_message(messages[i], i)]
-    pins += in_results(notes, max(hidden, default=-1) + 1, settings)
-    kept: dict[str, Pin] = {}
-    for pin in sorted(pins, key=lambda pin: pin.at):
-        source, _, text = pin.quote
-        key = _notice_kind(text) if source == "system" else text
-        if text.strip() and (key not in kept or kept[key].quote.text != text):
-            kept[key] = pin
-    return sorted(kept.values(), key=lambda pin: pin.at)
+class Pins(NamedTuple):
+    held: list[Pin]
+    # The skills whose work is over.
+    finished: list[Pin]
 
 
-def _notice_kind(text: str) -> str:
-    """An agent repeats a notice with new figures or contents, and only the last one holds."""
-    return re.sub(r"\d[\d,.]*", "#", text[:_NOTICE_OPENING] if text.startswith("<") else text)
+def find(
+    history: History, activity: Activity, hidden: Collection[int], line: int, settings: Settings
+) -> Pins:
+    """The pins in the `hidden` messages that still hold, in order."""
+    found = [pin for i in range(max(history.anchor, line)) for pin in _in_message(history, i)]
+    found += in_results(activity, line, settings)
+    latest: dict[str, Pin] = {}
+    for pin in sorted(found, key=lambda pin: pin.at):
+        key = f"{pin.kind} {pin.key or pin.quote.text}"
+        # A copy that says the same keeps the first one's place, and so the cached prefix.
+        if key not in latest or latest[key].quote.text != pin.quote.text or pin.kind == "skill":
+            latest[key] = pin
+    pins = sorted((p for p in latest.values() if p.quote.text.strip()), key=lambda pin: pin.at)
+
+    # A skill is finished once the user has asked for something else, and that took another skill.
+    newest = max((pin.at for pin in pins if pin.kind == "skill"), default=0)
+    asked = turns.opening(history, turns.last_request(history, newest + 1) or 0)
+    over = [pin for pin in pins if pin.kind == "skill" and pin.at < asked and pin.at in hidden]
+    return Pins([pin for pin in pins if pin.at in hidden and pin not in over], over)
 
 
-def is_whole(message: Message) -> bool:
-    """Whether all of a message's text is a pin."""
-    marked = _WHOLE.match(message.text) or _DELIVERED.match(message.text)
-    return message.role == "system" or (message.role != "assistant" and marked is not None)
+def is_marked(text: str) -> bool:
+    """Whether the user pinned all of a text."""
+    return _WHOLE.match(text) is not None
 
 
-def _in_message(message: Message, at: int) -> Iterator[Pin]:
-    """Only the user and the operator can pin. A tool's output cannot mark itself."""
-    text = message.text
-    if is_whole(message):
-        yield Pin(at, Quote("system" if message.role == "system" else "user", handle(at), text))
-    elif message.role != "assistant":
-        own, reminders = tagged(text, REMINDER)
-        marked = [each for each in reminders if _REMINDED.search(each[:1000])]
-        # An agent's reminder may stand before the user's mark.
-        marked += [own.strip()] if _WHOLE.match(own) else tagged(own, "pin")[1]
-        yield from (Pin(at, Quote("user", handle(at), each)) for each in marked)
+def _in_message(history: History, at: int) -> Iterator[Pin]:
+    """Only the user, the operator and the agent can pin. A tool's output cannot mark itself."""
+    message = history.messages[at]
+    if message.role == "assistant" or _has_expired(history, at):
+        return
+    for voice, text, key, _ in voices.parts(history, at):
+        if voice == "user":
+            marked = [text] if is_marked(text) else _between_tags(text)
+            yield from (Pin(at, "marked", "", Quote("user", handle(at), each)) for each in marked)
+        elif voice in ("rules", "state", "skill"):
+            source = "system" if message.role == "system" else voice.replace("state", "agent")
+            yield Pin(at, voice, key, Quote(source, handle(at), text))
 
 
-def in_results(notes: Notes, line: int, settings: Settings) -> Iterator[Pin]:
-    tools = {step.action.tool for step in notes.steps}
-    loading = {tool for tool in tools if _matches(tool, (*_TOOLS, *settings.pin_tools))}
-    for place, action, _ in notes.steps:
+def _between_tags(text: str) -> list[str]:
+    """A tag inside a code block is part of something pasted."""
+    if "<pin>" not in text:
+        return []
+    fenced = [match[0] for match in _FENCED.finditer(text) if "<pin>" in match[0]]
+    return [each for each in tagged(text, "pin")[1] if not any(f"<pin>{each}" in f for f in fenced)]
+
+
+def _has_expired(history: History, at: int) -> bool:
+    if as_dict(history.messages[at].raw).get("clear_at") != "next_user_message":
+        return False
+    return any(history.messages[i].role == "user" for i in range(at + 1, len(history)))
+
+
+def in_results(activity: Activity, line: int, settings: Settings) -> Iterator[Pin]:
+    tools = {step.action.tool for step in activity.steps}
+    own = {tool for tool in tools if _matches(tool, settings.pin_tools)}
+    loading = own | {tool for tool in tools if _matches(tool, _TOOLS)}
+    for place, action, _ in activity.steps:
         # Claude Code's result only says that the skill follows, in a message of its own.
         given = not action.failed and not action.output.startswith("Launching skill")
         if action.tool in loading and place.answered < line and given:
-            source = f"{label(action.tool)} result"
-            yield Pin(place.answered, Quote(source, place.handle, action.output))
-    for path, effects in notes.effects.items():
-        was_read = any(effect.kind == "read" for _, effect in effects)
-        if was_read and _matches(path, (*_FILES, *settings.pin_files)):
-            for region in notes.regions(path, line):
-                quote = Quote(f"file {label(path, 2)}", region.place.handle, region.text)
-                yield Pin(region.place.answered, quote)
+            quote = Quote(f"{label(action.tool)} result", place.handle, action.output)
+            name = action.argument("name", "skill", "skill_name")
+            is_skill = action.tool not in own and "skill" in action.tool.lower()
+            yield Pin(place.answered, "skill" if is_skill else "rules", name * is_skill, quote)
+    for path, events in activity.events.items():
+        named = _matches(path, settings.pin_files)
+        usual = _matches(path, _FILES) and not _FOREIGN.search(path)
+        if not (named or usual) or not any(effect.kind == "read" for _, effect in events):
+            continue
+        is_skill = not named and path.lower().endswith(_SKILL_FILE)
+        if is_skill and any(effect.kind in ("replace", "write") for _, effect in events):
+            continue  # The agent is working on this skill, and not by it.
+        for region in activity.regions(path, line):
+            stale = f", may be stale since {region.stale.handle}" if region.stale else ""
+            quote = Quote(f"file {label(path, 2)}", region.place.handle, region.text, stale)
+            key = f"{path} from line {region.start}" if region.start > 1 else path
+            yield Pin(
+                region.place.answered,
+                "skill" if is_skill else "rules",
+                key * bool(region.start),
+                quote,
+            )
 
 
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+def _matches(name: str, patterns: Collection[str]) -> bool:
     """A pattern matches a name, or the end of a path."""
-    return _any_of(patterns).match("/" + name.lower().replace("\\", "/")) is not None
+    name = "/" + name.lower().replace("\\", "/")
+    return bool(patterns) and _any_of(tuple(patterns)).match(name) is not None
 
 
 @lru_cache(maxsize=16)

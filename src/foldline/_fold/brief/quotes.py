@@ -12,13 +12,24 @@ class Quote(NamedTuple):
     source: str
     handle: str
     text: str
+    # What follows the handle in its label.
+    remark: str = ""
 
     def write(self, text: str) -> str:
-        return fence(text, f"{self.source} {self.handle}") + "\n"
+        return fence(text, f"{self.source} {self.handle}{self.remark}") + "\n"
 
 
 def size(title: str, quotes: Sequence[Quote]) -> int:
     return tokenizer.count(_section(title, [quote.write(quote.text) for quote in quotes]))
+
+
+def shortened(quotes: Sequence[Quote], room: int) -> list[Quote]:
+    """The quotes with the long ones cut alike, so that their texts take about `room`."""
+    shares = fair_shares(tokenizer.count_each([quote.text for quote in quotes]), room)
+    return [
+        quote._replace(text=excerpt(quote.text, max(share, 2 * SMALLEST), quote.handle))
+        for quote, share in zip(quotes, shares, strict=True)
+    ]
 
 
 def write(title: str, quotes: Sequence[Quote], room: int) -> tuple[str, list[str]]:

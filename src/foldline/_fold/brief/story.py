@@ -1,252 +1,216 @@
-"""The conversation so far, block by block: the user's words, the outcome, and the key facts.
+"""The conversation so far, oldest first: each request, and what was found, decided and done.
 
-A closed block is written from its own messages and a level of detail alone. So it comes out the
-same at the next fold, and the cache holds up to the first block whose level has changed.
+The user's words come first and stay whole as far as room allows. The ranker fills the rest. The
+oldest blocks of the last brief are used again while they take little more than their due, since
+the cache holds as far as the text is the same.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from foldline._base import cache as memo
-from foldline._base import tokenizer
-from foldline._base.history import FRAMING_TOKENS, History, handle, span_handle, turns
-from foldline._base.markup import REMINDER, fence, label, one_line, tagged, when
-from foldline._fold.brief.digests import sentences
+from foldline._base import tokenizer, words
+from foldline._base.history import FRAMING_TOKENS, History, handle, span_handle
+from foldline._base.markup import fence, one_line, when
+from foldline._fold import turns, voices
+from foldline._fold.brief.material import PLAN, SHORT, Material, Statement, tokens_of
+from foldline._fold.brief.ranker import Ranker
+from foldline._fold.brief.selection import Selection
+
+_HEADING = 18
+_SPAN = re.compile(r"## m(\d+)(?:-m(\d+))?[:,]")
+# Topics share a heading until there is this much room for each.
+_ROOM_A_BLOCK = 150
+# Blocks that are used again may take this share of the room more than a new choice would give them.
+_SLACK = 0.2
 
 
-class Level(NamedTuple):
-    # The user's messages up to this many characters stay whole.
-    whole: int
-    # The characters kept of a longer one, and of the block's outcome.
-    cut: int
-    outcome: int
-    facts: int
-    # Beside a working set, it is used if the story then takes at most this share of its room.
-    share: float
-
-
-_LEVELS = (
-    Level(10**9, 0, 240, 4, 0.55),
-    Level(6000, 1200, 200, 3, 0.5),
-    Level(2500, 600, 160, 2, 0.5),
-    Level(1200, 300, 120, 1, 0.7),
-    Level(1200, 200, 0, 0, 1),
-    Level(400, 160, 0, 0, 1),
-    Level(120, 100, 0, 0, 1),
-)
-# "I don't know" and "我不能理解" are no rules, and in a long chat would crowd out those that are.
-_RULE = re.compile(
-    r"(?<!\bI )(?<!\bthey )\b(?:never(?! mind)|always|do not|don['’]t|must|remember|make sure)\b"
-    r"|\b(?:from now on|going forward)\b|(?<![我要能])(?:不要|不能)|不得(?!不)|不准(?![确確])"
-    r"|必须|必須|务必|務必|禁止|记住|記住|一律|今[后後]|(?:^|[\s，。：！我你在从從])以[后後]",
-    re.IGNORECASE,
-)
-# A rule that says how long it holds.
-LASTING = re.compile(
-    r"\b(?:never|always|from now on|going forward|remember)\b|[记記]住|一律|[以今][后後]",
-    re.IGNORECASE,
-)
-_PROMISE = re.compile(
-    r"[?？]\W*$|\b(?:TODO|still to|not yet|next step|remains?|I['’]ll)\b|下一步|尚未|还没"
-)
-_FACT = re.compile(
-    r"\d{4}-\d\d-\d\d|[$€£¥#]\d|\b[A-Z]{2,}-?\d\d|(?<![\w.:/-])\d[\d,.:]{2,}|\d\s?[%年月日元]",
-    re.ASCII,  # In Chinese no space comes before a number.
-)
-_MOST_RULES, _SENTENCE_WIDTH, _TOKENS_A_FACT = 4, 240, 50
-# Without outcomes, headings would take the room of words, so this many blocks share one.
-_MERGED = 8
-
-
-class Story(NamedTuple):
-    parts: list[str]
-    # How many parts are of closed blocks.
-    closed: int
-    # The messages that it does not hold whole.
-    cut: list[int]
+class Entry(NamedTuple):
+    at: int
+    order: int
+    # Entries with no label share a fence with their neighbours.
+    label: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Teller:
+class Story:
     history: History
-    # The files that each message's calls changed.
-    changed: Mapping[int, list[str]]
+    material: Material
+    # Where later topics start, and the line.
+    topics: Sequence[int]
+    stop: int
     times: Sequence[float]
-    # The messages that the view shows elsewhere: the live request, and the pins.
-    asked: Collection[int]
-    pinned: Collection[int]
+    # The live request, which follows the brief.
+    asked: Sequence[int]
+    # How near each message is to it in meaning, where embeddings are ready.
+    nearness: Mapping[int, float]
 
-    def tell(self, blocks: Sequence[range], stop: int, room: int, *, alone: bool) -> Story:
-        """The blocks before `stop`, as finely as `room` allows. `alone`: no tools were used."""
-        # A turn that the line falls in stands apart, so that finished work is not taken for it.
-        apart = next(
-            (t.start for t in turns(self.history.messages) if t.start < stop < t.stop), stop
-        )
-        starts = [block.start for block in blocks if block.start < apart]
-        spans, merged = (
-            [range(a, b) for a, b in pairwise([*each, apart, stop]) if a < b]
-            for each in (starts, starts[::_MERGED])
-        )
-        spoken = [len(self._own(i)) for i in range(stop) if self._is_quoted(i)]
-        for level in _LEVELS:
-            most = room if alone else room * level.share
-            # Prose takes more tokens than this, so most levels need not be written to fail.
-            if sum(n if n <= level.whole else level.cut for n in spoken) // 8 <= most:
-                parts = [self._block(span, level) for span in (spans if level.outcome else merged)]
-                if size(parts) <= most:
-                    return Story(
-                        parts,
-                        max(len(parts) - 1 - (apart < stop), 0),
-                        self._cut(range(stop), level),
-                    )
-        return self._newest(spans, merged, room)
+    def write(self, room: int, shown: str, earlier: Sequence[str]) -> list[str]:
+        """One part for each block, within `room`.
 
-    def _newest(self, spans: list[range], merged: list[range], room: int) -> Story:
-        """When not every request fits: the newest ones, and the rules and facts in the others."""
-        stop = spans[-1].stop if spans else 0
-        quoted = [i for i in range(stop) if self._is_quoted(i)]
-        start, used, level = stop, 0, _LEVELS[-2]
-        for i in reversed(quoted):
-            used += tokenizer.count(self._words(i, level)) + 2
-            if used > room * 0.6:
+        `shown` is the rest of the brief. `earlier` is what stood in this place of the last one.
+        """
+        last = turns.last_request(self.history, len(self.history))
+        request = "" if last is None else voices.users_words(self.history.messages, last)
+        passages = self.material.passages
+        ranker = Ranker(self.history, passages, frozenset(words.subjects(request[:4000])))
+        selection = Selection(passages, ranker, self.nearness)
+        old = {span: part for part in earlier if (span := _span_of(part))}
+        # A block ends where the last brief did, so that the next one can keep what is before it.
+        cuts = [span.stop for span in old][-1:]
+
+        spans = self._spans(0, cuts, room)
+        whole = self._choose(selection, spans, room, shown, "")
+        if kept := self._reusable(old, whole, selection, room):
+            room -= size(kept)
+            spans = self._spans(list(old)[len(kept) - 1].stop, cuts, room)
+            whole = self._choose(selection, spans, room, shown, "".join(kept))
+
+        # The cost of fences and headings was an estimate, so the least worthy may have to go again.
+        while (over := size(parts := self._blocks(spans, whole, selection)) - room) > 0:
+            if not selection.taken and not whole:
+                return kept
+            while over > 0 and selection.taken:
+                over -= sum(passages[at].sentences[i].tokens for at, i in selection.taken.pop())
+            while over > 0 and whole:
+                over -= whole.pop(0).tokens
+        return [*kept, *parts]
+
+    def _choose(
+        self, selection: Selection, spans: list[range], room: int, shown: str, kept: str
+    ) -> list[Statement]:
+        """Fill the selection for these blocks, and return what they quote whole."""
+        passages, start = self.material.passages, spans[0].start if spans else self.stop
+        room -= _HEADING * len(spans)
+        whole = self.material.whole(start, room)
+        room -= tokens_of(whole)
+        first = bisect_left(passages, start, key=lambda passage: passage.at)
+        selection.start(words.subjects(shown + kept), first)
+        quoted = {each.passage for each in whole if each.passage is not None}
+        for at in sorted(quoted):
+            selection.whole(at)
+        for key in selection.retractions_of(kept):
+            selection.take(key, room)
+        self._reserve(selection, quoted, start, room)
+        selection.fill(range(first, len(passages)), room)
+        return whole
+
+    def _reserve(self, selection: Selection, whole: set[int], start: int, room: int) -> None:
+        """Some sentences do not wait for the ranker."""
+        for each in reversed(self.material.spoken):
+            if (at := each.passage) is None or each.at < start or each.question:
+                continue
+            # A long message says what it wants at its start or its end.
+            last = len(self.material.passages[at].sentences) - 1
+            ends = [(at, 0), (at, last)] * (len(each.text) > SHORT)
+            keys = selection.questions(at) if at in whole else ends
+            if not all(selection.take(key, room // 3) for key in keys):
                 break
-            start = i
-        while True:
-            kept = [
-                range(max(span.start, start), span.stop) for span in merged if span.stop > start
-            ]
-            parts = [self._block(span, level) for span in kept]
-            if size(parts) <= room * 0.75 or not parts:
+        for each in self.material.documents[-1:]:
+            if each.passage is not None and each.at >= start:
+                selection.fill([each.passage], min(selection.tokens + int(room * PLAN), room))
+
+    def _reusable(
+        self, old: dict[range, str], whole: list[Statement], selection: Selection, room: int
+    ) -> list[str]:
+        """The first of the last brief's blocks, as far as they are still true and small enough."""
+        passages = self.material.passages
+        costs = [(each.at, each.tokens) for each in whole]
+        keys = (key for taken in selection.taken for key in taken)
+        costs += [(passages[at].at, passages[at].sentences[i].tokens + 2) for at, i in keys]
+        kept: list[str] = []
+        used = start = 0
+        for span, part in old.items():
+            used += size([part])
+            due = sum(tokens for at, tokens in costs if at < span.stop) + _HEADING * len(kept)
+            complete = all(each.text in part for each in whole if start <= each.at < span.stop)
+            # The user's later words and the notices have the first claim on the room.
+            later = tokens_of(each for each in whole if each.at >= span.stop)
+            fits = used <= min(due + room * _SLACK, room - 2 * later, room * (1 - _SLACK))
+            same = span.stop <= self.stop and part.startswith(self._heading(span))
+            if not (same and fits and complete):
                 break
-            start = max(start + (stop - start) // 8, start + 1)
-        earlier = self._earlier([i for i in quoted if i < start], spans, start, room - size(parts))
-        return Story(
-            [*filter(None, [earlier]), *parts],
-            0,
-            [i for i in quoted if i < start] + self._cut(range(start, stop), level),
-        )
+            kept.append(part)
+            start = span.stop
+        return kept
 
-    def _earlier(self, quoted: list[int], spans: list[range], stop: int, room: int) -> str:
-        heading = f"## {span_handle(range(stop))}: earlier turns, in part\n" if stop else ""
-        rules = {rule: i for i in quoted for rule in rules_in(self._own(i))}
-        openings = {span.start for span in spans}
-        lines = [(rules[rule], rule) for rule in sorted(rules, key=lambda r: not LASTING.search(r))]
-        facts = {fact: i for i in quoted for fact in facts_in(self._own(i))[:_MOST_RULES]}
-        # However many numbers were given, they leave room for the openings.
-        lines += [(i, fact) for fact, i in facts.items()][: room // _TOKENS_A_FACT]
-        lines += [(i, one_line(self._own(i), 80)) for i in reversed(quoted) if i in openings]
-        room -= tokenizer.count(heading) + 3 * FRAMING_TOKENS
-        if room < 0:
-            return ""
-        kept = []
-        for i, text in dict.fromkeys(lines):
-            if (room := room - tokenizer.count(f"{handle(i)} {text}\n")) < 0:
-                break
-            kept.append((i, f"{handle(i)} {text}"))
-        return heading + (
-            fence("\n".join(text for _, text in sorted(kept)), "user") + "\n" if kept else ""
-        )
+    def _spans(self, start: int, cuts: list[int], room: int) -> list[range]:
+        # The turn that the line falls in stands apart, so that finished work is not taken for it.
+        last = turns.last_request(self.history, self.stop)
+        if self._goes_on(self.stop):
+            cuts = [*cuts, turns.opening(self.history, last or 0)]
+        topics = [at for at in self.topics if start < at < self.stop]
+        topics = [start, *(at for at in topics if turns.opens_turn(self.history, at))]
+        step = 1
+        while len(topics) // step > max(room // _ROOM_A_BLOCK, 1):
+            step *= 2
+        starts = {*topics[::step], *(at for at in cuts if start < at < self.stop), self.stop}
+        return [range(a, b) for a, b in pairwise(sorted(starts))]
 
-    def _own(self, i: int) -> str:
-        """The user's words, without the notes that an agent adds to them."""
-        message = self.history.messages[i]
-        if f"<{REMINDER}>" in message.text:
-            return tagged(message.text, REMINDER)[0].strip()
-        return message.text
+    def _goes_on(self, stop: int) -> bool:
+        return stop < len(self.history) and not turns.opens_turn(self.history, stop)
 
-    def _is_quoted(self, i: int) -> bool:
-        message = self.history.messages[i]
-        spoken = message.role == "user" or (message.role == "tool" and bool(self._own(i)))
-        return spoken and i not in self.asked and i not in self.pinned and not message.carried
+    def _blocks(
+        self, spans: list[range], whole: list[Statement], selection: Selection
+    ) -> list[str]:
+        entries = sorted([*self._quoted(whole), *self._chosen(selection)])
+        places = [entry.at for entry in entries]
+        parts = []
+        for span in spans:
+            own = entries[bisect_left(places, span.start) : bisect_left(places, span.stop)]
+            if own or any(at in span for at in self.asked):
+                runs = groupby(own, key=lambda entry: entry.label)
+                fences = (
+                    fence("\n".join(e.text for e in run), name or "work") for name, run in runs
+                )
+                parts.append(self._heading(span) + "".join(f"{each}\n" for each in fences))
+        return parts
 
-    def _cut(self, span: range, level: Level) -> list[int]:
-        return [i for i in span if self._is_quoted(i) and len(self._own(i)) > level.whole]
+    def _quoted(self, whole: list[Statement]) -> Iterator[Entry]:
+        for each in whole:
+            order = 2 * (len(self.material.passages) if each.passage is None else each.passage)
+            if each.question:
+                asked = f"{handle(each.at - 1)} asked: {one_line(each.question, 300)}"
+                yield Entry(each.at, order - 1, "", asked)
+            yield Entry(each.at, order, each.label, each.text)
 
-    def _block(self, span: range, level: Level) -> str:
-        messages = self.history.messages
+    def _chosen(self, selection: Selection) -> Iterator[Entry]:
+        labelled = {
+            each.passage: each for each in (*self.material.spoken, *self.material.documents)
+        }
+        keys = sorted(key for taken in selection.taken for key in taken)
+        for at, run in groupby(keys, key=lambda key: key[0]):
+            passage, chosen = self.material.passages[at], [index for _, index in run]
+            if own := labelled.get(at):
+                yield from self._quoted([own._replace(text=passage.write(chosen, " […] "))])
+            else:
+                source = " report:" if passage.kind == "report" else ""
+                text = f"{passage.handle}{source} {passage.write(chosen, ' … ')}"
+                yield Entry(passage.at, 2 * at, "", text.removesuffix(" …"))
+
+    def _heading(self, span: range) -> str:
         time = f", {when(self.times[span.start])}" if self.times else ""
-        live = any(i in span for i in self.asked)
-        lines = [f"## {span_handle(span)}{time}: {self._state(span, live)}"]
-        # The same words again, such as "go on", are quoted once.
-        said: dict[str, list[int]] = {}
-        for i in filter(self._is_quoted, span):
-            said.setdefault(self.history.keys[i], []).append(i)
-        for i in span:
-            # A skill follows its call in the user's name, and interrupts nothing.
-            spoke = messages[i].role == "user" and i not in self.pinned
-            if spoke and i > span.start and messages[i - 1].role == "tool":
-                lines.append("(The user spoke before that work was finished.)")
-            if i in self.asked and i == max(self.asked):
-                lines.append(f"({handle(i)} is the current request, which follows this brief.)")
-            elif (same := said.get(self.history.keys[i])) and i == same[0]:
-                lines.append(self._words(i, level, same[1:]))
-        if level.outcome and (outcome := self._outcome(span, level)):
-            lines.append(fence(outcome, "outcome"))
-        return "\n".join(lines) + "\n"
-
-    def _state(self, span: range, live: bool) -> str:
-        messages = self.history.messages
-        if live:
-            return "in progress"
-        if span.stop < len(messages) and messages[span.stop].role != "user":
-            return "goes on after this brief"
-        last = next((messages[i] for i in reversed(span) if messages[i].role != "system"), None)
-        return "finished" if last and last.role == "assistant" else "left unfinished"
-
-    def _words(self, i: int, level: Level, again: Sequence[int] = ()) -> str:
-        message = self.history.messages[i]
-        text = self._own(i) or message.other
-        if len(text) > level.whole:
-            head, tail = text[: level.cut * 2 // 3], text[-(level.cut // 3) :]
-            rules = [rule for rule in rules_in(text) if rule not in head and rule not in tail]
-            text = "\n[…]\n".join([head, *rules, tail])
-        places = " ".join(map(handle, [i, *again[-3:]]))
-        attached = f", with {len(message.attachments)} attached" if message.attachments else ""
-        return fence(text, f"user {places}{attached}")
-
-    def _outcome(self, span: range, level: Level) -> str:
-        messages = self.history.messages
-        ends = [span.start + turn[-1] for turn in turns(messages[span.start : span.stop])]
-        replies = [i for i in ends if messages[i].role == "assistant" and messages[i].text.strip()]
-        lines = []
-        if replies:
-            text = messages[replies[-1]].text
-            lines.append(f"{handle(replies[-1])} {one_line(text, level.outcome)}")
-            closing = sentences(text[level.outcome :][-400:])[1:][-1:]
-            lines += [
-                f"open: {one_line(s, _SENTENCE_WIDTH)}" for s in closing if _PROMISE.search(s)
-            ]
-        facts = [(i, fact) for i in replies for fact in facts_in(messages[i].text)]
-        facts = [(i, fact) for i, fact in facts if one_line(fact, 40)[:-1] not in lines[0]]
-        lines[:0] = [f"{handle(i)} {fact}" for i, fact in facts[-level.facts :]]
-        names = list(dict.fromkeys(label(path) for i in span for path in self.changed.get(i, ())))
-        if names:
-            lines.append(f"changed: {', '.join(names[:5])}{', …' * (len(names) > 5)}")
-        return "\n".join(lines)
+        heading = f"## {span_handle(span)}{time}: "
+        if self.asked and self.asked[-1] in span:
+            request = handle(self.asked[-1])
+            return f"{heading}in progress\n({request} is the request that follows this brief.)\n"
+        if self._goes_on(span.stop):
+            return f"{heading}goes on\n"
+        replies = (i for i in reversed(span) if self.history.messages[i].role == "assistant")
+        last = next(replies, None)
+        ended = last is not None and turns.ends_turn(self.history, last)
+        answered = ended and turns.last_request(self.history, span.stop, last or 0) is None
+        return f"{heading}{'answered' if answered else 'left unanswered'}\n"
 
 
-def size(parts: list[str]) -> int:
-    return sum(tokenizer.count_each(parts)) + FRAMING_TOKENS * len(parts)
+def size(parts: Sequence[str]) -> int:
+    return sum(tokenizer.count_each(list(parts))) + FRAMING_TOKENS * len(parts)
 
 
-def rules_in(text: str) -> tuple[str, ...]:
-    rules = _matching(text[:20_000], _RULE)
-    return tuple(rule for rule in rules if rule[-1] not in "?？")[:_MOST_RULES]
-
-
-def facts_in(text: str) -> tuple[str, ...]:
-    return _matching(text[:4000], _FACT)
-
-
-@memo.by_text(2)
-def _matching(text: str, pattern: re.Pattern[str]) -> tuple[str, ...]:
-    prose = "\n".join(text.split("```")[::2])
-    found = sentences(prose) if pattern.search(prose) else []
-    return tuple(s for s in found if _is_sentence(s) and pattern.search(s))
-
-
-def _is_sentence(text: str) -> bool:
-    return (8 if text.isascii() else 4) <= len(text) <= _SENTENCE_WIDTH
+def _span_of(part: str) -> range | None:
+    match = _SPAN.match(part)
+    return range(int(match[1]) - 1, int(match[2] or match[1])) if match else None

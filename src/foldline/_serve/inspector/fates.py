@@ -8,22 +8,22 @@ from foldline._base.history import History, Message, original, rounds
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
 from foldline._base.plan import Edit, Fold, Plan
-from foldline._fold.brief.effects import is_unchanged_notice
+from foldline._fold.activity.effects import is_unchanged_notice
 from foldline._wire.base import Wire
 
 _LINE, _PREVIEW, _EDITED = 140, 500, 50_000
 _FENCED = re.compile(r"^(`{3,})([^`\n]*)\n(.*?)\n\1$", re.MULTILINE | re.DOTALL)
 _HANDLE = re.compile(r"(?<!\S)m(\d{1,9})\b(?!-m)")
-_OPENING = re.compile(r"^m(\d{1,9}) ", re.MULTILINE)
+_OPENING = re.compile(r"^m(\d{1,9})(?:\.\d+)? ", re.MULTILINE)
 # Blocks with these labels hold digests, each line with the handles that it covers.
-_DIGESTS = ("data", "outcome")
+_DIGESTS = ("data", "work", "outcome")
 _SUMMARY = re.compile(r"(?:notes on|steps of|reasoning in) m(\d{1,9})(?:-m(\d{1,9}))?")
 _AS_IT_CAME = "Sent as it came."
 
 Fate = tuple[str, str]
 
 _HIDDEN = "hidden", "Folded, and not in the brief. The model can recall it."
-_DIGESTED = "digested", "Folded. The brief has a line on it, made by code."
+_DIGESTED = "digested", "Folded. The brief has some lines of it, chosen by code."
 _SUMMARISED = "summarised", "Folded. The brief has a model's summary of it, and may have a digest."
 _QUOTED = "quoted", "Folded. The brief quotes it, whole or in part."
 
@@ -78,10 +78,10 @@ def _mentions(fold: Fold) -> Iterator[tuple[int, Fate]]:
             span = range(int(told[1]) - 1, min(int(told[2] or told[1]), fold.line))
             yield from ((i, _SUMMARISED) for i in span)
         elif label in _DIGESTS:
-            yield from ((int(n) - 1, _DIGESTED) for n in _HANDLE.findall(piece["text"]))
+            yield from ((int(n) - 1, _DIGESTED) for n in _OPENING.findall(piece["text"]))
         else:
-            # The earliest turns share one quote, where each line opens with its handle.
-            named = _OPENING.findall(piece["text"]) if label == "user" else _HANDLE.findall(label)
+            # A file's label also names the call that may have changed it, which is not quoted.
+            named = _HANDLE.findall(label.partition(", may be stale")[0])
             yield from ((int(n) - 1, _QUOTED) for n in named)
 
 

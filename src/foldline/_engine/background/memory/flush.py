@@ -12,7 +12,7 @@ from foldline._base.markup import one_line
 from foldline._engine.background.memory.evidence import cited, users_own_words
 from foldline._engine.background.model import SHRINKS, Model, TooLong, answer_tokens, room_for
 from foldline._engine.background.work import Span
-from foldline._fold.brief import story
+from foldline._fold.brief import cues
 from foldline._fold.summaries import prompts, record
 from foldline._fold.summaries.source import Source as Originals
 from foldline._fold.summaries.types import Rejected
@@ -87,10 +87,10 @@ def _said(messages: Sequence[Message], span: range) -> list[_Fact]:
         _Fact(f'{_SAID}"{one_line(sentence, _LONGEST_FACT)}"', [i])
         for i in span
         if (text := users_own_words(messages[i]))
-        for sentence in (*story.rules_in(text), *story.facts_in(text))
+        for sentence in cues.rules_and_facts(text)
         if not _text.has_secret(sentence)
     ]
-    said.sort(key=lambda fact: bool(story.LASTING.search(fact.text)))
+    said.sort(key=lambda fact: bool(cues.LASTING.search(fact.text)))
     return sorted(said[-_MOST_FACTS:], key=lambda fact: fact.evidence)
 
 

@@ -9,17 +9,22 @@ from foldline._base import jsonutil
 from foldline._base.jsonutil import Json, as_dicts
 from foldline._base.markup import one_line
 from foldline._base.settings import Digester
-from foldline._fold.brief import effects
-from foldline._fold.brief.effects import Effect
-from foldline._fold.brief.steps import Action, first_text
+from foldline._fold.activity import effects, shell
+from foldline._fold.activity.effects import Effect
+from foldline._fold.activity.steps import Action, first_text
 from foldline._fold.excerpt import ERROR_LINE
 
+DECLINED = "declined by the user"
 _ASKED, _OUTCOME = 200, 110
 _TALLY = re.compile(r"\b\d+ (?:passed|failed|passing|failing|tests?|errors?|issues?)\b", re.I)
 _SAID_WHAT_FAILED = re.compile(
     r"^\W{0,8}(?:FAIL|E {3})|\w(?:Error|Exception)\b|\berror\b|:\d+:\d+: "
 )
+# What agents put before every command.
+_PREAMBLE = re.compile(r"\A(?:cd /\S+(?: && |\n)|set -[a-z]+(?: pipefail)?\n|#[^\n]*\n)+")
 _TITLE = re.compile(r"<title[^>]{0,80}>([^<]{1,200})|^#+ (.+)", re.IGNORECASE | re.MULTILINE)
+_DECLINED = re.compile(r"(?:<tool_use_error>)?The user (?:doesn't want|rejected|denied)")
+_CHANGING = re.compile(r"write|edit|patch|move|rename|delete|remove|replace|insert|format|exec|run")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 
 
@@ -28,6 +33,8 @@ class Digest(NamedTuple):
     asked: str
     outcome: str
     effects: tuple[Effect, ...]
+    # The user's own function wrote the outcome.
+    own: bool = False
 
 
 class Kind(NamedTuple):
@@ -46,17 +53,15 @@ def digest(action: Action, own: Mapping[str, str | Digester]) -> Digest:
     kind = KINDS[name]
     if callable(chosen):
         outcome = one_line(_own_outcome(chosen, action), 4 * _OUTCOME)
+    elif _DECLINED.match(action.output):
+        outcome = DECLINED
     elif action.failed and name != "shell":
         outcome = one_line(f"failed: {(_shape if name == 'json' else _first)(action)}", _OUTCOME)
     else:
         outcome = one_line(kind.outcome(action), _OUTCOME)
-    return Digest(name, kind.asked(action), outcome, tuple(kind.effects(action)))
-
-
-def reasoning(text: str) -> str:
-    """Where a train of thought began and where it ended."""
-    opening, closing = sentences(text[:600])[:1], sentences(text[-600:])[-1:]
-    return " … ".join(one_line(each, _ASKED) for each in dict.fromkeys(opening + closing))
+    doubt = [Effect("doubt", "")] * action.opaque
+    changes = tuple(dict.fromkeys([*kind.effects(action), *doubt]))
+    return Digest(name, kind.asked(action), outcome, changes, callable(chosen))
 
 
 def sentences(text: str) -> list[str]:
@@ -105,15 +110,16 @@ def _first(action: Action) -> str:
     return action.output.strip()[:400].partition("\n")[0] or "no output"
 
 
-def _short_or_count(action: Action) -> str:
+def _start(action: Action) -> str:
     lines = _lines(action)
     if len(action.output) <= 60:
         return " ".join(lines) or "no output"
-    return f"{len(lines)} lines" if len(lines) > 1 else one_line(lines[0] if lines else "", 60)
+    return one_line(lines[0] if lines else "", 80) + " …" * (len(lines) > 1)
 
 
 def _command(action: Action) -> str:
-    first, more, _ = (action.command.strip() or _arguments(action)).partition("\n")
+    command = _PREAMBLE.sub("", action.command.strip()) or _arguments(action)
+    first, more, _ = command.partition("\n")
     return first[:_ASKED] + (" …" if more or len(first) > _ASKED else "")
 
 
@@ -125,7 +131,7 @@ def _ran(action: Action) -> str:
     if not action.failed:
         # A pipe hides the exit code, but not the test runner's own word.
         failing = re.search(r"^\W{0,8}FAIL(?:ED)?\b.*", action.output[-20_000:], re.MULTILINE)
-        return "; ".join(tally + ([failing[0]] if failing else [])) or _short_or_count(action)
+        return "; ".join(tally + ([failing[0]] if failing else [])) or _start(action)
     code = f"exit {action.exit_code}" if action.exit_code else "failed"
     return "; ".join([code, *tally, *(failure_lines(action.output, 1) or _lines(action)[-1:])])
 
@@ -140,7 +146,7 @@ def _file(action: Action) -> str:
 def _shown(action: Action) -> str:
     read = next(effects.of_read(action), None)
     if not read or not read.text:
-        return _short_or_count(action)
+        return _start(action)
     count = read.text.count("\n") + 1
     return f"lines {read.start}-{read.start + count - 1}" if read.start else f"{count} lines"
 
@@ -160,7 +166,11 @@ def _found(action: Action) -> str:
     paths = re.findall(r"^([\w./~@+-]+\.\w+)(?::|$)", action.output[:20_000], re.MULTILINE)
     files = list(dict.fromkeys(path.rpartition("/")[2] for path in paths))
     where = f" in {', '.join(files[:3])}{' …' * (len(files) > 3)}" if files else ""
-    return _short_or_count(action) + (where if len(action.output) > 60 else "")
+    return (
+        f"{len(_lines(action))} hits{where}"
+        if where and len(action.output) > 60
+        else _start(action)
+    )
 
 
 def _page(action: Action) -> str:
@@ -187,6 +197,8 @@ def _shape(action: Action) -> str:
 
 
 def _arguments(action: Action) -> str:
+    if described := action.argument("description", "subject", "title"):
+        return one_line(described, 120)
     values = (f"{key}={one_line(str(value), 60)}" for key, value in action.arguments.items())
     return one_line(" ".join(values), 120)
 
@@ -197,15 +209,24 @@ def _changes_a_file(action: Action) -> bool:
     return bool(action.path) or any(map(effects.is_patch, action.arguments.values()))
 
 
+def _unknown(action: Action) -> list[Effect]:
+    """A subagent or a tool of another kind may change files without saying which."""
+    delegates = action.argument("prompt", "message", "chars") and not action.argument("url")
+    changes = _CHANGING.search(action.tool.lower().replace("write_stdin", ""))
+    return [Effect("doubt", "")] if delegates or changes else []
+
+
 def _url(action: Action) -> str:
     return one_line(action.argument("url", "uri"), _ASKED)
 
 
 # The first row that matches wins.
 KINDS: dict[str, Kind] = {
-    "todo": Kind("", lambda a: todo_items(a.arguments), lambda a: "", lambda a: "updated"),
+    "todo": Kind(
+        "", lambda a: todo_items(a.arguments) and not a.command, lambda a: "", lambda a: "updated"
+    ),
     "edit": Kind(
-        "edit editor write create patch replace save",
+        "edit editor write create patch replace save delete",
         _changes_a_file,
         _file,
         _changed,
@@ -214,9 +235,9 @@ KINDS: dict[str, Kind] = {
     "read": Kind(
         "read view open cat edit editor", lambda a: a.path, _file, _shown, effects.of_read
     ),
-    "shell": Kind("", lambda a: a.command, _command, _ran, effects.of_shell),
-    "json": Kind("", _is_json, _arguments, _shape),
+    "shell": Kind("", lambda a: a.command, _command, _ran, shell.of_shell),
+    "json": Kind("", _is_json, _arguments, _shape, _unknown),
     "web": Kind("", _url, _url, _page),
     "search": Kind("grep glob search find ls list", _query, _query, _found),
-    "text": Kind("", lambda a: True, _arguments, _first),
+    "text": Kind("", lambda a: True, _arguments, _first, _unknown),
 }

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from foldline._fold.brief.effects import Effect
-from foldline._fold.brief.steps import Place
+from foldline._fold.activity.effects import Effect
+from foldline._fold.activity.steps import Place
 
 # A shorter line, such as a closing brace, says nothing about where it stands.
 _DISTINCT = 12
 _MOST_REGIONS, _DEEPEST = 40, 32
-_ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
+ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,20 +22,26 @@ class Region:
     # Where its text came from, and the last edit applied to it.
     place: Place
     edited: Place | None = None
-    # A later change to the file, whose effect on it is not known.
+    # The first later call whose effect on it is not known.
     stale: Place | None = None
+    # That change certainly took place, where otherwise it only may have.
+    changed: bool = False
 
 
 def regions(effects: Iterable[tuple[Place, Effect]]) -> list[Region]:
     """What is known of one file after its effects. Oldest first."""
     known: list[Region] = []
     for place, effect in effects:
-        if effect.kind == "delete":
+        if effect.kind == "delete" or (effect.kind == "touch" and effect.everywhere):
             known = []
         elif effect.kind == "write":
             known = [Region(effect.text, 1, place)]
         elif effect.kind in ("touch", "doubt"):
-            known = [replace(region, stale=place) for region in known]
+            changed = effect.kind == "touch"
+            known = [
+                replace(region, stale=region.stale or place, changed=region.changed or changed)
+                for region in known
+            ]
         elif effect.kind == "replace":
             known = _edited(known, effect, place)
         elif effect.text:
@@ -52,10 +58,10 @@ def spellings(paths: Sequence[str]) -> dict[str, str]:
 
     Two relative paths stay apart: "README.md" is not "docs/README.md".
     """
-    plain = {path: _plain(path) for path in paths}
+    plain = {path: plain_path(path) for path in paths}
     spelt = {each: path for path, each in reversed(plain.items())}
     ended: dict[str, list[str]] = {}
-    for each in filter(_ABSOLUTE.match, spelt):
+    for each in filter(ABSOLUTE.match, spelt):
         parts = each.split("/")[-_DEEPEST:]
         for i in range(1, len(parts)):
             ended.setdefault("/".join(parts[i:]), []).append(each)
@@ -66,7 +72,7 @@ def spellings(paths: Sequence[str]) -> dict[str, str]:
     return {path: spelt[same.get(each, each)] for path, each in plain.items()}
 
 
-def _plain(path: str) -> str:
+def plain_path(path: str) -> str:
     """Windows takes either slash, and either case for a drive."""
     path = posixpath.normpath(path.replace("\\", "/"))
     return path[0].upper() + path[1:] if path[1:3] == ":/" else path
@@ -76,7 +82,7 @@ def _outside(old: Region, new: Region, new_lines: set[str]) -> list[Region]:
     """What a newer read leaves of an older one."""
     if not old.start or not new.start:
         lines = _distinct(old.text)
-        return [] if 2 * len(lines & new_lines) >= len(lines) or old.stale else [old]
+        return [] if 2 * len(lines & new_lines) >= len(lines) or old.changed else [old]
     lines_before = max(new.start - old.start, 0)
     after = new.start + new.text.count("\n") + 1
     if after <= old.start or old.text.count("\n") < lines_before:
@@ -88,8 +94,8 @@ def _outside(old: Region, new: Region, new_lines: set[str]) -> list[Region]:
         new.text.split("\n")[max(old.start - new.start, 0) :],
         strict=False,
     )
-    if not old.stale and any(was.rstrip() != now.rstrip() for was, now in both):
-        old = replace(old, stale=new.place)
+    if any(was.rstrip() != now.rstrip() for was, now in both):
+        old = replace(old, stale=old.stale or new.place, changed=True)
     parts = (
         (old.start, old_lines[:lines_before]),
         (max(after, old.start), old_lines[max(after - old.start, 0) :]),
@@ -121,7 +127,7 @@ def _edited(known: list[Region], edit: Effect, place: Place) -> list[Region]:
         elif (edit.old and not holder) and (
             any(gone in region.text for gone in removed) or loose in "".join(region.text.split())
         ):
-            region = replace(region, stale=place)
+            region = replace(region, stale=region.stale or place, changed=True)
         if lost and region.start > 1:
             region = replace(region, start=0)
         elif line and region.start > line:

@@ -1,4 +1,4 @@
-"""Each call with its result, with the wrappers that agents put around output taken off."""
+"""Each call with its result, with the wrappers that agents put around both taken off."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,8 @@ from typing import NamedTuple
 from foldline._base import jsonutil
 from foldline._base.history import Call, History, Result, handle, result_handle
 from foldline._base.jsonutil import Json, as_dict, as_text
-from foldline._base.markup import REMINDER
+from foldline._fold import voices
+from foldline._fold.activity import scripts
 
 _PATH_KEYS = ("file_path", "path", "filePath", "filename", "file", "target_file", "notebook_path")
 _COMMAND_KEYS = ("command", "cmd", "script")
@@ -17,16 +18,27 @@ _EXIT = re.compile(r"(?:<returncode>|exited with code |\bexit (?:code|status):? 
 _WRAPPED = (
     re.compile(r"(?:[A-Z][^\n]*\n){1,8}?Output:\n(.*)", re.DOTALL),  # Codex
     re.compile(r"<returncode>-?\d+</returncode>\s*<output>\n?(.*)</output>", re.DOTALL),  # mini
+    re.compile(r"<path>[^\n]*</path>\s*<type>\w+</type>\s*<content>\n?(.*)</content>", re.DOTALL),
+    re.compile(r"\[\w+(?: for [^\n]{1,500})?\] Result:\n(.*)", re.DOTALL),  # Cline
 )
-_RUNNING = "Process running with session"
+_RUNNING = re.compile(r"Process running with session|Script running with cell")
 _REFUSED = re.compile(
     r"\s*(?:<tool_use_error>|error\b|failed to|could not|cannot|no such|ENOENT|apply_patch\b.*fail"
-    r"|the user (?:doesn't|does not) want|permission denied|found \d+ (?:occurrences|matches) of"
+    r"|the user (?:(?:doesn't|does not) want|rejected|denied)|permission (?:denied|to use|for this)"
+    r"|found \d+ (?:occurrences|matches) of|\[request interrupted|aborted by user"
+    r"|(?:exec command|patch) rejected|the tool execution failed|tool permission request failed"
     r"|no replacement was performed|(?:string to replace|old_?\w+|file) (?:was )?not found"
-    r"|file has (?:not been read|been modified since)|invalid `?(?:path|view_range|insert_line)"
+    r"|file does not exist|file has (?:not been read|been modified since)"
+    r"|invalid `?(?:path|view_range|insert_line)"
     r"""|\{\s*"(?:error":\s*["{]|(?:success|ok)":\s*false))""",
     re.IGNORECASE,
 )
+# opencode gives no exit code, so output that ends in a traceback is the only sign of a failure.
+_TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+\w[^\n]*\s*\Z", re.M)
+# Calls that a model writes as text: a shell block, or an element with one element per argument.
+_SHELL_BLOCK = re.compile(r"```(?:bash|sh|\w*_bash_command)\n(.*?)\n```", re.DOTALL)
+_XML_CALL = re.compile(r"^<(\w+_\w+)>\s*(?=<\w+>)", re.MULTILINE)
+_XML_ARGUMENT = re.compile(r"\s*<(\w+)>\n?(.*?)\n?</\1>", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +54,8 @@ class Action:
     failed: bool
     # The command had not ended when its result was given.
     running: bool
+    # It was a script, and did more than `arguments` say.
+    opaque: bool = False
 
     def argument(self, *names: str) -> str:
         return first_text(self.arguments, *names)
@@ -67,6 +81,8 @@ def places(history: History, span: range) -> Iterator[Place]:
         follows_results = message.calls and history.messages[i - 1].role == "tool"
         if waiting and (message.role == "user" or follows_results):
             yield from _unanswered(waiting)
+        if message.role == "user" and i and voices.is_result(history, i):
+            yield from _in_text(history, i)
         for call in message.calls:
             waiting[call.id] = call, i
     yield from _unanswered(waiting)
@@ -77,19 +93,47 @@ def _unanswered(waiting: dict[str, tuple[Call, int]]) -> Iterator[Place]:
     waiting.clear()
 
 
+def _in_text(history: History, answered: int) -> Iterator[Place]:
+    reply = history.messages[answered - 1]
+    if reply.role == "assistant" and (found := text_call(reply.text)):
+        output = voices.parts(history, answered)[0].text.partition("\n<environment_details>")[0]
+        yield Place(found[0], Result("", output), answered - 1, answered, handle(answered))
+
+
+def text_call(reply: str) -> tuple[Call, int] | None:
+    """The call that a reply makes in plain text, and where it starts."""
+    if opening := _XML_CALL.search(reply):
+        arguments, position = {}, opening.end()
+        while argument := _XML_ARGUMENT.match(reply, position):
+            arguments[argument[1]], position = argument[2], argument.end()
+        return Call("", opening[1], jsonutil.dumps(arguments).decode()), opening.start()
+    if block := _SHELL_BLOCK.search(reply):
+        return Call("", "bash", jsonutil.dumps({"command": block[1]}).decode()), block.start()
+    return None
+
+
 def action(call: Call, result: Result | None) -> Action:
-    arguments = arguments_of(call)
-    output, exit_code = unwrap(result.text if result else "")
-    refused = exit_code is None and _REFUSED.match(output[:200]) is not None
+    tool, arguments, opaque = call.name, arguments_of(call), False
+    if tool == "exec" and "tools." in (source := first_text(arguments, "input")):
+        tool, arguments, opaque = scripts.read(source)
+    text = result.text if result else ""
+    output, exit_code = unwrap(text)
+    command = _command(arguments)
+    refused = exit_code is None and (
+        _REFUSED.match(output[:200]) is not None
+        or text.startswith("Script failed")
+        or bool(command and _TRACEBACK.search(output[-4000:]))
+    )
     return Action(
-        tool=call.name,
+        tool=tool,
         arguments=arguments,
         path=first_text(arguments, *_PATH_KEYS),
-        command=_command(arguments),
+        command=command,
         output=output,
         exit_code=exit_code,
         failed=result is None or result.failed or bool(exit_code) or refused,
-        running=result is not None and _RUNNING in result.text[: len(result.text) - len(output)],
+        running=_RUNNING.search(text[: min(max(len(text) - len(output), 0), 400)]) is not None,
+        opaque=opaque,
     )
 
 
@@ -105,14 +149,17 @@ def first_text(arguments: Json, *names: str) -> str:
 
 def unwrap(text: str) -> tuple[str, int | None]:
     """A result's own output, and its exit code if it gives one."""
-    if text.startswith('{"') and isinstance(
+    if text.startswith("Script ") and (script := _WRAPPED[0].match(text)):
+        # A script prints what its tool returned, which has a wrapper of its own.
+        printed = script[1].removeprefix("\n")
+        text = as_text(jsonutil.parsed(printed)) if printed.startswith('"') else ""
+        text = text or printed
+    if text.startswith("{") and isinstance(
         (value := as_dict(jsonutil.parsed(text))).get("output"), str
     ):
-        code = as_dict(value.get("metadata")).get("exit_code", value.get("returncode"))
+        code = as_dict(value.get("metadata", value)).get("exit_code", value.get("returncode"))
         return value["output"], code if type(code) is int else None
-    # At the very start, a reminder is the whole result.
-    if text.rstrip().endswith(f"</{REMINDER}>") and (start := text.rfind(f"<{REMINDER}>")) > 0:
-        text = text[:start]
+    text = voices.without_reminders(text)[0]
     wrapped = next(filter(None, (pattern.match(text) for pattern in _WRAPPED)), None)
     # A file's own text may speak of exit codes, so only the wrapper and the outer lines count.
     edges = text[: wrapped.start(1)] if wrapped else text[:24] + "\n" + text.rstrip()[-28:]

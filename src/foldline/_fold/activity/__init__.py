@@ -1,0 +1,1 @@
+"""What an agent did: its calls, their effects on files, and the work that is still open."""

@@ -1,0 +1,129 @@
+"""All the steps of a history, digested, and what they did to each file."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from heapq import merge
+from typing import NamedTuple
+
+from foldline._base import cache
+from foldline._base.history import Call, History, handle
+from foldline._base.settings import Settings
+from foldline._fold import voices
+from foldline._fold.activity import files, shell
+from foldline._fold.activity.digests import Digest, digest
+from foldline._fold.activity.effects import Effect
+from foldline._fold.activity.steps import Action, Place, action, places
+
+_STEP_BYTES = 1000
+_CHANGED_ON_DISK = re.compile(r"Note: (\S+) was modified")
+
+
+class Step(NamedTuple):
+    place: Place
+    action: Action
+    digest: Digest
+
+
+class Event(NamedTuple):
+    place: Place
+    effect: Effect
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """Everything is in the order of the history."""
+
+    steps: list[Step]
+    # What happened to each file, under one spelling of its path.
+    events: dict[str, list[Event]]
+    # What may have changed a file. Under "", what may have changed any.
+    doubts: dict[str, list[Event]]
+    # The paths of `events`, by their last part.
+    namesakes: dict[str, list[str]]
+
+    def regions(self, path: str, line: int) -> list[files.Region]:
+        """What was known of a file before the line."""
+        own = self.events[path]
+        # Which folder a relative path starts from is not always known.
+        aliases = [
+            Event(place, Effect("doubt", other))
+            for other in self.namesakes[_name(path)]
+            if path.endswith(f"/{other}") or other.endswith(f"/{path}")
+            for place, effect in self.events[other]
+            if effect.kind != "read"
+        ]
+        doubts = [*self.doubts.get("", ()), *self.doubts.get(path, ()), *aliases]
+        doubts = sorted((each for each in doubts if _at(each) >= _at(own[0])), key=_at)
+        # Within one call the order is not kept, so a doubt counts as its last effect.
+        return files.regions(each for each in merge(own, doubts, key=_at) if _at(each) < line)
+
+
+def read(history: History, settings: Settings, start: int = 0) -> Activity:
+    own = tuple(settings.digests.items())
+    steps = []
+    for place in places(history, range(start, len(history))):
+        key = history.keys[place.called], history.keys[place.answered], place.call.id, own
+        size = len(place.call.arguments) + len(place.result.text if place.result else "")
+        steps.append(Step(place, *cache.get(key, 3 * size + _STEP_BYTES, _read, place, settings)))
+
+    happened = list(merge(_located(steps), _noticed(history, start), key=_at))
+    paths = files.spellings([effect.path for _, effect in happened if effect.path])
+    events: dict[str, list[Event]] = {}
+    doubts: dict[str, list[Event]] = {}
+    for event in happened:
+        kind, path = event.effect.kind, paths.get(event.effect.path, "")
+        inside = [each for each in events if _is_under(each, path)] if kind == "delete" else []
+        for each in inside or [path]:
+            (doubts if kind == "doubt" else events).setdefault(each, []).append(event)
+    namesakes: dict[str, list[str]] = {}
+    for path in events:
+        namesakes.setdefault(_name(path), []).append(path)
+    return Activity(steps, events, doubts, namesakes)
+
+
+def _read(place: Place, settings: Settings) -> tuple[Action, Digest]:
+    done = action(place.call, place.result)
+    return done, digest(done, settings.digests)
+
+
+def _located(steps: list[Step]) -> Iterator[Event]:
+    """The effects, with each command's relative paths joined to the folder that it ran in."""
+    current = ""
+    for place, done, digested in steps:
+        given = done.argument("workdir", "cwd", "working_directory")
+        folder = given or (current if digested.kind == "shell" else "")
+        for effect in digested.effects:
+            if folder and effect.path and not files.ABSOLUTE.match(effect.path):
+                effect = effect._replace(path=posixpath.join(folder, effect.path))
+            yield Event(place, effect)
+        # Claude Code's shell stays where a command left it. A lone `cd` shows that any other does.
+        stays = done.tool == "Bash" or re.fullmatch(r"cd [^;&|]+", done.command)
+        if "Shell cwd was reset" in done.output[-300:]:
+            current = ""
+        elif stays and not given and not done.failed and (moved := shell.ends_in(done.command)):
+            current = files.plain_path(posixpath.join(current * (moved[0] != "~"), moved))
+
+
+def _noticed(history: History, start: int) -> Iterator[Event]:
+    """Changes that no call made: the user's own commands, and edits that the agent saw on disk."""
+    for i in range(start, len(history)):
+        for part in voices.parts(history, i) if history.messages[i].role != "assistant" else ():
+            changed = _CHANGED_ON_DISK.match(part.text) if part.voice == "output" else None
+            if changed or part.text.startswith(("<bash-input>", "<user_shell_command>")):
+                effect = Effect("touch", changed[1]) if changed else Effect("doubt", "")
+                yield Event(Place(Call("", "", ""), None, i, i, handle(i)), effect)
+
+
+def _is_under(path: str, folder: str) -> bool:
+    path, folder = files.plain_path(path), files.plain_path(folder)
+    return path == folder or path.startswith(f"{folder}/")
+
+
+def _name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def _at(event: Event) -> int:
+    return event.place.answered

@@ -1,0 +1,1 @@
+"""The folded text of files that the next calls are likely to need."""
