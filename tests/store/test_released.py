@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from foldline import Engine
+from foldline._cli.output import run_report
 from foldline._store import Store, database, outputs
 from foldline._store.store import copy
+from foldline._store.totals import totals
 from foldline._wire import WIRES
 from tests.chats import loop, shown
 
@@ -39,6 +41,17 @@ def test_each_fixture_is_of_the_format_that_it_names_and_is_upgraded(dump, relea
     assert dump.stem == f"format-{version()}"
     Store(released).close()
     assert version() == len(database.MIGRATIONS)
+
+
+def test_its_calls_are_set_against_an_agent_that_compacts_and_called_rough(released):
+    with closing(sqlite3.connect(released)) as db, db:
+        db.execute("UPDATE calls SET window_tokens = 1000 WHERE point IS NOT NULL")
+        (whole,) = db.execute("SELECT sum(plain_cost) FROM calls").fetchone()
+    with closing(Store(released)) as store:
+        sums = totals(store)
+        assert store.row("SELECT max(alone_prompt) FROM calls")[0] <= 850
+    assert 0 < sums.bill_without < whole
+    assert f"rough for {sums.rough_calls} calls" in " ".join(run_report(sums))
 
 
 def test_no_table_loses_a_row(released):

@@ -102,7 +102,7 @@ def stats_report(whole: "Totals", models: Mapping[str, "Totals"]) -> str:
     counts = [(whole.conversations, "conversation"), (whole.calls, "call"), (whole.folds, "fold")]
     hits = whole.tokens_cached_without / max(whole.tokens_without, 1)
     rows = [
-        ["", "with Foldline", "without"],
+        ["", "with Foldline", "agent alone"],
         ["", f"({whole.basis})", "(estimated)"],
         ["input tokens", f"{whole.tokens_sent:,}", f"{whole.tokens_without:,}"],
         ["cache hits", f"{whole.cache_hits or 0:.0%}", f"{hits:.0%}"],
@@ -111,7 +111,7 @@ def stats_report(whole: "Totals", models: Mapping[str, "Totals"]) -> str:
     heading = ", ".join(counted(*each) for each in counts)
     parts = [[heading], table(rows, gap=3, figures=True), _verdict(whole)]
     if len(models) > 1:
-        rows = [["model", "calls", "cache hits", "with", "without"]]
+        rows = [["model", "calls", "cache hits", "with", "alone"]]
         for name, each in sorted(models.items(), key=lambda item: -item[1].tokens_sent):
             calls = each.calls + each.recall_calls + each.idle_calls
             rows.append(
@@ -125,8 +125,8 @@ def run_report(totals: "Totals") -> list[str]:
     ours, without = _bills(totals)
     return [
         f"{counted(totals.calls, 'call')}, {counted(totals.folds, 'fold')}",
-        f"input tokens: {totals.tokens_sent:,} with Foldline, {totals.tokens_without:,} without",
-        f"bill: {ours} with ({totals.basis}), {without} without (estimated)",
+        f"input tokens: {totals.tokens_sent:,} with Foldline, {totals.tokens_without:,} alone",
+        f"bill: {ours} with ({totals.basis}), {without} alone (estimated)",
         *_verdict(totals),
     ]
 
@@ -139,7 +139,19 @@ def _verdict(totals: "Totals") -> list[str]:
     else:
         cost = f"about {-saved:.0%} more" if saved <= -0.005 else "about the same"
         lines = [f"It did not pay: the bill was {cost}."]
-    own = [(totals.recall_calls, "recall round"), (totals.idle_calls, "idle call")]
+    times = counted(totals.compactions_without, "time")
+    how = f"have compacted {times}" if totals.compactions_without else "not have compacted"
+    if totals.rough_calls:
+        rough = counted(totals.rough_calls, "call")
+        lines.append("That is against the agent alone, compacting as it would.")
+        lines.append(f"The estimate is rough for {rough} that an earlier release recorded.")
+    else:
+        lines.append(f"That is against the agent alone, which would {how}.")
+    own = [
+        (totals.recall_calls, "recall round"),
+        (totals.repair_calls, "repair"),
+        (totals.idle_calls, "idle call"),
+    ]
     if named := " and ".join(counted(*each) for each in own if each[0]):
         spent = _money(totals, totals.dollars_own, totals.bill_own)
         lines.append(
@@ -147,8 +159,6 @@ def _verdict(totals: "Totals") -> list[str]:
             if totals.own_in_bill
             else f"That is before the cost of {named}, for which no price is known."
         )
-    if totals.calls_over_window:
-        lines.append(f"Without it, {counted(totals.calls_over_window, 'call')} would not have fit.")
     if totals.cache_breaks:
         lines.append(f"A client broke the cache at {counted(totals.cache_breaks, 'call')}.")
     if not totals.in_dollars:

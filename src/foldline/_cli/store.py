@@ -163,7 +163,7 @@ def compact(
 def stats(flags: Flags, days: Days = None, as_json: AsJson = False) -> None:
     """Show the totals of calls, folds, cache hits and money.
 
-    The bill is given with and without Foldline.
+    The bill is set against that of the agent alone, compacting as it would.
     """
     from foldline._store import Store, totals
 

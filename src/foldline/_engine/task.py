@@ -94,7 +94,7 @@ class Task:
         cold = prices.cache_lifetime is not None and idle > prices.cache_lifetime
         return PlanInputs(
             settings=self.budget.settings,
-            prices=prices,
+            prices=prices.lasting(request.wire.cache_lifetime(request.body)),
             window=self.budget.own_window,
             room=self.budget.room,
             high=self.budget.high,

@@ -73,6 +73,8 @@ class ModelCall:
     usage: Usage | None = None
     # The client's User-Agent.
     agent: str = ""
+    # Columns of its bills that are known already, as they are in a replay.
+    bills: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

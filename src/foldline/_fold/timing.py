@@ -10,8 +10,8 @@ from foldline._fold.summaries import own
 
 # The calls that a fold costs in looking things up again, and what each adds to a cached view.
 # Less is lost at a new turn, and less again at a new topic.
-_REPAIRS_MID_TURN, _REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 1.5, 0.5, 0.0
-_REPAIR_INPUT, _REPAIR_OUTPUT = 2000, 100
+REPAIRS_MID_TURN, REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 1.5, 0.5, 0.0
+REPAIR_INPUT, REPAIR_OUTPUT = 2000, 100
 
 
 class Ahead(NamedTuple):
@@ -59,7 +59,7 @@ def due(
     wanted = settings.mode == "thrifty" or wasted >= _cost(least, _REPAIRS_BETWEEN_TOPICS, inputs)
     if new_turn and wanted and inputs.opens_block(history):
         return "new topic"
-    repairs = _REPAIRS_BETWEEN_TURNS if new_turn else _REPAIRS_MID_TURN
+    repairs = REPAIRS_BETWEEN_TURNS if new_turn else REPAIRS_MID_TURN
     return "pays back" if wasted >= _cost(least, repairs, inputs) else None
 
 
@@ -85,6 +85,6 @@ def _cost(least: int, repairs: float, inputs: PlanInputs) -> float:
     prices = inputs.prices
     read, write = prices.cache_read, prices.cache_write
     view = (inputs.window or 0) - inputs.room.tokens + least
-    repair = read * view + write * _REPAIR_INPUT + prices.output * _REPAIR_OUTPUT
+    repair = read * view + write * REPAIR_INPUT + prices.output * REPAIR_OUTPUT
     # Without a cache discount the rewrite is free, but a fold still loses detail.
     return max(write - read, write / 2) * least + repairs * repair

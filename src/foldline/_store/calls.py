@@ -19,7 +19,8 @@ _RECENT = 6
 _DEPTHS = (4, 10**9)
 _LISTED = (
     "id, time, seconds, kind, model, point, length, window_tokens, measured, prompt, cached,"
-    " output, cost, price, fold, broke, plain_prompt, plain_cached, plain_cost, report"
+    " output, cost, price, fold, broke, plain_prompt, plain_cached, plain_cost, report,"
+    " alone_prompt, alone_cached, alone_cost, alone_event"
 )
 
 
@@ -35,6 +36,8 @@ class EarlierCall(NamedTuple):
     prompt: int
     output: int
     broke: str | None
+    alone_line: int
+    alone_spared: int
 
 
 class CallWriter:

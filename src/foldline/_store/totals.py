@@ -7,6 +7,7 @@ from typing import Any
 from foldline._base.jsonutil import Json
 from foldline._store.store import Store
 
+_OWN = "(kind != 'reply' OR alone_event = 'repair')"
 _CLIENT_BROKE = " OR ".join(
     f"""broke LIKE '{{"cause":"{cause}"%'""" for cause in ("system", "tools", "frame", "message")
 )
@@ -23,7 +24,7 @@ def _count(condition: str) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """The bill covers all input tokens, and only the output of Foldline's own calls."""
+    """The bill covers all input tokens, and the output of calls that only one side makes."""
 
     conversations: int = _aggregate("count(DISTINCT conversation)")
     # The client's calls, then hidden `recall` rounds, then summaries, flushes and reflections.
@@ -33,23 +34,29 @@ class Totals:
     # Of all three: those whose usage the upstream reported, and those with no known price.
     measured_calls: int = _aggregate("sum(measured)")
     unpriced_calls: int = _count("price IS NULL")
-    # The recall rounds and idle calls that have a price.
-    priced_own_calls: int = _count("kind != 'reply' AND price IS NOT NULL")
+    # The recall rounds, idle calls and repairs that have a price.
+    priced_own_calls: int = _count(f"{_OWN} AND price IS NOT NULL")
     folds: int = _aggregate("count(fold)")
     cache_breaks: int = _count(_CLIENT_BROKE)
+    # The client's calls that only fetched again what a fold had hidden.
+    repair_calls: int = _count("alone_event = 'repair'")
+    # "Without" is the agent alone, compacting as it would. The rough calls are from a release that
+    # recorded too little to follow that.
+    compactions_without: int = _count("alone_event = 'compaction'")
+    rough_calls: int = _count("alone_event = 'rough'")
     calls_over_window: int = _count("plain_prompt > window_tokens")
     tokens_sent: int = _aggregate("sum(prompt)")
     tokens_cached: int = _aggregate("sum(cached)")
-    tokens_without: int = _aggregate("sum(plain_prompt)")
-    tokens_cached_without: int = _aggregate("sum(plain_cached)")
+    tokens_without: int = _aggregate("sum(alone_prompt)")
+    tokens_cached_without: int = _aggregate("sum(alone_cached)")
     # In units of one uncached input token. `own` is the part spent on Foldline's own calls.
     bill: float = _aggregate("sum(cost)")
-    bill_own: float = _aggregate("sum(CASE WHEN kind != 'reply' THEN cost END)")
-    bill_without: float = _aggregate("sum(plain_cost)")
+    bill_own: float = _aggregate(f"sum(CASE WHEN {_OWN} THEN cost END)")
+    bill_without: float = _aggregate("sum(alone_cost)")
     # The same in dollars, of the calls that have a price.
     dollars: float = _aggregate("sum(cost * price) / 1e6")
-    dollars_own: float = _aggregate("sum(CASE WHEN kind != 'reply' THEN cost * price END) / 1e6")
-    dollars_without: float = _aggregate("sum(plain_cost * price) / 1e6")
+    dollars_own: float = _aggregate(f"sum(CASE WHEN {_OWN} THEN cost * price END) / 1e6")
+    dollars_without: float = _aggregate("sum(alone_cost * price) / 1e6")
 
     @property
     def in_dollars(self) -> bool:

@@ -51,6 +51,8 @@ class Usage(NamedTuple):
     cached: int = 0
     written: int = 0
     output: int = 0
+    # The part of `written` that is kept for an hour, if the upstream said.
+    written_for_hour: int | None = None
 
 
 @dataclass

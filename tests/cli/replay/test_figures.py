@@ -39,12 +39,26 @@ def found(folder):
 
 
 def test_a_long_log_is_folded_into_the_window(found):
-    long, without = found["long"], found["long"]["without"]
+    long, without = found["long"], found["long"]["compare"]["everything"]
     assert long["calls"] == 41
     assert long["folds"] > 2
     assert long["peak_tokens"] < WINDOW < without["peak_tokens"]
     assert long["calls_over_window"] == 0 < without["calls_over_window"]
     assert long["dollars"] is None
+
+
+def test_the_saving_is_against_an_agent_that_compacts(found):
+    long, alone = found["long"], found["long"]["without"]
+    assert alone["folds"] > 2 and alone["calls_over_window"] == 0
+    assert 0 < alone["bill_own"] < alone["bill"] < long["compare"]["everything"]["bill"]
+    assert long["bill_share"] == pytest.approx(long["bill"] / alone["bill"], abs=1e-5)
+
+
+def test_notes_are_charged_unless_they_are_off(folder, found, tmp_path):
+    (tmp_path / "off.toml").write_text('summarizer = "off"')
+    off = figures(folder, "long", "--window", "4k", "--config", str(tmp_path / "off.toml"))["long"]
+    long = found["long"]
+    assert 0 < off["bill_own"] / off["folds"] < long["bill_own"] / long["folds"]
 
 
 def test_the_folds_and_views_are_those_of_the_library(folder, found):
@@ -93,7 +107,15 @@ def test_a_fact_counts_if_a_reply_took_it_from_the_history(found):
 
 def test_the_baselines_fit_forget_and_break_the_cache(found):
     rows = found["long"]["compare"]
-    assert set(rows) == {"everything", "sliding", "threshold", "fit", "balanced", "thrifty"}
+    assert set(rows) == {
+        "alone",
+        "everything",
+        "sliding",
+        "threshold",
+        "fit",
+        "balanced",
+        "thrifty",
+    }
     assert rows["everything"]["facts_share"] == 1
     for name in ("sliding", "threshold"):
         assert rows[name]["peak_tokens"] <= WINDOW
@@ -111,7 +133,7 @@ def test_the_report_says_it_in_words_within_80_columns(folder):
     assert (done.returncode, done.stderr) == (0, "")
     assert max(map(len, done.stdout.splitlines())) <= 80
     long, _, rest = " ".join(done.stdout.split()).partition(" short ")
-    assert "would not have fitted the window" in long
+    assert "Alone, compacting as it would, the agent would pay about" in long
     assert "sliding window" in long
     for words in ("does not pay", "nothing to replay", "Total: 4 logs, 52 calls", "known price"):
         assert words in rest

@@ -60,7 +60,8 @@ def fill(store, words="Check every part.", rounds=0, model="fake", age=0):
 
 
 def test_stats_gives_the_totals():
-    seen = fill("s.db", rounds=14).provider.seen
+    provider = fill("s.db", rounds=14).provider
+    seen = [*provider.seen, *provider.noted]
     fill("s.db", "Hello.", model="odd\x1b[2J", age=3 * 86_400)
     text, recent = (
         run("stats", "--store", "s.db"),

@@ -13,7 +13,7 @@ from foldline._wire.request import read_request
 from tests.fake import Provider, Say
 from tests.serve.inspector.agent import MARKED, Agent, new_core, read
 from tests.serve.rig import request
-from tests.wire.talk import WIRES, Talk
+from tests.wire.talk import WIRES, Talk, filler
 
 PRICED = {"models": {"*": {"input_price": 2, "output_price": 10, "cache_lifetime": 300}}}
 
@@ -30,11 +30,23 @@ def calls(agent):
     return read(agent.core, "conversation", id=agent.id)["calls"]
 
 
-def billed_directly(agent, **provider):
-    direct = Provider(**provider)
-    for body in agent.sent:
-        direct.accept(body, agent.talk.wire, {"anthropic-version": "1"})
-    return direct
+def billed_directly(agent, window, ratio):
+    """The same work by an agent that summarises at 85% of the window, and keeps the last round."""
+    direct, wire = Provider(token_ratio=ratio), agent.talk.wire
+    talk, summary, line, compactions = agent.talk, window // 12, 0, 0
+    opening = Talk(wire, options=talk.options)
+    for before, body in zip([None, *agent.sent], agent.sent, strict=False):
+        field = FORMATS[wire].history_field
+        lead = int(wire == "chat")
+        view = [*body[field][:lead], *opening.items, *body[field][lead + line :]]
+        if direct.count(body | {field: view}, wire) > 0.85 * window:
+            direct.accept(direct.seen[-1].body, wire, {"anthropic-version": "1"})
+            compactions, line = compactions + 1, len(before[field]) - lead
+            opening.items.clear()
+            opening.say(f"{compactions}" + " word" * round(summary / ratio))
+            view = [*body[field][:lead], *opening.items, *body[field][lead + line :]]
+        direct.accept(body | {field: view}, wire, {"anthropic-version": "1"})
+    return direct, compactions, 4 * summary * compactions
 
 
 @pytest.mark.parametrize("ratio", [1, 1.3])
@@ -42,26 +54,40 @@ def billed_directly(agent, **provider):
 def test_the_bill_is_the_providers_and_the_estimate_is_near_a_direct_run(wire, ratio):
     agent = working(wire, 20, Provider(token_ratio=ratio), window=12_000)
     sums, seen = totals(agent.core.store), agent.provider.seen
-    direct = billed_directly(agent, token_ratio=ratio)
+    direct, compactions, output = billed_directly(agent, 12_000, ratio)
     assert (sums.calls, sums.basis) == (20, "measured")
     assert sums.folds == sum(not each.extends for each in seen) > 0
     assert sums.idle_calls == len(agent.provider.noted) > 0
     seen = [*seen, *agent.provider.noted]
     assert sums.tokens_sent == sum(each.tokens for each in seen)
     assert sums.tokens_cached == sum(each.cached for each in seen)
-    assert sums.tokens_without == pytest.approx(sum(s.tokens for s in direct.seen), rel=0.05)
+    assert sums.compactions_without == compactions > 0
     if wire != "chat":
         # The fake bills no output, where Foldline bills that of its own calls.
         written = sum(
             call["output"] for call in read(agent.core, "conversation", id=agent.id)["idle"]
         )
         assert sums.bill == pytest.approx(agent.provider.bill + 4 * written)
-        assert sums.bill_without == pytest.approx(direct.bill, rel=0.05)
+        assert sums.bill_without == pytest.approx(direct.bill + output, rel=0.05)
     else:
         # This format reports no write to the cache, so a fresh token costs the plain price.
         fresh = sum(each.tokens - each.cached for each in direct.seen)
         plain = fresh + 0.1 * sum(each.cached for each in direct.seen)
-        assert sums.bill_without == pytest.approx(plain, rel=0.05)
+        assert sums.bill_without == pytest.approx(plain + output, rel=0.05)
+
+
+def test_reading_again_what_a_fold_hid_is_a_cost_with_nothing_against_it():
+    agent = working(rounds=0, window=40_000, mode="thrifty", summarizer="off")
+    agent.use("bash", {"command": "cat first.txt"}, first := filler(1000, 70))
+    while not totals(agent.core.store).folds:
+        agent.work(1, lines=70)
+    agent.use("bash", {"command": "cat first.txt"}, first)
+    agent.use("bash", {"command": "true"}, "ok")
+    agent.call(Say("Done."))
+    asked, repair, after = calls(agent)[-3:]
+    assert (repair["alone_event"], repair["alone_cost"]) == ("repair", 0)
+    assert after["alone_prompt"] - asked["alone_prompt"] < 100
+    assert "for 1 repair" in " ".join(run_report(totals(agent.core.store)))
 
 
 def test_an_untouched_conversation_saves_exactly_nothing():

@@ -1,13 +1,21 @@
 """Simulate the provider's prompt cache and bill over a sequence of views."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from foldline._base.jsonutil import Json
-from foldline._base.prices import Prices
+from foldline._cli.replay.agent import Agent, AgentCall
 from foldline._cli.replay.facts import is_line
+from foldline._cli.replay.policies import PolicyView
 from foldline._cli.replay.script import CacheUnit, RecordedCall, Script
+from foldline._engine.billing.bill import Bill, Prompt, with_output
+from foldline._fold import timing
+from foldline._fold.summaries.wanted import length_for
+from foldline._wire.base import Usage
+
+# The request for notes, behind the cached view.
+_QUESTION_TOKENS = 400
 
 
 @dataclass(slots=True)
@@ -20,10 +28,26 @@ class Tally:
     tokens_cached: int = 0
     # In units of one uncached input token, so that it needs no price.
     bill: float = 0
+    # The part of the bill for notes and repairs, or for the agent's own compactions.
+    bill_own: float = 0
+    # The calls whose usage the log records.
+    measured_calls: int = 0
     facts_used: int = 0
     facts_in_view: int = 0
     # None where the price is not known.
     dollars: float | None = None
+
+    def add(self, call: AgentCall, sent: Bill, own: float, folded: bool, window: int) -> None:
+        self.calls += 1
+        self.folds += folded
+        self.peak_tokens = max(self.peak_tokens, sent.prompt)
+        self.calls_over_window += sent.prompt > window
+        self.tokens_sent += sent.prompt
+        self.tokens_cached += sent.cached
+        self.bill += sent.cost + own
+        self.bill_own += own
+        if call.prices.input_price is not None:
+            self.dollars = self.bill * call.prices.input_price / 1_000_000
 
     @property
     def cache_hits(self) -> float | None:
@@ -35,7 +59,7 @@ class Tally:
 
     @property
     def facts_per_1000_tokens(self) -> float | None:
-        return ratio(1000 * self.facts_in_view, self.tokens_sent)
+        return ratio(1000 * self.facts_in_view, self.tokens_sent) if self.facts_used else None
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -49,35 +73,38 @@ def add_up(tallies: Sequence[Tally]) -> Tally:
     return replace(Tally(*sums), peak_tokens=max(tally.peak_tokens for tally in tallies))
 
 
+def tally_of(agent: Agent, window: int) -> Tally:
+    """It counts no facts, since what the agent's summaries kept is not judged."""
+    tally = Tally(measured_calls=sum(call.usage is not None for call in agent.calls))
+    for call in agent.calls:
+        sent = call.paid.plus(-call.compaction)
+        tally.add(call, sent, call.compaction, call.compaction > 0, window)
+    return tally
+
+
 class Meter:
     """While a view extends the one before, only its new messages are measured."""
 
-    def __init__(self, script: Script, prices: Prices, window: int, tools: int) -> None:
-        self._script, self._prices, self._window, self._tools = script, prices, window, tools
+    def __init__(self, script: Script, agent: Agent, window: int, tools: int) -> None:
+        self._script, self._agent, self._window = script, agent, window
+        self._tools = tools + agent.unlogged
         self._messages: list[Json] = []
         self._units: list[CacheUnit] = []
         self._facts: set[str] = set()
-        self._tokens = tools
-        self._time: float | None = None
+        self._tokens = self._tools
         self.tally = Tally()
 
-    def send(self, call: RecordedCall, messages: list[Json], folded: bool) -> None:
-        shared = self._take(messages)
-        cached = shared if self._is_warm(call.time) else 0
-        self._time = call.time
-
-        tally, prices = self.tally, self._prices
-        tally.calls += 1
-        tally.folds += folded
-        tally.peak_tokens = max(tally.peak_tokens, self._tokens)
-        tally.calls_over_window += self._tokens > self._window
-        tally.tokens_sent += self._tokens
-        tally.tokens_cached += cached
-        tally.bill += prices.cost(self._tokens, cached)
-        if prices.input_price is not None:
-            tally.dollars = tally.bill * prices.input_price / 1_000_000
+    def send(self, call: RecordedCall, view: PolicyView) -> tuple[Bill, list[tuple[str, Usage]]]:
+        """Returns the view's bill, and the calls that its fold is expected to add."""
+        tally, before, messages = self.tally, self._tokens, view.body["messages"]
+        shared, logged = self._take(messages), self._agent.calls[tally.calls]
+        sent = logged.priced(Prompt(self._tokens, self._tokens - shared * bool(tally.calls)))
+        own = list(_own_calls(view, before, self._tokens, logged.scale)) if view.brief else []
+        cost = sum(with_output(usage, logged.prices).cost for _, usage in own)
+        tally.add(logged, sent, cost, view.folded, self._window)
         tally.facts_used += len(call.used)
         tally.facts_in_view += sum(map(self._shows, call.used))
+        return sent, own
 
     def _take(self, messages: list[Json]) -> int:
         """Make this the current view, and return the tokens that it shares with the last."""
@@ -102,10 +129,21 @@ class Meter:
                 self._facts |= unit.facts
                 self._tokens += unit.tokens
 
-    def _is_warm(self, now: float) -> bool:
-        lifetime = self._prices.cache_lifetime
-        return self._time is not None and (lifetime is None or now - self._time <= lifetime)
-
     def _shows(self, fact: str) -> bool:
         # A line is in view behind a label too, or inside a longer line.
         return fact in self._facts or (is_line(fact) and any(fact in p.text for p in self._units))
+
+
+def _own_calls(
+    view: PolicyView, before: int, after: int, scale: float
+) -> Iterator[tuple[str, Usage]]:
+    """What a fold adds, between views of these sizes. No model runs, so both are estimates."""
+
+    def usage(cached: float, fresh: float, output: float) -> Usage:
+        return Usage(*(round(n * scale) for n in (cached + fresh, cached, fresh, output)))
+
+    if view.notes:
+        length = length_for(max(before - after, 0) + view.brief, view.brief // 2, first=True)
+        yield "notes", usage(before, _QUESTION_TOKENS, length)
+    if n := view.repairs:
+        yield "repairs", usage(n * after, n * timing.REPAIR_INPUT, n * timing.REPAIR_OUTPUT)

@@ -6,27 +6,61 @@ from contextlib import closing
 from itertools import accumulate
 from typing import NamedTuple
 
+from foldline._base import tokenizer
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
+from foldline._cli.replay.agent import Agent
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
+from foldline._engine.types import ModelCall
+from foldline._fold import timing, voices
 
 
 class PolicyView(NamedTuple):
     body: Json
     folded: bool = False
+    # At a fold of Foldline's: the brief's tokens, whether the conversation's own model would have
+    # written notes, and the calls that the planner expects it to spend on looking things up again.
+    brief: int = 0
+    notes: bool = False
+    repairs: float = 0
 
 
-def through_foldline(script: Script, settings: Settings) -> Iterator[PolicyView]:
-    now = 0.0
-    core = Core(settings, clock=lambda: now)
-    # The meter counts the calls, so the store need not record them.
-    core.listeners.clear()
-    with closing(core):
+class Engine:
+    """The real engine, on a log's clock."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._now = 0.0
+        self.core = Core(settings, clock=lambda: self._now)
+
+    def calls(
+        self, script: Script, agent: Agent, notes: bool
+    ) -> Iterator[tuple[ModelCall, PolicyView]]:
+        # The engine adopts a token scale once it has held for prompts of two sizes.
+        for tokens in (1000, 10_000):
+            self.core.models.calibrate(script.log.model, tokens, round(tokens * agent.scale))
         for call in script.calls:
-            now = call.time
-            prepared = core.prepare(script.request(call))
-            yield PolicyView(prepared.body, prepared.folded)
+            self._now, request = call.time, script.request(call, agent.unlogged)
+            prepared = self.core.prepare(request)
+            view = PolicyView(prepared.body, prepared.folded)
+            if prepared.folded and (fold := prepared.plan.fold):
+                asks = voices.is_request(request.history, len(request.history) - 1)
+                repairs = timing.REPAIRS_BETWEEN_TURNS if asks else timing.REPAIRS_MID_TURN
+                view = view._replace(
+                    brief=sum(tokenizer.count_each(list(fold.brief))),
+                    notes=notes,
+                    # A model without tools cannot look anything up.
+                    repairs=repairs * (script.all_tools > 0),
+                )
+            yield ModelCall(request, prepared, call.time, agent=script.log.agent), view
+
+
+def through_foldline(
+    script: Script, agent: Agent, settings: Settings, notes: bool
+) -> Iterator[PolicyView]:
+    engine = Engine(settings)
+    with closing(engine.core):
+        yield from (view for _, view in engine.calls(script, agent, notes))
 
 
 def everything(script: Script) -> Iterator[PolicyView]:

@@ -9,7 +9,7 @@ from foldline._base.history import measure, original
 from foldline._base.jsonutil import Json
 from foldline._cli.output import counted, dollars, plain, plain_line, table
 from foldline._cli.replay.meter import Tally, add_up, ratio
-from foldline._cli.replay.run import EVERYTHING, Replay, ReplayResult
+from foldline._cli.replay.run import ALONE, Replay, ReplayResult
 from foldline._cli.replay.script import CHAT
 from foldline._engine.models.limits import Window
 
@@ -19,19 +19,21 @@ _HEADER = [
     ["", "tokens", "over", "folds", "hits", "bill", "", "in view", "tokens"],
 ]
 _BASELINES = {
-    EVERYTHING: "send everything",
+    ALONE: "agent alone",
+    "everything": "send everything",
     "sliding": "sliding window",
     "threshold": "threshold cut",
 }
 _SOURCES = {
     "config": "as you set it",
     "price table": "from the price table",
+    "log": "from the log's largest request",
     "default": "the default, as this model's is unknown (set --window)",
 }
 
 
 def as_json(path: Path, result: ReplayResult, compare: bool) -> Json:
-    without = result.tallies[EVERYTHING]
+    without = result.tallies[ALONE]
     figures = {name: _figures(tally, without) for name, tally in result.tallies.items()}
     return {
         "file": str(path),
@@ -42,14 +44,14 @@ def as_json(path: Path, result: ReplayResult, compare: bool) -> Json:
         "mode": result.mode,
         **figures[result.mode],
         "pays": _pays(result.tallies[result.mode], without),
-        "without": figures[EVERYTHING],
+        "without": figures[ALONE],
         **({"compare": figures} if compare else {}),
         "notes": result.notes,
     }
 
 
 def as_text(path: Path, result: ReplayResult) -> str:
-    calls = result.tallies[EVERYTHING].calls
+    calls = result.tallies[ALONE].calls
     lines = _heading(path, result.agent, result.model, calls, result.window)
     lines += _body(result.tallies, result.mode) if calls else []
     return "\n".join(lines + _notes(result.notes))
@@ -63,8 +65,8 @@ def without_figures(path: Path, replay: Replay, notes: list[str]) -> str:
 
 
 def total_text(results: Sequence[ReplayResult]) -> str:
-    called = [result for result in results if result.tallies[EVERYTHING].calls]
-    calls = sum(result.tallies[EVERYTHING].calls for result in called)
+    called = [result for result in results if result.tallies[ALONE].calls]
+    calls = sum(result.tallies[ALONE].calls for result in called)
     lines = [f"Total: {counted(len(results), 'log')}, {counted(calls, 'call')}"]
     if not called:
         return lines[0]
@@ -72,10 +74,10 @@ def total_text(results: Sequence[ReplayResult]) -> str:
     lines += _body(_totals(called), mode)
     priced = [result for result in called if result.tallies[mode].dollars is not None]
     if 0 < len(priced) < len(called):
-        ours, without = (dollars(_totals(priced)[name].dollars or 0) for name in (mode, EVERYTHING))
+        ours, without = (dollars(_totals(priced)[name].dollars or 0) for name in (mode, ALONE))
         lines += _wrap(
             f"For the {counted(len(priced), 'log')} with a known price, "
-            f"the bill is {ours} with Foldline and {without} without."
+            f"the bill is {ours} with Foldline and {without} alone."
         )
     return "\n".join(lines)
 
@@ -119,11 +121,11 @@ def _figures(tally: Tally, without: Tally) -> Json:
 
 
 def _body(tallies: Mapping[str, Tally], mode: str) -> list[str]:
-    without = tallies[EVERYTHING]
+    without = tallies[ALONE]
     if len(tallies) > 2:
         labels = {name: _BASELINES.get(name, f"Foldline {name}") for name in tallies}
     else:
-        labels = {EVERYTHING: "without Foldline", mode: "with Foldline"}
+        labels = {ALONE: "agent alone", mode: "with Foldline"}
     rows = [*_HEADER, *([labels[name], *_cells(tallies[name], without)] for name in tallies)]
     lines = table(rows, figures=True)
     if len(lines[0]) > _WIDTH:
@@ -145,24 +147,30 @@ def _cells(tally: Tally, without: Tally) -> list[str]:
     ]
 
 
-def _verdict(ours: Tally, without: Tally, mode: str) -> Iterator[str]:
-    share = _share(ours, without) or 1
+def _verdict(ours: Tally, alone: Tally, mode: str) -> Iterator[str]:
+    share = _share(ours, alone) or 1
     change = _percent(abs(share - 1), digits=1)
-    if _pays(ours, without):
-        yield f"Foldline{mode} saves {change} of the input bill."
+    # A log has no usage for a compaction, nor for a call that was interrupted.
+    recorded = alone.measured_calls >= alone.calls * 0.9
+    paid = "You paid" if recorded else "Alone, compacting as it would, the agent would pay"
+    about = "" if alone.measured_calls == alone.calls and not alone.folds else "about "
+    yield f"{paid} {about}{_money(alone)} for input; with Foldline{mode}, about {_money(ours)}."
+    if _pays(ours, alone):
+        yield f"That saves {change}."
     elif ours.folds:
-        yield f"Folding{mode} does not pay here: it adds {change} to the input bill."
+        yield f"Folding does not pay here: it adds {change}."
     else:
-        yield f"Nothing is folded{mode}, so folding does not pay here."
-        if share > 1:
-            yield f"Foldline's own text, such as the recall tool, adds {change} to the input bill."
-    if over := without.calls_over_window:
-        yield (
-            f"Without Foldline, {over:,} of the calls would not have fitted the window at all; "
-            "they are billed as if they had."
-        )
+        yield "Nothing is folded, so folding does not pay here."
+        if share > 1 and not alone.folds:
+            yield f"Foldline's own text, such as the recall tool, adds {change}."
+    if ours.bill_own:
+        yield f"Notes and repairs are {_percent(ours.bill_own / ours.bill)} of Foldline's bill."
     if ours.dollars is None:
-        yield "A price is unknown, so bills are relative."
+        yield "A price is unknown, so a unit is the price of one uncached input token."
+
+
+def _money(tally: Tally) -> str:
+    return f"{tally.bill:,.0f} units" if tally.dollars is None else dollars(tally.dollars)
 
 
 def _share(tally: Tally, without: Tally) -> float | None:

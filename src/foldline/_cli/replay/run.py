@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from foldline._base.errors import NotFound
@@ -11,17 +11,19 @@ from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
 from foldline._cli.output import Progress
 from foldline._cli.replay import policies
+from foldline._cli.replay.agent import Agent
 from foldline._cli.replay.logs.transcript import Log
-from foldline._cli.replay.meter import Meter, Tally
+from foldline._cli.replay.meter import Meter, Tally, tally_of
 from foldline._cli.replay.policies import PolicyView
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
+from foldline._engine.billing.bill import columns
 from foldline._engine.models.limits import Window
-from foldline._engine.types import ModelCall
+from foldline._engine.types import HelperCall
 
 DEFAULT_WINDOW = 128_000
 MODES = ("fit", "balanced", "thrifty")
-EVERYTHING = "everything"
+ALONE = "alone"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,7 @@ class ReplayResult:
     window: Window
     # The mode in the settings, which is the one that "with Foldline" means.
     mode: str
-    # By mode or baseline. `mode` and `EVERYTHING` are always there.
+    # By mode or baseline. `mode` and `ALONE` are always there.
     tallies: dict[str, Tally]
     notes: list[str]
 
@@ -49,6 +51,11 @@ class Replay:
         with closing(Core(offline(settings))) as core:
             self.window = core.models.window(log.model) or Window(DEFAULT_WINDOW, "default")
             self._prices = core.models.prices(log.model)
+        peak = max((usage.prompt for usage in log.usages.values()), default=0)
+        if peak > self.window.tokens and self.window.source != "config":
+            self.window = Window(peak * 16 // 15, "log")
+        self.agent = Agent(self.script, self._prices, self.window.tokens)
+        self.takes_notes = settings.own_model_writes_notes
         self.settings = offline(settings).model_copy(update={"window": self.window.tokens})
         self.calls = len(self.script.calls)
 
@@ -64,40 +71,44 @@ class Replay:
 
     def measure(self, compare: bool, progress: Progress) -> ReplayResult:
         script, log, mode = self.script, self.script.log, self.settings.mode
-        runs = {EVERYTHING: policies.everything(script)}
-        if compare:
-            runs |= self._baselines()
+        runs = self._baselines() if compare else {}
         runs |= {name: self._views(name) for name in (MODES if compare else [mode])}
 
-        tallies: dict[str, Tally] = {}
+        tallies = {ALONE: tally_of(self.agent, self.window.tokens)}
         with WarningCollector() as warnings:
-            for name, views in runs.items():
+            for done, (name, views) in enumerate(runs.items()):
                 tools = script.all_tools if name in MODES else script.own_tools
-                meter = Meter(script, self._prices, self.window.tokens, tools)
+                meter = Meter(script, self.agent, self.window.tokens, tools)
                 for call, sent in zip(script.calls, views, strict=True):
-                    meter.send(call, sent.body["messages"], sent.folded)
-                    progress(len(tallies) * self.calls + meter.tally.calls, len(runs) * self.calls)
+                    meter.send(call, sent)
+                    progress(done * self.calls + meter.tally.calls, len(runs) * self.calls)
                 tallies[name] = meter.tally
         return ReplayResult(log.agent, log.model, self.window, mode, tallies, self.notes(warnings))
 
     def notes(self, warnings: "WarningCollector") -> list[str]:
         log = self.script.log
         notes = [*log.notes, *warnings.notes()]
-        if self.calls > 1 and self._prices.cache_lifetime is not None and not any(log.times):
+        if self.agent.usage_ignored:
+            notes.append(
+                "Its real system prompt and tools would take over half of this window, so they and "
+                "its recorded usage are left out."
+            )
+        guessed = self.calls > 1 and not log.usages
+        if guessed and self._prices.cache_lifetime is not None and not any(log.times):
             notes.append("The log has no times, so the cache never expires.")
         return notes
 
     def _views(self, mode: str) -> Iterator[PolicyView]:
-        return policies.through_foldline(
-            self.script, self.settings.model_copy(update={"mode": mode})
-        )
+        settings = self.settings.model_copy(update={"mode": mode})
+        return policies.through_foldline(self.script, self.agent, settings, self.takes_notes)
 
     def _baselines(self) -> dict[str, Iterator[PolicyView]]:
-        window = self.window.tokens
+        window, unlogged = int(self.window.tokens / self.agent.scale), self.agent.unlogged
         # The same reserve for the reply that Foldline leaves when there is no output limit.
-        room = window - window // 16
-        threshold = min(room, int(window * self.settings.threshold / 100))
+        room = window - window // 16 - unlogged
+        threshold = min(room, int(window * self.settings.threshold / 100) - unlogged)
         return {
+            "everything": policies.everything(self.script),
             "sliding": policies.dropping(self.script, room, room),
             "threshold": policies.dropping(self.script, threshold, threshold // 3),
         }
@@ -107,19 +118,25 @@ class Recording:
     """Replays logs into one in-memory store, for the inspector to show."""
 
     def __init__(self, settings: Settings) -> None:
-        self._now = 0.0
-        self.core = Core(offline(settings), clock=lambda: self._now)
+        self._engine = policies.Engine(offline(settings))
+        self.core = self._engine.core
 
     def add(self, replay: Replay, progress: Progress) -> list[str]:
         """Record every call, and return the replay's notes."""
-        script = replay.script
+        script, agent = replay.script, replay.agent
         self.core.reload(replay.settings)
+        meter = Meter(script, agent, replay.window.tokens, script.all_tools)
+        made = self._engine.calls(script, agent, replay.takes_notes)
         with WarningCollector() as warnings:
-            for done, call in enumerate(script.calls, 1):
-                self._now, request = call.time, script.request(call)
-                prepared = self.core.prepare(request)
-                if prepared.conversation:
-                    self.core.emit(ModelCall(request, prepared, call.time, agent=script.log.agent))
+            for done, (call, view) in enumerate(made, 1):
+                sent, own = meter.send(script.calls[done - 1], view)
+                logged, conversation = agent.calls[done - 1], call.prepared.conversation
+                bills = sent._asdict() | columns("alone", logged.paid)
+                bills["alone_event"] = "compaction" if logged.compaction else None
+                self.core.emit(replace(call, bills=bills))
+                for kind, usage in own:
+                    model = script.log.model
+                    self.core.emit(HelperCall(conversation, kind, model, call.time, 0, usage, True))
                 progress(done, replay.calls)
         return replay.notes(warnings)
 

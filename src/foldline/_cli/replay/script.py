@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from foldline._base.history import measure, total
+from foldline._base.history import Size, measure, total
 from foldline._base.jsonutil import Json
 from foldline._cli.replay import facts
 from foldline._cli.replay.logs.transcript import Log
@@ -54,11 +54,12 @@ class Script:
         """Views share the log's own objects, so only what Foldline wrote is measured anew."""
         return self._units.get(id(raw)) or _split(raw)
 
-    def request(self, call: RecordedCall) -> Request:
+    def request(self, call: RecordedCall, unlogged: int) -> Request:
         """What `read_request` would give, without hashing the whole history at every call."""
         history = self._whole.history.first(call.end - self.start)
         body = self._whole.body | {"messages": self.log.messages[: call.end]}
-        return replace(self._whole, body=body, history=history)
+        fixed = total([self._whole.fixed, Size(unlogged, 0, 0, 0)])
+        return replace(self._whole, body=body, history=history, fixed=fixed)
 
     def _calls(self) -> Iterator[RecordedCall]:
         times = self.log.times

@@ -6,11 +6,14 @@ the cache was hit. So the two differ only by what Foldline did.
 
 from typing import NamedTuple
 
+from foldline._base.jsonutil import Json
 from foldline._base.prices import Prices
 from foldline._wire.base import Usage
 
 # Some providers cache no prefix shorter than this.
 _SURELY_CACHED = 4096
+# Anthropic's price of a one-hour write, for a model that reports one and is not in the table.
+_HOUR_WRITE = 2.0
 
 
 class Prompt(NamedTuple):
@@ -26,6 +29,9 @@ class Bill(NamedTuple):
     cached: int = 0
     # The unit is the price of one uncached input token.
     cost: float = 0
+
+    def plus(self, cost: float) -> "Bill":
+        return self._replace(cost=self.cost + cost)
 
 
 def estimated(prompt: Prompt, scale: float, warm: bool, prices: Prices) -> Bill:
@@ -56,7 +62,7 @@ def without(
     scale = usage.prompt / max(view.tokens, 1)
     tokens = round(history.tokens * scale)
     if not warm:
-        fresh = float(tokens - usage.cached)
+        fresh = max(tokens - usage.cached, history.fresh * scale)
     elif blind:
         fresh = history.fresh * scale
     else:
@@ -64,8 +70,27 @@ def without(
     return _at_rates(tokens, tokens - min(max(round(fresh), 0), tokens), usage, prices)
 
 
+def with_output(usage: Usage, prices: Prices) -> Bill:
+    """The bill of a call that only one side makes, so that its output counts too."""
+    output = usage.output * prices.output * prices.tier(usage.prompt).output
+    return measured(usage, as_written(prices, usage)).plus(output)
+
+
+def columns(prefix: str, values: NamedTuple) -> Json:
+    return {f"{prefix}_{name}": value for name, value in values._asdict().items()}
+
+
+def as_written(prices: Prices, usage: Usage | None, lifetime: float | None = None) -> Prices:
+    """The prices with a write at the lifetime that the upstream reported, else the one asked."""
+    if not usage or usage.written_for_hour is None or not usage.written:
+        return prices.lasting(lifetime)
+    share = min(usage.written_for_hour / usage.written, 1)
+    more = (prices.hour_write or _HOUR_WRITE) - prices.cache_write
+    return prices._replace(cache_write=prices.cache_write + share * more)
+
+
 def _at_rates(tokens: int, cached: int, usage: Usage, prices: Prices) -> Bill:
     """Fresh tokens are written to the cache in the share that the upstream reported."""
     written = min(usage.written / max(usage.prompt - usage.cached, 1), 1)
     rate = 1 + written * (prices.cache_write - 1)
-    return Bill(tokens, cached, prices.cache_read * cached + rate * (tokens - cached))
+    return Bill(tokens, cached, prices._replace(cache_write=rate).cost(tokens, cached))

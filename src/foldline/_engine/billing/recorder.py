@@ -10,8 +10,8 @@ from foldline._base.jsonutil import Json
 from foldline._base.plan import size_of
 from foldline._base.prices import Prices
 from foldline._engine import folders
-from foldline._engine.billing import bill
-from foldline._engine.billing.bill import Bill, Prompt
+from foldline._engine.billing import alone, bill
+from foldline._engine.billing.bill import Bill, Prompt, columns
 from foldline._engine.billing.clients import Frame, SubagentFinder, frame_change, read_frame
 from foldline._engine.models.limits import Models
 from foldline._engine.types import HelperCall, ModelCall, Prepared
@@ -44,8 +44,7 @@ class Recorder:
             self._record_model_call(call, self._models.prices(call.request.model))
 
     def _record_helper_call(self, work: HelperCall, prices: Prices) -> None:
-        sent = bill.measured(work.usage, prices)
-        sent = sent._replace(cost=sent.cost + work.usage.output * prices.output)
+        sent = bill.with_output(work.usage, prices)
         with calls.writing(self._store) as rows:
             if rows.parent_of(work.conversation) is not None:
                 rows.add(
@@ -56,7 +55,9 @@ class Recorder:
                     model=to_name(work.model[:_NAME_LENGTH]),
                     measured=int(not work.estimated),
                     output=work.usage.output,
-                    **_columns(sent, Bill(), prices),
+                    price=prices.input_price,
+                    **sent._asdict(),
+                    **columns("plain", Bill()),
                 )
 
     def _record_model_call(self, call: ModelCall, prices: Prices) -> None:
@@ -84,7 +85,7 @@ class Recorder:
                 folder = folders.folder_of(self._frame(call).system, request, self.folder)
             if folder:
                 rows.add_project(folder, conversation, history, call.time)
-            sent, without, lost = _bills(call, earlier, plain, view, prices)
+            bills, lost = _bills(call, earlier, shared, plain, view, prices)
             broke = broke or lost
             rows.add(
                 conversation=conversation,
@@ -105,7 +106,8 @@ class Recorder:
                 fold=_fold_reason(call.prepared),
                 report=prepared.report or None,
                 broke=to_text(broke) if broke else None,
-                **_columns(sent, without, prices),
+                price=prices.input_price,
+                **bills | call.bills,
             )
             for parent, child in links:
                 rows.link(parent, child)
@@ -181,38 +183,75 @@ def _may_quote(call: ModelCall, earlier: EarlierCall, was: Frame) -> bool:
 
 
 def _bills(
-    call: ModelCall, earlier: EarlierCall | None, plain: Prompt, view: Prompt, prices: Prices
-) -> tuple[Bill, Bill, Json]:
-    """The bills with and without Foldline, and the reason for a miss not due to the client."""
+    call: ModelCall,
+    earlier: EarlierCall | None,
+    shared: int,
+    plain: Prompt,
+    view: Prompt,
+    prices: Prices,
+) -> tuple[Json, Json]:
+    """The columns of the three bills, and the reason for a miss that is not due to the client."""
     usage, folded, scale = call.usage, call.prepared.folded, call.prepared.budget.scale
     # Replayed logs with the same opening share a conversation, so time may run backwards.
     idle = abs(call.time - earlier.time) if earlier else 0
     asked = call.request.wire.cache_lifetime(call.request.body) or 0
     expired = prices.cache_lifetime is not None and idle > max(prices.cache_lifetime, asked)
+    prices, warm, blind = bill.as_written(prices, usage, asked), not expired, False
     if usage is None:
-        warm = not expired
-        sent, without = (bill.estimated(each, scale, warm, prices) for each in (view, plain))
+        sent = bill.estimated(view, scale, warm, prices)
     else:
         # A fold changes the prefix, so judge by the previous call whether the cache was warm.
         blind = folded or bool(call.prepared.plan.fold and bill.too_short(view, usage))
         silent = bool(earlier and jsonutil.parsed(earlier.broke or "") == _UPSTREAM)
         warm = not (expired or silent) if blind else not bill.missed(view, usage)
-        sent = bill.measured(usage, prices)
-        without = bill.without(plain, view, usage, blind=blind, warm=warm, prices=prices)
-    if call.kind == "recall":
-        # Bill the previous round's output too: a `recall` call that the client never saw.
-        extra = earlier.output * prices.output if earlier else 0
-        sent, without = sent._replace(cost=sent.cost + extra), Bill()
+        sent, scale = bill.measured(usage, prices), max(usage.prompt, 1) / max(view.tokens, 1)
+
+    def priced(prompt: Prompt) -> Bill:
+        if usage is None:
+            return bill.estimated(prompt, scale, warm, prices)
+        return bill.without(prompt, view, usage, blind=blind, warm=warm, prices=prices)
+
+    agent = alone.compactor(call.agent, call.prepared.budget.window)
+    step, event = _alone(call, earlier, shared, agent, plain, scale)
+    whole, without = Bill() if call.kind == "recall" else priced(plain), priced(step.prompt)
+    if call.kind == "recall" or event == "repair":
+        # Bill the previous round's output too: it asked for what the agent alone still had.
+        sent, without = sent.plus(earlier.output * prices.output if earlier else 0), Bill()
+    elif step.read:
+        without = without.plus(agent.cost(round(step.read * scale), warm, prices))
     lost = {} if warm else {"cause": "expired", "idle": round(idle)} if expired else _UPSTREAM
-    return sent, without, lost
+    bills = sent._asdict() | columns("plain", whole) | columns("alone", without)
+    return bills | columns("alone", step.state) | {"alone_event": event}, lost
+
+
+def _alone(
+    call: ModelCall,
+    earlier: EarlierCall | None,
+    shared: int,
+    agent: alone.Compactor,
+    plain: Prompt,
+    scale: float,
+) -> tuple[alone.Step, str | None]:
+    """The call as the agent alone would make it, and whether it is a compaction or a repair."""
+    history, cut = call.request.history, call.request.lineage.cut
+    state = alone.State(earlier.alone_line, earlier.alone_spared) if earlier else alone.State()
+    start, newest = cut.stop if cut else 0, max(history.anchor, 0)
+    # A rewind to before its summary, or the client's own cut after it, voids that state.
+    if shared < state.line or start > state.line or not newest:
+        state = alone.State()
+    if call.kind == "recall":
+        return alone.Step(plain, state), None
+    sizes = list(map(_tokens_of, history.sizes))
+    held = max(state.line, start)
+    if 0 < shared <= newest and alone.is_repair(history, held, call.prepared.plan.line):
+        return alone.Step(
+            plain, state._replace(spared=state.spared + sum(sizes[newest:]))
+        ), "repair"
+    step = alone.step(agent, sizes, plain, state, start=start, newest=newest, scale=scale)
+    return step, "compaction" if step.read else None
 
 
 def _fold_reason(prepared: Prepared) -> str | None:
     if not prepared.folded:
         return None
     return prepared.plan.fold.why if prepared.plan.fold else "cut to fit"
-
-
-def _columns(sent: Bill, without: Bill, prices: Prices) -> Json:
-    plain = {f"plain_{name}": value for name, value in without._asdict().items()}
-    return sent._asdict() | plain | {"price": prices.input_price}

@@ -89,7 +89,7 @@ class MessagesReply(ClientReply):
         self._answer.items = [{"role": "assistant", "content": blocks}] if blocks else []
         self._answer.complete = self._stop in _FINISHED
         self._answer.prompt_tokens = _prompt_tokens(self._usage, blocks)
-        self._answer.usage = _billed(self._usage)
+        self._answer.usage = billed(self._usage)
         return self._answer
 
     def close(self) -> bytes:
@@ -180,14 +180,16 @@ def _is_blank(block: Json) -> bool:
     return block.get("type") == "text" and not as_text(block.get("text")).strip()
 
 
-def _billed(usage: Json) -> Usage | None:
-    billed = Usage(
+def billed(usage: Json) -> Usage | None:
+    hour = as_dict(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")
+    counts = Usage(
         prompt=sum(as_count(usage.get(name)) for name in _INPUT),
         cached=as_count(usage.get("cache_read_input_tokens")),
         written=as_count(usage.get("cache_creation_input_tokens")),
         output=as_count(usage.get("output_tokens")),
+        written_for_hour=None if hour is None else as_count(hour),
     )
-    return billed if billed.prompt else None
+    return counts if counts.prompt else None
 
 
 def _prompt_tokens(usage: Json, blocks: list[Json]) -> int:

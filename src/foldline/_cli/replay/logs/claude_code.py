@@ -19,11 +19,12 @@ def read(records: list[Json], out: Transcript) -> None:
         if recognises(record) and not isinstance(record["message"], dict):
             raise BadRecord(index, '"message" is not an object')
     lines = _own_lines(records)
-    out.notes.append("Claude Code logs no system prompt or tools: the real requests were larger.")
-    out.compactions = sum(line.get("subtype") == "compact_boundary" for line in lines)
+    out.omits("Claude Code logs no system prompt or tools")
     for line in _live(lines):
         time, attachment = epoch(line.get("timestamp")), as_dict(line.get("attachment"))
-        if attachment.get("type") == "queued_command":
+        if line.get("subtype") == "compact_boundary":
+            out.compacted()
+        elif attachment.get("type") == "queued_command":
             # What the user typed while the agent was working.
             out.user(attachment.get("prompt"), time)
         elif recognises(line) and not _is_synthetic(line):

@@ -23,8 +23,7 @@ def recognises(record: Json) -> bool:
 
 
 def read(records: list[Json], out: Transcript) -> None:
-    out.notes.append("Codex logs no tools and hides most reasoning: the real requests were larger.")
-    out.compactions = sum(record.get("type") == "compacted" for record in records)
+    out.omits("Codex logs no tools and hides most reasoning")
     meta = next((record for record in records if record.get("type") == "session_meta"), {})
     instructions = as_dict(_payload(meta).get("base_instructions")).get("text")
     out.system(instructions, epoch(meta.get("timestamp")))
@@ -37,6 +36,10 @@ def read(records: list[Json], out: Transcript) -> None:
         item = _payload(record)
         if record.get("type") == "turn_context":
             out.model = as_text(item.get("model")) or out.model
+        elif record.get("type") == "compacted":
+            out.compacted()
+        elif _is_count(item):
+            out.usage(str(reply), as_dict(item["info"]).get("last_token_usage"))
         elif record.get("type") == "response_item" or "payload" not in record:
             out.item(item, epoch(record.get("timestamp")), str(reply))
         if item.get("role") == "user" or (_is_count(item) if counted else is_result(item)):

@@ -3,7 +3,9 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from foldline._base.jsonutil import Json, as_dict, as_text, dumps, parsed
+from foldline._base.jsonutil import Json, as_count, as_dict, as_text, dumps, parsed
+from foldline._wire.base import Usage
+from foldline._wire.messages.reply import billed
 
 # As seconds this is past the year 5000; as milliseconds, 1973.
 _MILLISECONDS_FROM = 10**11
@@ -42,6 +44,29 @@ def arguments_text(value: Any) -> str:
     if not isinstance(value, dict):
         value = {"input": value} if value else {}
     return dumps(value).decode()
+
+
+def usage_of(usage: Any) -> Usage | None:
+    """A reply's usage in Anthropic's, OpenAI's, Codex's or pi's shape."""
+    usage = as_dict(usage)
+
+    def count(*names: str, of: Json = usage) -> int:
+        return max(as_count(of.get(name)) for name in names)
+
+    if "cacheRead" in usage:
+        cached, written = count("cacheRead"), count("cacheWrite")
+        found = Usage(count("input") + cached + written, cached, written)
+    elif "cache_read_input_tokens" in usage and "prompt_tokens" not in usage:
+        return billed(usage)
+    else:
+        details = as_dict(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+        both = usage | details
+        found = Usage(
+            count("prompt_tokens", "input_tokens"),
+            count("cached_tokens", "cached_input_tokens", "prompt_cache_hit_tokens", of=both),
+            count("cache_write_tokens", "cache_creation_input_tokens", of=both),
+        )
+    return found if found.prompt else None
 
 
 def epoch(value: Any) -> float | None:

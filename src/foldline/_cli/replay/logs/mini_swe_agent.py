@@ -29,3 +29,4 @@ def read(records: list[Json], out: Transcript) -> None:
         whole = message.get("object") == "response"
         for item in as_dicts(message.get("output")) if whole else [message]:
             out.item(item, time, str(number))
+        out.usage(str(number), (message if whole else as_dict(extra.get("response"))).get("usage"))

@@ -12,7 +12,7 @@ def recognises(record: Json) -> bool:
 
 def read(records: list[Json], out: Transcript) -> None:
     if all(as_dict(record.get("message")).get("role") != "system" for record in records):
-        out.notes.append("pi logged no system prompt or tools: the real requests were larger.")
+        out.omits("pi logged no system prompt or tools")
     branch = live_branch((record.get("id"), record.get("parentId", "")) for record in records)
     unknown = 0
     for index in sorted(branch):
@@ -28,7 +28,7 @@ def read(records: list[Json], out: Transcript) -> None:
             # Keep this summary: the model saw nothing else of the abandoned branch.
             out.user(record.get("summary"), time)
         elif kind == "compaction":
-            out.compactions += 1
+            out.compacted()
         elif "message" in record:
             # Whether pi sent it is not known. Other unknown records are bookkeeping.
             unknown += 1

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
-from foldline._cli.replay.logs.content import arguments_text, blocks, text_of, user_content
+from foldline._cli.replay.logs.content import (
+    arguments_text,
+    blocks,
+    text_of,
+    usage_of,
+    user_content,
+)
+from foldline._wire.base import Usage
 
 NO_RESULT = "[interrupted: no result]"
 
@@ -22,6 +29,10 @@ class Log:
     times: list[float | None]
     # Sentences for the user, on how this differs from what the agent really sent.
     notes: list[str]
+    # By the index of a reply: what its call was billed for, where the log says.
+    usages: dict[int, Usage] = field(default_factory=dict)
+    # The index of the first message after each of the agent's own compactions.
+    compactions: list[int] = field(default_factory=list)
 
 
 class BadRecord(Exception):
@@ -45,6 +56,7 @@ class LoggedReply:
     reasoning: list[str] = field(default_factory=list)
     calls: list[Json] = field(default_factory=list)
     results: dict[str, Timed] = field(default_factory=dict)
+    usage: Usage | None = None
 
     def messages(self) -> list[Timed]:
         text = "\n".join(filter(None, self.texts))
@@ -66,12 +78,14 @@ class Transcript:
         self.tools: list[Json] = []
         # Readers keep this current: each new reply is credited to it.
         self.model = ""
-        self.compactions = 0
+        # How many entries came before each compaction.
+        self._compactions: list[int] = []
         self._entries: list[Timed | LoggedReply] = []
         self._replies: dict[str, LoggedReply] = {}
         # By logged id: the latest reply to use it, and our ids for its unanswered calls.
         self._waiting: dict[str, tuple[LoggedReply, deque[str]]] = {}
         self._ids: set[str] = set()
+        self._omitted = ""
         self._orphans = 0
         self._unknown = 0
 
@@ -81,6 +95,7 @@ class Transcript:
         if role == "assistant":
             self.model = as_text(message.get("model")) or self.model
             self._extend(self.reply(time, key), message)
+            self.usage(key, message.get("usage"))
         elif role == "tool":
             self.result(message.get("tool_call_id"), content, time)
         elif role in ("system", "developer"):
@@ -109,6 +124,18 @@ class Transcript:
             self.reply(time, key).texts.append(text_of(item))
         elif "role" in item:
             self.message(item, time, key)
+
+    def usage(self, key: str, usage: Any) -> None:
+        """Credit a usage to the reply known by `key`, if there is one."""
+        if reply := self._replies.get(key):
+            reply.usage = usage_of(usage) or reply.usage
+
+    def omits(self, what: str) -> None:
+        """Say what the log leaves out of each request."""
+        self._omitted = what
+
+    def compacted(self) -> None:
+        self._compactions.append(len(self._entries))
 
     def system(self, content: Any, time: float | None) -> None:
         if text := text_of(content):
@@ -152,15 +179,23 @@ class Transcript:
             self._orphans += 1
 
     def finish(self, agent: str) -> Log:
-        timed = [
-            pair
-            for entry in self._entries
-            for pair in (entry.messages() if isinstance(entry, LoggedReply) else [entry])
-        ]
+        timed: list[Timed] = []
+        usages, compactions = {}, []
+        for index, entry in enumerate(self._entries):
+            if index in self._compactions:
+                compactions.append(len(timed))
+            if not isinstance(entry, LoggedReply):
+                timed.append(entry)
+            elif messages := entry.messages():
+                if entry.usage and timed:
+                    usages[len(timed)] = entry.usage
+                timed += messages
         replies = [entry for entry in self._entries if isinstance(entry, LoggedReply)]
         models = Counter(reply.model for reply in replies if reply.model)
         counts = {
-            "The agent's own compactions, read through without their summaries": self.compactions,
+            "The agent's own compactions, read through without their summaries": len(
+                self._compactions
+            ),
             "Interrupted calls, given a placeholder result": sum(
                 len(reply.calls) - len(reply.results) for reply in replies
             ),
@@ -168,6 +203,11 @@ class Transcript:
             "Results that answer no call, left out": self._orphans,
             "Messages with an unknown role, left out": self._unknown,
         }
+        if self._omitted:
+            size = (
+                "their size is taken from its usage" if usages else "the real requests were larger"
+            )
+            self.notes.insert(0, f"{self._omitted}: {size}.")
         return Log(
             agent=agent,
             model=models.most_common(1)[0][0] if models else self.model,
@@ -175,6 +215,8 @@ class Transcript:
             messages=[message for message, _ in timed],
             times=[time for _, time in timed],
             notes=self.notes + [f"{what}: {count}." for what, count in counts.items() if count],
+            usages=usages,
+            compactions=compactions,
         )
 
     def _extend(self, reply: LoggedReply, message: Json) -> None:

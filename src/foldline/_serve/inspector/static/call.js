@@ -48,6 +48,8 @@ export async function call({ id, n, open }, state, redraw) {
 
 function figures(call) {
   const own = (text) => as.about(text, call.measured), basis = call.measured ? "measured" : "estimated";
+  const compacts = call.alone_event === "compaction" ? ", after it compacts" : "";
+  const alone = call.alone_prompt ? `${as.short(call.alone_prompt)} tokens${compacts}` : "there would be no such call";
   const plain = (text) => (call.plain_prompt ? as.about(text) : "–");
   const share = (tokens) => (call.window_tokens && tokens ? `tokens, ${as.percent(tokens / call.window_tokens)} of the window` : "tokens");
   return h("dl.tiles",
@@ -55,7 +57,7 @@ function figures(call) {
     tile("View", own(as.number(call.prompt)), share(call.prompt)),
     tile("Cache hits", own(as.percent(call.cached / (call.prompt || 1))), `${as.number(call.prompt - call.cached)} tokens were fresh`),
     tile("Bill with Foldline", own(as.cost(call.cost, call.price)), basis),
-    tile("Bill without", plain(as.cost(call.plain_cost, call.price)), call.plain_prompt ? "estimated" : "there would be no such call"));
+    tile("Agent alone", call.alone_prompt ? as.about(as.cost(call.alone_cost, call.price)) : "–", alone));
 }
 
 function notices({ call, fold }, href) {

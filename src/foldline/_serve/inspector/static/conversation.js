@@ -59,7 +59,7 @@ function calls({ calls }, state, redraw, href) {
   const offered = Object.keys(FILTERS).filter((name) => calls.some(FILTERS[name]));
   const columns = [
     ["Call"], ["Time", "spare"], ["What happened", "wide"], ["History", "figure optional"], ["View", "figure"],
-    ["Cached", "figure optional"], ["With", "figure optional"], ["Without", "figure spare"],
+    ["Cached", "figure optional"], ["With", "figure optional"], ["Alone", "figure spare"],
   ];
   return card("Calls",
     offered.length > 1 && h("div.choice", { role: "group", "aria-label": "Which calls" },
@@ -72,7 +72,7 @@ function calls({ calls }, state, redraw, href) {
       as.about(as.number(call.prompt), call.measured),
       as.about(as.percent(call.cached / (call.prompt || 1)), call.measured),
       as.about(as.cost(call.cost, call.price), call.measured),
-      h("span.dim", call.plain_prompt ? as.about(as.cost(call.plain_cost, call.price)) : "–"),
+      h("span.dim", call.alone_prompt ? as.about(as.cost(call.alone_cost, call.price)) : "–"),
     ])),
     chosen.length > limit && more(`Show earlier calls (${as.number(chosen.length - limit)})`, () => redraw({ limit: limit + 4 * PAGE })));
 }

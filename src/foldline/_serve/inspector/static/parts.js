@@ -44,14 +44,14 @@ export function saving(totals) {
 export function tiles(totals) {
   const measured = totals.basis === "measured";
   const saved = saving(totals);
-  const over = totals.calls_over_window;
+  const compacted = totals.rough_calls ? "roughly estimated" : `estimated, with ${as.count(totals.compactions_without, "compaction")}`;
   return [
     h(
       "dl.tiles",
       tile("Calls", as.number(totals.calls), as.count(totals.folds, "fold") + (totals.recall_calls ? `, and ${as.count(totals.recall_calls, "recall round")}` : "")),
       tile("Cache hits", as.about(as.percent(totals.cache_hits), measured), `of ${as.short(totals.tokens_sent)} tokens sent`),
       tile("Bill with Foldline", as.about(as.bill(totals), measured), totals.basis),
-      tile("Bill without", as.about(as.bill(totals, "_without")), over ? `estimated; ${as.count(over, "call")} would not fit` : "estimated"),
+      tile("Agent alone", as.about(as.bill(totals, "_without")), compacted),
       tile(saved.label, as.about(`${saved.share ?? 0}%`), ownCalls(totals), saved.kind),
     ),
     totals.in_dollars && totals.unpriced_calls > 0 &&
@@ -60,8 +60,8 @@ export function tiles(totals) {
 }
 
 function ownCalls(totals) {
-  const { recall_calls, idle_calls } = totals;
-  const parts = [recall_calls && as.count(recall_calls, "recall"), idle_calls && as.count(idle_calls, "idle call")];
+  const { recall_calls, repair_calls, idle_calls } = totals;
+  const parts = [recall_calls && as.count(recall_calls, "recall"), repair_calls && as.count(repair_calls, "repair"), idle_calls && as.count(idle_calls, "idle call")];
   const named = parts.filter(Boolean).join(", ");
   if (!named) return "no recall or summary calls";
   return totals.own_in_bill ? `after ${as.bill(totals, "_own")} for ${named}` : `before ${named} with no known price`;
@@ -70,7 +70,7 @@ function ownCalls(totals) {
 export function conversationTable(rows) {
   const columns = [
     ["Conversation", "wide"], ["Agent", "spare"], ["Model", "spare"], ["Calls", "figure"], ["Folds", "figure spare"],
-    ["Cache hits", "figure optional"], ["With", "figure optional"], ["Without", "figure optional"], ["Change", "figure"],
+    ["Cache hits", "figure optional"], ["With", "figure optional"], ["Alone", "figure optional"], ["Change", "figure"],
   ];
   return table(columns, rows.map((row) => {
     const { totals } = row, measured = totals.basis === "measured", saved = saving(totals);
@@ -86,7 +86,7 @@ export function conversationTable(rows) {
       figures ? as.about(as.percent(totals.cache_hits), measured) : "–",
       figures ? as.about(as.bill(totals), measured) : "–",
       h("span.dim", figures ? as.about(as.bill(totals, "_without")) : "–"),
-      figures && chip(saved.kind, saved.text, "The bill with Foldline, against the estimate without it"),
+      figures && chip(saved.kind, saved.text, "The bill with Foldline, against the agent alone, compacting as it would"),
     ];
   }));
 }
