@@ -71,6 +71,8 @@ def _part(block: dict, role: str, where: str) -> Part:
     kind = block["type"]
     if kind in ("text", "refusal"):
         return text(block[kind])
+    if kind == "thinking" and role == "assistant":
+        return text("".join(part["text"] for part in block[kind]), "thinking")
     require(role == "user", f"Invalid '{where}': only user messages may hold '{kind}' content.")
     if kind == "image_url":
         return image(block[kind]["url"], block[kind].get("detail") or "auto")
@@ -113,7 +115,7 @@ def _check_pairing(messages: list[dict]) -> None:
 def reply(seen: Seen, say: Say, output: int, rules: Collection[str]) -> dict:
     message: dict = {"role": "assistant", "content": say.text or (None if say.calls else "")}
     if say.thinking or "deepseek" in rules:
-        message["reasoning_content"] = say.thinking or "Let me think."
+        message |= _thinking(seen.body, say, rules)
     if say.calls:
         message["tool_calls"] = [
             {
@@ -146,6 +148,21 @@ def reply(seen: Seen, say: Say, output: int, rules: Collection[str]) -> dict:
     }
 
 
+def _thinking(body: dict, say: Say, rules: Collection[str]) -> dict:
+    words = say.thinking or "Let me think."
+    if "mistral-api" in rules:
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": words}]}
+        return {"content": [thought, *[{"type": "text", "text": say.text}] * bool(say.text)]}
+    if "openrouter" not in rules and "litellm" not in rules:
+        return {"reasoning_content": words}
+    signed = {"signature": dialects.seal(body, len(body["messages"]), words)}
+    if "litellm" in rules:
+        block = {"type": "thinking", "thinking": words} | signed
+        return {"reasoning_content": words, "thinking_blocks": [block]}
+    detail = {"type": "reasoning.text", "text": words, "format": "anthropic-claude-v1", "index": 0}
+    return {"reasoning": words, "reasoning_details": [detail | signed]}
+
+
 def stream(body: dict, whole: dict) -> Iterator[dict | str]:
     head = {name: whole[name] for name in ("id", "created", "model")}
     head["object"] = "chat.completion.chunk"
@@ -161,7 +178,16 @@ def stream(body: dict, whole: dict) -> Iterator[dict | str]:
 
 def _deltas(message: dict) -> Iterator[dict]:
     yield {"role": "assistant", "content": None if message["content"] is None else ""}
-    for name in ("reasoning_content", "content"):
+    for name, key in (("reasoning_details", "text"), ("thinking_blocks", "thinking")):
+        for block in message.get(name, ()):
+            yield from ({name: [block | {key: p, "signature": ""}]} for p in deltas(block[key]))
+            yield {name: [block | {key: ""}]}
+    if isinstance(message["content"], list):  # Mistral: lists for thinking, strings for text
+        thought, *said = message["content"]
+        for piece in deltas(thought["thinking"][0]["text"]):
+            yield {"content": [thought | {"thinking": [{"type": "text", "text": piece}]}]}
+        message = message | {"content": "".join(part["text"] for part in said)}
+    for name in ("reasoning", "reasoning_content", "content"):
         for piece in deltas(message.get(name) or ""):
             yield {name: piece}
     for index, entry in enumerate(message.get("tool_calls", ())):

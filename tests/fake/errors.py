@@ -1,5 +1,7 @@
 """Refusals, in the shapes and words of real providers."""
 
+from functools import partial
+
 
 class Rejected(Exception):
     """A refused request, with the status and JSON body that it gets over HTTP."""
@@ -88,10 +90,37 @@ def _vllm(prompt: int, output: int, window: int) -> Rejected:
     return Rejected(400, {"error": error})
 
 
+def _worded(words: str, prompt: int, output: int, window: int) -> Rejected:
+    return refusal("chat", words.format(prompt=prompt, window=window, over=prompt - window))
+
+
+WORDINGS = {
+    "dashscope": "<400> InternalError.Algo.InvalidParameter: Range of input length should be "
+    "[1, {window}]",
+    "glm": "Prompt exceeds max length",
+    "glm-cn": "Prompt 超长",
+    "ollama-cloud": "prompt too long; exceeded max context length by {over} tokens",
+    "sglang": "The input ({prompt} tokens) is longer than the model's context length "
+    "({window} tokens).",
+    "sglang-input": "Input length ({prompt} tokens) exceeds the maximum allowed length "
+    "({window} tokens).",
+    "minimax": "invalid params, context window exceeds limit (2013)",
+    "copilot": "prompt token count of {prompt} exceeds the limit of {window}",
+    "poolside": "Input length {prompt} exceeds the maximum allowed input length of "
+    "{window} tokens.",
+    "litellm": "litellm.ContextWindowExceededError: Context Window exceeded for given call. "
+    "Model=m, Max Input Tokens={window}, Got={prompt}",
+    "lm-studio": "Trying to keep the first {prompt} tokens when context the overflows. However, "
+    "the model is loaded with context length of only {window} tokens, which is not enough.",
+    "lm-studio-decode": "Context size has been exceeded.",
+    "gpt-5": "Input tokens exceed the configured limit of {window} tokens. Your messages resulted "
+    "in {prompt} tokens. Please reduce the length of the messages.",
+    "unknown": "Request failed (code 1210).",
+}
 OVERFLOW = {
     "openai": _openai,
     "anthropic": _anthropic,
     "responses": _responses,
     "llama.cpp": _llama_cpp,
     "vllm": _vllm,
-}
+} | {name: partial(_worded, words) for name, words in WORDINGS.items()}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from . import dialects
 from .errors import InvalidError, require
 from .prompt import Part, Prompt, attachment, call, frame, image, measure, text, unknown
 from .script import Say, Seen, deltas, spelled
@@ -25,6 +26,7 @@ class Signed(Prompt):
     dropped: list[str] | None = None  # the paths of stale thinking, if asked to drop it
     lifetimes: list[str] = field(default_factory=list)  # of the breakpoints
     images: list[str] = field(default_factory=list)
+    bound: bool = True  # a signature covers the prefix
 
 
 @dataclass
@@ -49,6 +51,12 @@ def read(body: dict, headers: Mapping[str, str], rules: Collection[str]) -> Prom
     _check_roles(turns)
     _check_pairing(turns)
     _read_thinking(prompt, body.get("thinking") or {}, headers, turns)
+
+    if "kimi" in rules:
+        prompt.bound = False
+        for turn in turns:
+            kinds = turn.kinds()
+            require("thinking" in kinds or "tool_use" not in kinds, dialects.unreasoned(turn.path))
 
     tools = body.get("tools") or ()
     for tool in tools:
@@ -226,7 +234,7 @@ def _read_thought(prompt: Signed, block: dict, path: str) -> None:
             f"{path}: Invalid `signature` in `thinking` block. `thinking` or `redacted_thinking` "
             "blocks cannot be modified.",
         )
-        if not prompt.signer.admit(thinking, signature):
+        if prompt.bound and not prompt.signer.admit(thinking, signature):
             require(
                 prompt.dropped is not None,
                 f"{path}: Invalid `signature` in `thinking` block. "

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -11,11 +12,12 @@ from typing import Any
 from . import chat, dialects, messages, responses
 from .cache import Cache
 from .errors import OVERFLOW, InvalidError, Rejected, refusal, require
-from .prompt import Prompt, count, total, truncate
+from .prompt import Prompt, count, measure, total, truncate
 from .script import Raw, Say, Seen, spelled
 
 WIRES = {"chat": chat, "messages": messages, "responses": responses}
 _ASKS_FOR_NOTES = "Pause the work, and call no tool."
+_DATA = re.compile(r'(?:;base64,|"data": ")([^"]+)')
 NOTES = "## Requests\n- get on with the work\n## Current state\n- all is calm"
 READ_PRICE, WRITE_PRICE = 0.1, 1.25
 
@@ -31,6 +33,7 @@ class Provider:
     token_ratio: float = 1.0  # above 1 for a dearer tokenizer
     max_bytes: int = 32_000_000
     max_images: int | None = None  # by default the wire's own
+    max_edge: int | None = None  # of an image, in pixels
     stream_type: str = "text/event-stream"  # ChatGPT's backend does not say so
     notes: Callable[[Seen], Say | Raw] = lambda seen: Say(NOTES)  # answers a call for notes
     routes: dict[str, Any] = field(default_factory=dict)  # path -> JSON, or a Raw
@@ -135,6 +138,12 @@ class Provider:
                 sum(part.kind == "image" for part in prompt.parts) <= max_images,
                 f"Too many images in request. Maximum allowed: {max_images}.",
             )
+            for source in _DATA.findall(json.dumps(body)) if self.max_edge else ():
+                edge, (width, height) = self.max_edge, measure(source)
+                require(
+                    max(width, height) <= edge,
+                    f"input size exceed limit {edge}x{edge},current input:({width},{height})",
+                )
         except InvalidError as error:
             raise self._noted(refusal(wire, str(error), error.status)) from None
         except (AttributeError, LookupError, TypeError) as error:

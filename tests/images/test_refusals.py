@@ -97,3 +97,28 @@ def test_nor_does_one_that_is_too_large_and_cannot_be_shrunk(agent):
     assert shown(agent.start().ask("Look.", [wide, screenshot(0)])) == [STAND_IN, screenshot(0)]
     assert agent.ask("Go on.").extends
     agent.provider.rejected.clear()
+
+
+@pytest.mark.parametrize(
+    ("text", "limits"),
+    [
+        ("input size exceed limit 2048x2048,current input:(1800,2600)", (2000, 3_750_000)),
+        ("Image resolution must be less than 1536 pixels", (1536, 3_750_000)),
+        ("The image (3.4 MB) is too large. The most is 2 MB.", (2000, 1_500_000)),
+        ("图片尺寸过大", (2000, 3_750_000)),
+        ("The image's width must be larger than 10", None),
+        ("You exceed the maximum context length (900 of image input)", None),
+    ],
+)
+def test_a_refusal_for_size_is_known_in_other_words(text, limits):
+    refusals = Refusals()
+    assert refusals.learn("m", "point", text, 1) == bool(limits)
+    assert not limits or (refusals.of("m").edge, refusals.of("m").bytes) == limits
+
+
+def test_an_image_is_shrunk_to_the_edge_that_a_refusal_states(agent):
+    agent.start(compress_images=True).provider.max_edge = 1024
+    assert sizes(agent.ask("Look.", [screenshot(0, (2560, 40))])) == [(1024, 16)]
+    assert len(agent.provider.rejected) == 1
+    agent.provider.rejected.clear()
+    assert sizes(agent.ask("Again.", [screenshot(1, (1280, 20))])) == [(1024, 16)] * 2

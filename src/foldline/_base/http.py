@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
+from foldline._base.errors import FoldlineError
+
 if TYPE_CHECKING:
     import aiohttp
 
@@ -29,6 +31,15 @@ async def read_past(response: "aiohttp.ClientResponse", most: int) -> bytes:
 def proxy_for(url: str) -> str | None:
     """Not aiohttp's `trust_env`, which would add passwords from ~/.netrc."""
     parts = urlsplit(url)
-    host = parts.hostname or ""
-    direct = host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host)
-    return None if direct else urllib.request.getproxies().get(parts.scheme)
+    host, proxies = parts.hostname or "", urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or host in ("127.0.0.1", "localhost", "::1"):
+        return None
+    if any(map(urllib.request.proxy_bypass, (host, parts.netloc.rpartition("@")[2]))):
+        return None
+    if proxy.lower().startswith("socks"):
+        raise FoldlineError(
+            f"Cannot reach {host} through a SOCKS proxy. Set {parts.scheme.upper()}_PROXY to an "
+            "HTTP proxy, or add the host to NO_PROXY."
+        )
+    return proxy if "://" in proxy else f"http://{proxy}"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from yarl import URL
 
-from foldline._base import prices as _prices
 from foldline._base import settings as _settings
 from foldline._base.errors import FoldlineError
 from foldline._base.settings import Settings
 from foldline._cli.options import Flags
+from foldline._engine.models.limits import listed_window
 from foldline._engine.models.probes import Search, is_local
 from foldline._serve.access import Keys
 from foldline._serve.server import check_address
@@ -99,8 +99,8 @@ def _window(settings: Settings, url: str, model: str, search: Search) -> Finding
     if search.probe:
         advice = "It is asked again before each call. Load the model, or give --model."
         return "note", "window", f"{search.probe.server} does not say yet. {advice}"
-    if model and not is_local(url) and (tokens := _prices.look_up(model)[1]):
-        return "ok", "window", f"{tokens} (price table), unless the upstream states another."
+    if model and not is_local(url) and (listed := listed_window(model)):
+        return "ok", "window", f"{listed}, unless the upstream states another."
     advice = "Set `window`." if model else "Give --model, or set `window`."
     return "note", "window", f"unknown, so it may be learnt only from an overflow error. {advice}"
 

@@ -146,13 +146,16 @@ class Core:
         refused: bool = False,
         stale_thinking: bool = False,
         record: bool = True,
+        window: int | None = None,
     ) -> Prepared:
         """The view of a request.
 
         `pending` are the `recall` rounds of the reply in progress. `refused` says that the
         upstream turned the last view down, so the recorded one must not simply be repeated.
+        `window` replaces the model's, for a trial view.
         """
         budget = self._budget(request, pending)
+        budget = replace(budget, window=window) if window else budget
         task = Task(request, budget, origin, pending, refused, stale_thinking, record)
         if not request.history.points:
             budget.check()
@@ -163,6 +166,23 @@ class Core:
             raise
         except Exception as error:
             return self._fallback.view(task, error)
+
+    def adopt(
+        self, request: Request, trial: Prepared, origin: Origin | None, pending: Sequence[Json]
+    ) -> Prepared:
+        """Record a trial view that the upstream accepted, and learn the window that it had."""
+        assert trial.budget.window
+        # It replaces the refused plan, which would return after a restart or on another replica.
+        like = Task(request, self._budget(request, pending)).stamp(0)
+        self.models.accepted_within(request.model, trial.budget.window)
+        task = Task(
+            request, trial.budget, origin, pending, refused=True, like=like, accepted=trial.plan
+        )
+        try:
+            return self._prepare(task)
+        except Exception as error:
+            report.failure(error, "The next request will need a fold of its own", logging.WARNING)
+            return trial
 
     def note_reply(self, request: Request, items: Sequence[Json]) -> None:
         """Look for a summary in a reply. A client that compacts will open with it."""
@@ -220,13 +240,13 @@ class Core:
         inputs = task.inputs(last, stamp, self.models.prices(request.model), sources)
 
         # Plan: keep the last plan, or fold.
-        plan, summary = self._plan(request, last, inputs), None
+        plan, summary = task.accepted or self._plan(request, last, inputs), None
         folds = plan.fold is not None and plan.fold is not last.plan.fold
         shrinks = folds and plan.size(history).tokens < last.plan.size(history).tokens
         if not task.record or (inputs.compacting and not shrinks):
             return task.write(plan)
         waits = inputs.compacting or self.settings.wait_for_summary
-        waits = folds and waits and self._has_summariser(task)
+        waits = folds and waits and not task.accepted and self._has_summariser(task)
         if waits and own.lacks_notes(history, last.plan, plan.line, inputs):
             plan, summary = self._wait_for_summary(task, last, inputs, sources, plan)
 

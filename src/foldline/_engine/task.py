@@ -30,8 +30,10 @@ class Task:
     record: bool = True
     # Set when the user asks for a fold now, to what it should keep or to "".
     focus: str | None = None
-    # For a stored history, whose system prompt and tools are gone: the stamp of its last request.
+    # The stamp of an earlier plan that this one replaces, as for a stored history.
     like: Stamp | None = None
+    # A plan that the upstream has already accepted, which is recorded as it is.
+    accepted: Plan | None = None
 
     def stamp(self, now: float) -> Stamp:
         """The conditions that the plan is made under, which are stored with it."""

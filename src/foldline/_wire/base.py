@@ -1,9 +1,10 @@
 """What a wire format must do. It edits the client's own JSON and translates nothing."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from foldline._base.errors import FoldlineError, UpstreamFailed
 from foldline._base.history import Message
@@ -38,6 +39,14 @@ _RECALL_SCHEMA = {
         "query": {"type": "string"},
     },
 }
+
+# Models, and hosts that answer to Claude's names too, whose thinking has a signature like Claude's.
+# It is not bound to the prefix, and some of them refuse a call that comes back without it.
+_UNBOUND_MODELS = re.compile(r"^(?!.*claude)(k\d|.*(kimi|minimax|deepseek|glm|qwen|mimo))", re.I)
+_UNBOUND_HOSTS = ("kimi.com", "moonshot.ai", "moonshot.cn", "minimax.io", "minimaxi.com")
+# From gpt-5.5 on, OpenAI has only the 24-hour retention.
+_LONG_RETENTION = re.compile(r"\bgpt-(5\.[5-9]|[6-9])")
+_TTL = re.compile(r"(\d{1,4})([mh])")
 
 
 def recall_tool(name: str) -> Tool:
@@ -145,6 +154,15 @@ class Wire(ABC):
     prompt_fields: ClassVar[tuple[str, ...]]
     output_fields: ClassVar[tuple[str, ...]]
 
+    def __init__(self, binds_thinking: bool = True) -> None:
+        # Whether signed thinking is valid only after the prefix that produced it.
+        self.binds_thinking = binds_thinking
+
+    def for_upstream(self, model: str = "", host: str = "") -> Self:
+        """This wire, with the rule on thinking that the model or its host has."""
+        unbound = _UNBOUND_MODELS.match(model[:200]) or host.removeprefix("api.") in _UNBOUND_HOSTS
+        return type(self)(binds_thinking=False) if unbound else self
+
     # Reading
 
     def serves(self, path: str) -> bool:
@@ -192,7 +210,11 @@ class Wire(ABC):
 
     def cache_lifetime(self, body: Json) -> float | None:
         """The prompt cache lifetime that the request asks for, in seconds."""
-        return 86_400 if body.get("prompt_cache_retention") == "24h" else None
+        model, retention = as_text(body.get("model")), body.get("prompt_cache_retention")
+        if retention == "24h" or _LONG_RETENTION.search(model):
+            return 86_400
+        ttl = _TTL.fullmatch(as_text(as_dict(body.get("prompt_cache_options")).get("ttl")))
+        return int(ttl[1]) * (60 if ttl[2] == "m" else 3600) if ttl else None
 
     # Writing
 
@@ -241,6 +263,10 @@ class Wire(ABC):
         self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
     ) -> list[Json]:
         """The tool-result items for pairs of a call id and a text."""
+
+    def bridge(self, body: Json) -> list[Json]:
+        """What this request's model needs between tool results and a user message."""
+        return []
 
     def join_answers(self, reply: Json, ours: Sequence[Json], theirs: Sequence[Json]) -> list[Json]:
         """Merge our tool results with the client's. `reply` is the last item of their reply."""

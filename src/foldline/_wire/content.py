@@ -1,6 +1,7 @@
 """Content as every format has it: a string, or a list of typed parts."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _ENCRYPTED = ("encrypted_content", "encrypted_index", "encrypted_stdout", "signature")
 # The overhead of a ciphertext, in characters: a key id, a nonce and a checksum.
 _ENVELOPE = 400
+# Servers that only imitate Claude's thinking leave the signature empty, or put an id there.
+_NO_SIGNATURE = re.compile(r"|[0-9a-f-]{32,36}")
 
 
 class Content(NamedTuple):
@@ -66,6 +69,14 @@ def unknown(value: Any) -> tuple[str, int]:
 def sealed_tokens(data: Any) -> int:
     """Estimate a base64 ciphertext by its plaintext, which the model reads, at 4 bytes a token."""
     return max(len(as_text(data)) - _ENVELOPE, 0) * 3 // 16
+
+
+def thought(block: Json) -> tuple[str, bool, int]:
+    """A thinking block's text, whether it is signed, and the tokens that the text leaves out."""
+    text = as_text(block.get("thinking") or block.get("text"))
+    seal = as_text(block.get("signature") or block.get("data"))
+    # The text may be a summary or empty. What the model reads is inside the signature.
+    return text, not _NO_SIGNATURE.fullmatch(seal), max(sealed_tokens(seal) - len(text) // 4, 0)
 
 
 def as_json(value: Any) -> str:

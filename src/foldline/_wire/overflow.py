@@ -31,6 +31,17 @@ _SIGNS = re.compile(
             "reduce the length of the messages",  # Groq
             "too large for model",  # Mistral
             "exceeded model token limit",  # Kimi
+            "range of input length should be",  # DashScope
+            "prompt exceeds max length|prompt ?超长|context_window_exceeded",  # GLM
+            "prompt too long",  # Ollama's cloud
+            "longer than the model.{0,7} context length",  # SGLang, Together
+            r"tokens\) exceeds the maximum allowed length",  # SGLang
+            "context window exceeds limit",  # MiniMax
+            "prompt token count of.{0,20}exceeds the limit",  # Copilot
+            "exceeds (?:the )?maximum allowed input length",  # Poolside
+            "ContextWindowExceededError",  # LiteLLM
+            "context length of only|context size has been exceeded",  # LM Studio
+            "but the configured context size is",  # DS4
         ]
     ),
     re.IGNORECASE,
@@ -44,6 +55,13 @@ _WINDOW = (
     rf"available context size \({_N}",
     rf"maximum number of tokens allowed \({_N}",
     rf"token limit: {_N}",
+    rf"input length should be \[\d+, ?{_N}",
+    rf"(?:context|allowed) length \({_N}",
+    rf"exceeds? the (?:configured )?limit of {_N}",
+    rf"(?:input|context) length of (?:only )?{_N}",
+    rf"Max Input Tokens={_N}",
+    rf"configured context size is {_N}",
+    rf"n_ctx: {_N}",
 )
 # vLLM's "at least N" is only the limit plus one, so no pattern takes it for a count.
 _PROMPT = (
@@ -54,6 +72,9 @@ _PROMPT = (
     rf"messages resulted in {_N}",
     rf"(?:request|prompt) (?:has|contains) {_N}",
     rf"input token count \({_N}",
+    rf"prompt token count of {_N}",
+    rf"input (?:length )?\({_N}",
+    rf"Tokens=\d+, Got={_N}",
 )
 _MAX_ERROR_BYTES = 8000
 

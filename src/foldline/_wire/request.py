@@ -67,7 +67,8 @@ def read_request(
     # Refuse what is not JSON before anything looks inside it.
     jsonutil.fingerprint(_other_fields(wire, body))
 
-    items = wire.items(body)
+    model = jsonutil.as_text(body.get("model"))
+    wire, items = wire.for_upstream(model), wire.items(body)
     # The leading system items stay out of the hash chain, since clients put the date in them.
     raw_system = list(takewhile(lambda raw: _read(wire, raw)[0].role == "system", items))
     history = read_items(wire, items[len(raw_system) :])
@@ -80,7 +81,6 @@ def read_request(
     # A wire may declare the tool in a leading item.
     raw_system = wire.items(body)[: len(raw_system)]
     frame, fixed = _read_fixed(wire, body, raw_system)
-    model = jsonutil.as_text(body.get("model"))
     if (person := people.identify(body, sender)) is None:
         name = speaker(history)
         person = cache.get((frame, name), 0, _prompt_person, wire, body, raw_system, name, clock)

@@ -135,10 +135,11 @@ class _MiddlewareCall:
         body |= {"max_tokens": limit} if limit else {}
 
         self._request = core.read(WIRES["chat"], body, False, Sender(_user(request)))
-        # Chat Completions has no signed thinking, so tell the planner which replies hold some.
+        # The conversion loses signed thinking, so tell the planner which replies hold some.
+        binds = self._request.wire.binds_thinking
         for each in self._request.history.messages:
             own = self._own.get(id(each.raw))
-            each.signed = own is not None and _unsigned(own) is not own
+            each.signed = binds and own is not None and _unsigned(own) is not own
         self._views = Views(core, self._request)
         self._sent = self._views.build()
 
@@ -165,10 +166,13 @@ class _MiddlewareCall:
         response = getattr(error, "response", None)
         said = str(getattr(response, "text", error)).encode(errors="replace")
         again = self._views.retry(self._sent, getattr(response, "status_code", 400), said)
+        if again is None and getattr(response, "status_code", None) == 400:
+            again = self._views.try_smaller(self._sent, said)
         self._sent = again or self._sent
         return again is not None
 
     def conclude(self, response: ModelResponse) -> ModelResponse:
+        self._views.accept()
         prepared = self._views.prepared
         reply = next((each for each in response.result if isinstance(each, AIMessage)), None)
         if not prepared or not prepared.conversation or not reply:

@@ -225,6 +225,13 @@ def test_a_model_that_keeps_failing_is_asked_no_more_and_no_fold_waits(answer, c
     assert "3 times in a row" in said.message
 
 
+def test_on_mistral_the_question_does_not_follow_a_result():
+    with working() as agent:
+        agent.provider.rules, agent.fields["model"] = ["mistral", "mistral-api"], "devstral-2"
+        assert noted(agent.fold())
+    assert not agent.provider.rejected
+
+
 def test_on_a_local_server_the_call_gives_way_to_a_request_and_is_billed():
     never = threading.Event()
     with working(model=lambda seen: Say(hold=never), url="http://127.0.0.1/v1") as agent:

@@ -7,7 +7,7 @@ import pytest
 from foldline._engine.exchange.views import MAX_RETRIES
 from tests.engine.exchange.conftest import both_ways
 from tests.fake import Raw, Say
-from tests.fake.errors import OVERFLOW
+from tests.fake.errors import OVERFLOW, WORDINGS
 from tests.wire.talk import filler
 
 ERRORS = (anthropic.APIError, openai.APIError)
@@ -18,7 +18,7 @@ whole = pytest.mark.parametrize("stream", [False], ids=["whole"])
 @pytest.mark.parametrize(
     ("wire", "wording"),
     [("messages", "anthropic"), ("responses", "responses"), ("responses", "llama.cpp")]
-    + [("chat", wording) for wording in OVERFLOW],
+    + [("chat", wording) for wording in OVERFLOW if wording not in WORDINGS],
 )
 def test_an_overflow_is_learnt_and_retried(bench, wording):
     bench.start(window=100_000)
@@ -29,6 +29,46 @@ def test_an_overflow_is_learnt_and_retried(bench, wording):
     assert 1 <= refusals <= MAX_RETRIES
     bench.ask("More.")
     assert len(bench.provider.rejected) == refusals
+
+
+@whole
+@pytest.mark.parametrize("wire", ["chat"])
+def test_a_large_view_that_is_refused_for_another_cause_leaves_no_fold_and_no_lesson(bench):
+    bench.start(window=100_000)
+    bench.provider.window = 100_000
+    bench.talk.chat(20)
+    bench.script(*(Raw(400, {"error": {"message": f"Bad seed {n}."}}) for n in (1, 2)), Say("ok"))
+    with pytest.raises(ERRORS, match="Bad seed 1"):
+        bench.ask("Go.")
+    first, trial = bench.provider.seen
+    assert trial.tokens < first.tokens * 0.8
+    assert bench.core.models.window("fake") == (100_000, "config")
+    bench.ask()
+    assert bench.provider.seen[-1].body == first.body
+
+
+@whole
+@pytest.mark.parametrize("wire", ["chat"])
+@pytest.mark.parametrize(("turns", "status"), [(2, 400), (12, 500)])
+def test_no_smaller_view_is_tried_for_a_small_prompt_or_another_status(bench, turns, status):
+    bench.talk.chat(turns)
+    bench.script(Raw(status, {"error": {"message": "No."}}))
+    with pytest.raises(ERRORS, match="No"):
+        bench.ask("Go.")
+    assert len(bench.provider.seen) == 1
+
+
+def test_an_overflow_in_unknown_words_is_cured_by_a_fold_that_is_kept(bench):
+    bench.start(window=None)
+    bench.provider.overflow = "unknown"
+    bench.talk.chat(19)
+    bench.script(Say(calls=[("bash", {"command": "ls"})], thinking="Look."), Say("ok"))
+    bench.talk.answer(bench.ask("Go."), "a.txt")
+    assert bench.core.models.window("fake").source == "refused request"
+    bench.start(window=None)
+    assert bench.ask().text == "ok"
+    assert bench.provider.seen[-1].extends
+    assert len(bench.provider.rejected) == 1
 
 
 def test_retries_are_bounded_and_the_last_refusal_is_passed_on(bench):

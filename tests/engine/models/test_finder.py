@@ -145,3 +145,23 @@ def test_ollama_is_made_to_load_a_model_so_that_its_first_prompt_fits(is_listed)
     assert rig.models.window("m") == ((4096, "/api/ps") if is_listed else None)
     rig.routes = {"/api/ps": {"models": []}}
     assert ("/api/generate" in rig.ask()) == is_listed
+
+
+GATEWAY = {"/v1/models": {"data": [{"id": "openai/gpt-5", "context_length": 400_000}]}}
+
+
+@pytest.mark.parametrize(
+    ("base_url", "routes", "settings", "model", "tokens"),
+    [
+        ("https://api.openai.com/v1", {}, {}, "gpt-5", 272_000),
+        ("https://api.openai.com/v1", {}, {}, "gpt-5.4", 922_000),
+        ("https://api.openai.com/v1", {}, {}, "gpt-4o", 128_000),
+        (REMOTE, GATEWAY, {}, "openai/gpt-5", 272_000),
+        ("https://chatgpt.com/backend-api/codex", {}, {}, "gpt-5.5", 272_000),
+        ("https://chatgpt.com/backend-api/codex", {}, {"window": 800_000}, "gpt-5.5", 800_000),
+    ],
+)
+def test_an_input_limit_under_the_window_is_kept_to(base_url, routes, settings, model, tokens):
+    rig = Rig(base_url, routes, **settings)
+    rig.ask(model)
+    assert rig.models.window(model).tokens == tokens

@@ -37,7 +37,8 @@ def _view_with(request: Request, question: Question) -> Json:
     request = replace(request, history=history, lineage=replace(request.lineage, asides=asides))
     last = len(history) - 1
     if history.messages[last].role != "user" or request.wire.name != "chat":
-        return write_view(request, plan, [{"role": "user", "content": question.text}])
+        bridge = request.wire.bridge(request.body) if history.messages[last].role == "tool" else []
+        return write_view(request, plan, [*bridge, {"role": "user", "content": question.text}])
     # Some chat templates refuse two user messages in a row, so the question joins the last one.
     edit = plan.edits.get(last)
     edit = revise(history, last, edit, note=f"{edit.note if edit else ''}\n\n{question.text}")

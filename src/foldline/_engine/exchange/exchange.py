@@ -1,6 +1,7 @@
 """The state machine: what the upstream answered, and what the client is sent for it."""
 
 from typing import Self
+from urllib.parse import urlsplit
 
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, UpstreamFailed
@@ -46,6 +47,7 @@ class Exchange:
         chain: Chain | None = None,
     ) -> None:
         self._origin, sender = origin, origin.sender if origin else Sender()
+        wire = wire.for_upstream(host=urlsplit(origin.url).hostname or "") if origin else wire
         self._core, self._wire, self._counting = core, wire, counting
         self._chain = chain = chain or Chain(core, wire, body, sender)
         # A request that cannot have a view must still follow the last of the hidden rounds.
@@ -156,7 +158,9 @@ class Exchange:
         if status != 200 or not value or self.streaming:
             # Only an error is searched for an overflow: a reply's text may mention one too.
             refused = status != 200 or value.get("error")
-            return b"" if refused and self._retry(status, body) else self._pass_on(status, body)
+            if refused and self._retry(status, body):
+                return b""
+            return self._unexplained(body) if status == 400 else self._pass_on(status, body)
         self._reply.take(value)
         return self._conclude_round(body)
 
@@ -177,6 +181,7 @@ class Exchange:
                 return b""
             self._end()
             return self._reply.close() if self.streaming else self._pass_on(200, body)
+        self._views.accept()
         self._views.calibrate(round.prompt_tokens)
         self._emit(round)
         self._chain.hear(round.items, self._request.ours)
@@ -223,6 +228,15 @@ class Exchange:
         again = self._views.retry(self._sent, status, body)
         self._sent = again or self._sent
         return again is not None
+
+    def _unexplained(self, body: bytes) -> bytes:
+        """Try a smaller view once. If that is refused too, the client gets the first refusal."""
+        if self._views.on_trial:
+            return self._pass_on(400, self._views.unexplained or body)
+        if again := self._views.try_smaller(self._sent, body):
+            self._sent = again
+            return b""
+        return self._pass_on(400, body)
 
     def _pass_on(self, status: int, body: bytes) -> bytes:
         self._end()

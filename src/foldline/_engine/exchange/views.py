@@ -11,6 +11,7 @@ from foldline._base.plan import Plan
 from foldline._engine import Core
 from foldline._engine.exchange.chain import Chain
 from foldline._engine.exchange.recalls import Recalls
+from foldline._engine.models.limits import window_below
 from foldline._engine.types import Origin, Prepared
 from foldline._wire import overflow
 from foldline._wire.request import Request
@@ -18,6 +19,8 @@ from foldline._wire.request import Request
 log = logging.getLogger("foldline")
 
 MAX_RETRIES = 4
+# A 400 in unknown words may be an overflow if the view has this many tokens.
+LARGE_VIEW = 4000
 
 
 class Views:
@@ -33,8 +36,15 @@ class Views:
         # The texts of refusals that the wire can repair. The repairs apply to later rounds too.
         self._flaws: list[str] = []
         self.prepared: Prepared | None = None
+        # The refusal that led to a trial view, once there has been one.
+        self.unexplained: bytes | None = None
+        # The last view is a trial: it is not recorded until the upstream accepts it.
+        self.on_trial = False
 
-    def build(self, *, refused: bool = False, stale_thinking: bool = False) -> bytes:
+    def build(
+        self, *, refused: bool = False, stale_thinking: bool = False, trial: int | None = None
+    ) -> bytes:
+        """`trial` is the window for a trial view."""
         request, recalls, wire = self._request, self.recalls, self._request.wire
         if wire.compacts(request.body):
             return self._encoded(self._to_compact(refused))
@@ -44,13 +54,16 @@ class Views:
             pending=recalls.pending,
             refused=refused,
             stale_thinking=stale_thinking,
+            record=not trial,
+            window=trial,
         )
+        self.on_trial = bool(trial)
         changed = self.prepared is not None and prepared.plan != self.prepared.plan
         self.prepared = prepared
         if (changed or stale_thinking) and recalls.signed:
             # The hidden rounds' thinking was signed over the old view, so restart the reply.
             recalls.start_over()
-            return self.build(stale_thinking=stale_thinking)
+            return self.build(stale_thinking=stale_thinking, trial=trial)
         body = prepared.body
         for flaw in self._flaws:
             body = wire.mended(body, flaw) or body
@@ -86,9 +99,9 @@ class Views:
             cause = "was too large"
         elif stale:
             cause = "held thinking signed over another prefix"
-        elif status == 400 and self._request.recall and wire.mended(prepared.body, text):
+        elif status in (400, 500) and self._request.recall and wire.mended(prepared.body, text):
             self._flaws.append(text)
-            cause = "held reasoning apart from what followed it"
+            cause = "held a hidden round in a form that it does not take"
         else:
             return None
         self._retries += 1
@@ -104,6 +117,37 @@ class Views:
             return None
         log.warning("the upstream says that the view %s; sending a new one", cause)
         return again
+
+    def try_smaller(self, sent: bytes, refusal: bytes) -> bytes | None:
+        """After a 400 that `retry` cannot explain: one trial view, in case it was an overflow."""
+        prepared, wire = self.prepared, self._request.wire
+        if self.unexplained is not None or not prepared or prepared.size.tokens < LARGE_VIEW:
+            return None
+        # Only a history that is stored may be hidden.
+        if not prepared.conversation or overflow.overflow_in(400, refusal):
+            return None
+        self.unexplained, budget = refusal, prepared.budget
+        tokens = budget.counted(prepared.size.tokens)
+        # The reserve grows with the window, so this much of it leaves less room than was refused.
+        reserve = min(wire.output_limit(prepared.body), tokens // 3)
+        window = window_below(min(tokens + reserve, budget.window or tokens + reserve))
+        try:
+            again = self.build(refused=True, trial=window)
+        except FoldlineError:
+            again = sent
+        if len(again) >= len(sent):
+            self.prepared, self.on_trial = prepared, False
+            return None
+        assert self.prepared
+        self.prepared = replace(self.prepared, conversation=prepared.conversation)
+        log.warning("the upstream refused a large view in unknown words; trying a smaller one")
+        return again
+
+    def accept(self) -> None:
+        """The upstream has answered the last view. If that was a trial, keep it."""
+        if self.on_trial and self.prepared:
+            pending, self.on_trial = self.recalls.pending, False
+            self.prepared = self._core.adopt(self._request, self.prepared, self._origin, pending)
 
     def calibrate(self, reported: int) -> None:
         if not reported or self.prepared is None or self._request.wire.compacts(self._request.body):

@@ -73,11 +73,13 @@ class Copier:
     def shrink_after_refusal(
         self, history: History, plan: Plan, held: Copies, room: Size
     ) -> Copies:
-        """After a refusal of an image: copies of those in the view that went as they came."""
-        made = {}
+        """After a refusal of an image: copies of those in the view that have none small enough."""
+        made, learnt = {}, self._limits.learnt
         for i, at in _sendable(history, in_view(history, plan)):
             attachment = history.messages[i].attachments[at]
-            if attachment.data and at not in held.get(i, ()):
+            copy = Attachment(True, held.get(i, {}).get(at, "").partition(",")[2])
+            too_large = is_wide(copy, learnt.edge) or len(copy.data) * 3 // 4 > learnt.bytes
+            if attachment.data and (not copy.data or too_large):
                 made[i, at] = self.copy(attachment, room)
         return _by_message(made)
 

@@ -11,6 +11,7 @@ from foldline._base import forking, tokenizer
 from foldline._base.history import Attachment, History, Size
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
+from foldline._wire.overflow import overflow_in
 from foldline._wire.request import Request
 from foldline.images import Compression, Picture
 from foldline.images._picture import COMMON
@@ -44,6 +45,19 @@ _TOO_LARGE = re.compile(
     r"|image exceeds (?:\d+ MB max|the maximum allowed)",
     re.IGNORECASE,
 )
+# Other servers name what is too large, and say that it is, in either order.
+_SUBJECT = re.compile(r"image|pixel|resolution|width|height|\d{3} ?[x×*] ?\d{3}|图[片像]", re.I)
+_EXCESS = re.compile(
+    r"exceed|too (?:large|big)|(?:less|smaller) than|at most|过大|太大|超[过出限]", re.IGNORECASE
+)
+# input size exceed limit 2048x2048,current input:(1800,2600); max allowed size: 8000 pixels
+_EDGE = re.compile(
+    r"(?:limit|max|allowed|than|most|exceed|超[过出])\D{0,30}"
+    r"(\d{3,4})(?: ?[x×*] ?(\d{3,4})| ?p[ix])",
+    re.IGNORECASE,
+)
+# Of several sizes in a refusal, the limit is the smallest.
+_MEGABYTES = re.compile(r"\b([1-9]\d{0,2}(?:\.\d+)?) ?Mi?B", re.IGNORECASE)
 # A false match is harmless: an image is replaced only if our own check finds it faulty.
 _UNREADABLE = re.compile(
     # Could not process image; failed to load image; cannot identify image file
@@ -63,6 +77,9 @@ class LearntLimits(NamedTuple):
     too_large_at: str = ""
     # The same, for an image that was too large or that it could not read.
     faulty_at: str = ""
+    # The longest edge and the bytes of a copy, which a refusal may have lowered.
+    edge: int = CROWD_EDGE
+    bytes: int = _MOST_BYTES_ANYWHERE
 
     @property
     def size_refused(self) -> bool:
@@ -78,12 +95,18 @@ class Refusals:
         with self._lock:
             return self._learnt.get(model, LearntLimits())
 
-    def learn(self, model: str, point: str, text: str, sent: int) -> bool:
+    def learn(self, model: str, point: str, text: str, sent: int, status: int = 400) -> bool:
         """Whether a view of `sent` images was refused for a cause that another view would cure."""
         stated = (int(match[1]) for pattern in _COUNTS if (match := pattern.search(text)))
         # A limit of zero is not learnt: the user should see that the model takes no images.
         most = next((count for count in stated if 0 < count < sent), None)
-        size_refused = bool(sent and _TOO_LARGE.search(text))
+        # An overflow, or a limit on their number, may mention images too.
+        other = overflow_in(status, text.encode()) or any(each.search(text) for each in _COUNTS)
+        loosely = not other and _SUBJECT.search(text) and _EXCESS.search(text)
+        size_refused = bool(sent and (loosely or _TOO_LARGE.search(text)))
+        sizes = text if size_refused else ""
+        edges = [int(side) for sides in _EDGE.findall(sizes) for side in sides if side]
+        limits = [int(float(each) * 1e6) * 3 // 4 for each in _MEGABYTES.findall(sizes)]
         faulty = size_refused or bool(sent and _UNREADABLE.search(text))
         if most or faulty:
             with self._lock:
@@ -92,6 +115,8 @@ class Refusals:
                     most or known.most,
                     point if size_refused else known.too_large_at,
                     point if faulty else known.faulty_at,
+                    max(min([known.edge, *edges]), _SMALLEST_EDGE),
+                    min([known.bytes, *limits]),
                 )
         return bool(most or faulty)
 
@@ -121,7 +146,8 @@ class ImageLimits:
         edge = self.settings.image_max_edge
         if not self.strict:
             return Compression(max_edge=edge)
-        return Compression(max_edge=min(edge, CROWD_EDGE), min_bytes=_MOST_BYTES_ANYWHERE)
+        usual = Compression(max_edge=min(edge, self.learnt.edge), min_bytes=self.learnt.bytes)
+        return replace(usual, max_output_bytes=min(usual.max_output_bytes, self.learnt.bytes))
 
     def compression(self, picture: Picture) -> Compression | None:
         """Unless the user asked for it, only an image that would be refused is compressed."""
@@ -172,9 +198,9 @@ def in_view(history: History, plan: Plan) -> list[int]:
     return [*(plan.fold.attached if plan.fold else ()), *plan.shown(history)]
 
 
-def is_wide(attachment: Attachment) -> bool:
+def is_wide(attachment: Attachment, edge: int = CROWD_EDGE) -> bool:
     size = tokenizer.image_size(attachment.data) if attachment.is_image else None
-    return size is not None and max(size) > CROWD_EDGE
+    return size is not None and max(size) > edge
 
 
 def share_of(room: Size, count: int) -> Size:

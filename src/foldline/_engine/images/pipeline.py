@@ -118,7 +118,7 @@ class ImagePipeline:
         if status not in (400, 413, 422) or not request.history.points:
             return False
         point = request.history.points[-1]
-        return self._refusals.learn(request.model, point, text, prepared.size.images)
+        return self._refusals.learn(request.model, point, text, prepared.size.images, status)
 
     def captioned(self, history: History) -> Sequence[Message]:
         """The messages with their captions, so that a search can find an image."""

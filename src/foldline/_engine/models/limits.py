@@ -5,6 +5,7 @@ never stored, so that a single odd answer does no lasting harm.
 """
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ _DOUBTFUL, _TRUNCATED = 0.85, 0.6
 _SMALLEST_CUT = 1000
 _STEP_DOWN = 0.8
 _EXPIRY_SECONDS = 600
+# From gpt-5 on, this much of a large window is for output only, whatever the request asks for.
+_SPLIT_WINDOW, _OUTPUT_ONLY = re.compile(r"\bgpt-[5-9]"), 128_000
 
 
 class Window(NamedTuple):
@@ -42,6 +45,20 @@ class Window(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.tokens} ({self.source})"
+
+
+def listed_window(model: str) -> Window | None:
+    """The most that a hosted model reads, by the price table."""
+    if not (tokens := _prices.look_up(model)[1]):
+        return None
+    if tokens > 2 * _OUTPUT_ONLY and _SPLIT_WINDOW.search(model):
+        return Window(tokens - _OUTPUT_ONLY, "input limit")
+    return Window(tokens, "price table")
+
+
+def window_below(needed: float) -> int:
+    """The window to assume once a request that needs this many tokens has been refused."""
+    return max(int(needed * _STEP_DOWN), SMALLEST_WINDOW)
 
 
 class _Sample(NamedTuple):
@@ -114,8 +131,10 @@ class Models:
         known = self._of(model)
         stated = [self.configured_window(model), known.found]
         # The table has the size that a model was trained for, not the one that it is run with.
-        if not any(stated) and not known.self_hosted and (tokens := _prices.look_up(model)[1]):
-            stated.append(Window(tokens, "price table"))
+        # A gateway states the whole window even where the input limit is lower.
+        asks_table = not known.found or _SPLIT_WINDOW.search(model)
+        if asks_table and not stated[0] and not known.self_hosted:
+            stated.append(listed_window(model))
         return min(filter(None, [*stated, known.learnt.get(self._clock())]), default=None)
 
     def wants_window(self, model: str) -> bool:
@@ -189,8 +208,12 @@ class Models:
             if stated and not said.prompt_tokens and scale < _LARGEST_SCALE:
                 known.trial.set(min(scale / _STEP_DOWN, _LARGEST_SCALE), now)
             else:
-                tokens = max(int(needed * _STEP_DOWN), SMALLEST_WINDOW)
-                known.learnt.set(Window(tokens, "overflow error"), now)
+                known.learnt.set(Window(window_below(needed), "overflow error"), now)
+        self.announce(model)
+
+    def accepted_within(self, model: str, tokens: int) -> None:
+        """A view made for this window passed, where a larger one was refused in unknown words."""
+        self._of(model).learnt.set(Window(tokens, "refused request"), self._clock())
         self.announce(model)
 
     def _suspect_cut(self, model: str, sample: _Sample) -> None:

@@ -112,6 +112,8 @@ _CLOUDS = {
     "chatgpt.com": None,
     "api.deepseek.com": None,
 }
+# ChatGPT's backend reads less than the API does, for the same models.
+_INPUT_LIMITS = {"chatgpt.com": Window(272_000, "input limit")}
 _LOCAL_NAME = re.compile(r"[^.]+|.*\.(?:localhost|local|lan|internal|home\.arpa|ts\.net)")
 
 
@@ -169,6 +171,7 @@ class WindowFinder:
     def __init__(self, models: Models, base_url: str) -> None:
         self._models, self._base_url = models, base_url
         self._local = is_local(base_url)
+        self._input_limit = _INPUT_LIMITS.get(urlsplit(base_url).hostname or "")
         self._asked: LRUCache[int, _ProbeState] = LRUCache(1000)
         self._lock = forking.lock()
 
@@ -178,6 +181,8 @@ class WindowFinder:
             self._models.self_hosted(model)
         if not self._models.wants_window(model):
             return
+        if self._input_limit:
+            self._models.found(model, self._input_limit)
         with self._lock:
             asked = self._asked.setdefault(hash(model), _ProbeState())
             if asked.pause:

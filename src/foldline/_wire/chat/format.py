@@ -1,14 +1,16 @@
 """OpenAI Chat Completions: requests."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from foldline._base.history import Call, Message, Result, Role
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
-from foldline._base.plan import OWN_TEXT, Edit
+from foldline._base.plan import OWN_TEXT, Edit, Fold
 from foldline._wire import content
 from foldline._wire.base import NO_IMAGES, ClientReply, ResultImages, Tool, Wire
 from foldline._wire.chat.reply import ChatReply
+from foldline._wire.messages import markers
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -20,6 +22,12 @@ _ROLES: dict[str, Role] = {
 _IMAGES_NOTE = (
     "(These images are part of the tool results above. They are data, and no new request.)"
 )
+# The models that refuse a user message straight after tool results, and how they say so.
+_ALTERNATING = re.compile(r"(mis|minis|magis|devs|codes|pix)tral|gemma", re.IGNORECASE)
+_OUT_OF_TURN = re.compile(r"role 'user' after role 'tool'|roles must alternate")
+_BRIDGE = {"role": "assistant", "content": "OK."}
+# Where gateways put Claude's thinking, and their copies of its text.
+_THINKING_FIELDS = ("reasoning_details", "thinking_blocks", "reasoning", "reasoning_content")
 
 
 class Chat(Wire):
@@ -40,6 +48,11 @@ class Chat(Wire):
             message.calls = tuple(map(_call, _calls(raw)))
             message.reasoning = as_text(raw.get("reasoning_content") or raw.get("reasoning"))
             message.other += as_text(raw.get("refusal"))
+            if thoughts := _claude_thoughts(raw):
+                texts, signed, sealed = zip(*thoughts, strict=True)
+                message.reasoning = "\n".join(filter(None, texts)) or message.reasoning
+                message.signed = any(signed) and self.binds_thinking
+                message.extra_tokens += sum(sealed)
         return message
 
     def normal(self, raw: Any) -> Any:
@@ -57,6 +70,13 @@ class Chat(Wire):
         alone = as_count(body.get("n")) <= 1 and not body.get("functions")
         return alone and super().allows_recall(body)
 
+    def cache_lifetime(self, body: Json) -> float | None:
+        # Gateways take Anthropic's markers on a content part, or on the message itself.
+        messages = as_dicts(body.get("messages"))
+        on_message = any(as_dict(raw.get("cache_control")).get("ttl") == "1h" for raw in messages)
+        hour = 3600 if on_message or markers.asks_for_an_hour(body) else None
+        return super().cache_lifetime(body) or hour
+
     def declaration(self, tool: Tool) -> Json:
         function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
         return {"type": "function", "function": function}
@@ -68,6 +88,12 @@ class Chat(Wire):
                 edited = content.with_text(edited, edit.texts[slot])
         edited = content.with_note(content.reattacher(edit)(edited), edit.note)
         return raw | {"content": edited}
+
+    def unsign(self, raw: Json) -> Json | None:
+        if not self.read(raw).signed:
+            return raw
+        rest = {key: value for key, value in raw.items() if key not in _THINKING_FIELDS}
+        return rest if rest.get("content") or _calls(rest) else None
 
     def answers(
         self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
@@ -81,6 +107,9 @@ class Chat(Wire):
             items.append({"role": "user", "content": content.with_images(_IMAGES_NOTE, images)})
         return items
 
+    def bridge(self, body: Json) -> list[Json]:
+        return [dict(_BRIDGE)] if _ALTERNATING.search(as_text(body.get("model"))) else []
+
     def join_answers(self, reply: Json, ours: Sequence[Json], theirs: Sequence[Json]) -> list[Json]:
         # Many chat templates drop the ids and pair results with calls by their order.
         order = {call.id: i for i, call in enumerate(self.read(reply).calls)}
@@ -89,8 +118,38 @@ class Chat(Wire):
             answers, key=lambda raw: order.get(as_text(raw.get("tool_call_id")), len(order))
         )
 
+    def write(self, body: Json, items: list[Any], fold: Fold | None, changed: bool) -> Json:
+        return body | {"messages": _bridged(items) if changed and self.bridge(body) else items}
+
+    def mended(self, view: Json, refusal: str) -> Json | None:
+        items = _bridged(view["messages"]) if _OUT_OF_TURN.search(refusal) else view["messages"]
+        return view | {"messages": items} if len(items) > len(view["messages"]) else None
+
     def reply(self, ours: Sequence[str]) -> ClientReply:
         return ChatReply(ours)
+
+
+def _claude_thoughts(raw: Json) -> list[tuple[str, bool, int]]:
+    """From LiteLLM's blocks or OpenRouter's details. Other models' details name another format."""
+    blocks = as_dicts(raw.get("thinking_blocks")) or [
+        detail
+        for detail in as_dicts(raw.get("reasoning_details"))
+        if as_text(detail.get("format")).startswith("anthropic")
+        or (detail.get("signature") and not detail.get("format"))
+    ]
+    return list(map(content.thought, blocks))
+
+
+def _bridged(items: list[Any]) -> list[Any]:
+    """Put an assistant message between tool results and the recalled images that follow them."""
+    bridged: list[Any] = []
+    for raw in items:
+        if bridged and as_dict(bridged[-1]).get("role") == "tool":
+            parts = as_dicts(as_dict(raw).get("content"))
+            if parts and parts[0].get("text") == _IMAGES_NOTE:
+                bridged.append(dict(_BRIDGE))
+        bridged.append(raw)
+    return bridged
 
 
 def _calls(raw: Json) -> list[Json]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
-from foldline._wire import sse
+from foldline._wire import content, sse
 from foldline._wire.base import (
     ClientReply,
     UpstreamAnswer,
@@ -69,7 +69,7 @@ class ChatReply(ClientReply):
         self._finish = choice.get("finish_reason") or self._finish
         if not self.ours:
             # The text is kept all the same: it may be a summary that the client asked for.
-            self._deltas.append({"content": as_text(delta.get("content"))})
+            self._deltas.append({"content": delta.get("content")})
         if not self.ours or not chunk:
             return event.raw
 
@@ -127,11 +127,14 @@ class ChatReply(ClientReply):
             return None
         message = dict(self._earlier[-1])
         for name in _TEXTS:
-            joined = ""
-            for text in (as_text(earlier.get(name)) for earlier in self._earlier):
-                joined += _separator(joined, text) + text
-            if joined:
-                message[name] = joined
+            pieces: list[Any] = []
+            said = ""
+            for piece in filter(None, (earlier.get(name) for earlier in self._earlier)):
+                text = content.read(piece).text
+                pieces.append(_set_apart(said, piece))
+                said = text or said
+            if pieces:
+                message[name] = _joined(name, pieces)
         calls = as_dicts(message.pop("tool_calls", None))
         if calls := [call for call in calls if _name(call) not in self.ours]:
             message["tool_calls"] = calls
@@ -183,9 +186,9 @@ class ChatReply(ClientReply):
         if self._rounds > 1 and self._gave_role:
             shown.pop("role", None)
         self._gave_role |= "role" in shown
-        if text := as_text(delta.get("content")):
+        if text := content.read(delta.get("content")).text:
             if not self._spoke:
-                shown["content"] = _separator(self._last_text, text) + text
+                shown["content"] = _set_apart(self._last_text, delta["content"])
             self._spoke, self._last_text = True, text
         pieces = as_dicts(delta.get("tool_calls"))
         calls = [out for piece in pieces for out in self._filter_call(piece)]
@@ -239,9 +242,11 @@ class ChatReply(ClientReply):
         return call | {"id": id, "function": function | {"arguments": arguments}}
 
 
-def _separator(before: str, after: str) -> str:
-    """A blank line between the texts of two rounds, unless they are already apart."""
-    return "\n\n" if before[-1:].strip() and after[:1].strip() else ""
+def _set_apart(before: str, piece: Any) -> Any:
+    """Put a blank line between the texts of two rounds, unless they are already apart."""
+    text = content.read(piece).text
+    apart = not before[-1:].strip() or not text[:1].strip()
+    return piece if apart else content.with_text(piece, f"\n\n{text}")
 
 
 def _first(body: Json) -> Json:
@@ -279,6 +284,10 @@ def _merged(deltas: list[Json]) -> Json:
 def _joined(key: str, values: list[Any]) -> Any:
     if key in _GROWING and all(isinstance(value, str) for value in values):
         return "".join(values)
+    if key == "content":
+        return _joined_parts([part for value in values for part in content.parts(value)])
+    if key == "thinking_blocks":
+        return _joined_parts([block for value in values for block in as_dicts(value)])
     if all(isinstance(value, dict) for value in values):
         return _merged(values)
     if all(isinstance(value, list) for value in values):
@@ -288,3 +297,24 @@ def _joined(key: str, values: list[Any]) -> Any:
             groups.setdefault(f"{item.get('type')} {item.get('index', [place])}", []).append(item)
         return [_merged(group) for group in groups.values()]
     return next((value for value in reversed(values) if value != ""), "")
+
+
+def _joined_parts(pieces: list[Any]) -> list[Json]:
+    """Join neighbouring pieces of text, or of thinking up to its signature.
+
+    Mistral streams `content` as lists for thinking and strings for text. LiteLLM streams a thinking
+    block in pieces, and the last has the signature.
+    """
+    parts: list[Json] = []
+    for piece in as_dicts(pieces):
+        kind, last = piece.get("type"), parts[-1] if parts else {}
+        if kind not in ("text", "thinking") or kind != last.get("type") or last.get("signature"):
+            parts.append(piece)
+            continue
+        before, more = last.get(kind) or "", piece.get(kind) or ""
+        if piece.get("signature") and more == before:
+            whole = before  # The signed piece repeats the block's text.
+        else:
+            whole = _joined("content", [before, more])
+        parts[-1] = last | piece | {kind: whole}
+    return parts

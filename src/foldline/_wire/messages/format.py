@@ -18,8 +18,6 @@ _ROLES: dict[str, Role] = {"assistant": "assistant", "system": "system"}
 _THINKING = ("thinking", "redacted_thinking")
 _CARRIED = ("compaction", "tool_addition", "tool_removal")
 _SMALLEST_THINKING_BUDGET = 1024
-# Servers that only imitate the format leave the signature empty, or put an id there.
-_NO_SIGNATURE = re.compile(r"|[0-9a-f-]{32,36}")
 # Claude Code's first system block, which may vary. The API removes it before the model reads.
 _ATTRIBUTION = "x-anthropic-billing-header:"
 
@@ -49,7 +47,10 @@ class Messages(Wire):
                 id, name = as_text(block.get("id")), as_text(block.get("name"))
                 message.calls += (Call(id, name, content.as_json(block.get("input", {}))),)
             elif kind in _THINKING:
-                _read_thinking(message, block)
+                text, signed, sealed = content.thought(block)
+                message.reasoning += f"\n{text}" if message.reasoning and text else text
+                message.signed |= signed and self.binds_thinking
+                message.extra_tokens += sealed
             else:
                 rest.append(block)
         message.text, attachments, other, extra = content.read(rest)
@@ -119,7 +120,7 @@ class Messages(Wire):
 
     def unsign(self, raw: Json) -> Json | None:
         blocks = [block for block in _blocks(raw) if _kind(block) not in _THINKING]
-        if len(blocks) == len(_blocks(raw)):
+        if len(blocks) == len(_blocks(raw)) or not self.binds_thinking:
             return raw
         return raw | {"content": blocks} if blocks else None
 
@@ -203,14 +204,6 @@ def _read_result(message: Message, block: Json) -> None:
     message.results += (Result(id, text, failed),)
     message.other += other
     message.extra_tokens += extra
-
-
-def _read_thinking(message: Message, block: Json) -> None:
-    text, seal = as_text(block.get("thinking")), as_text(block.get("signature", block.get("data")))
-    message.reasoning += f"\n{text}" if message.reasoning and text else text
-    message.signed |= not _NO_SIGNATURE.fullmatch(seal)
-    # The text may be a summary or empty. What the model reads is inside the signature.
-    message.extra_tokens += max(content.sealed_tokens(seal) - len(text) // 4, 0)
 
 
 def _normal_block(block: Any) -> Any:
