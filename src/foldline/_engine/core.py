@@ -173,13 +173,14 @@ class Core:
         """Record a trial view that the upstream accepted, and learn the window that it had."""
         assert trial.budget.window
         # It replaces the refused plan, which would return after a restart or on another replica.
-        like = Task(request, self._budget(request, pending)).stamp(0)
+        budget = self._budget(request, pending)
+        like = Task(request, budget).stamp(0)
         self.models.accepted_within(request.model, trial.budget.window)
         task = Task(
             request, trial.budget, origin, pending, refused=True, like=like, accepted=trial.plan
         )
         try:
-            return self._prepare(task)
+            return replace(self._prepare(task), budget=budget)
         except Exception as error:
             report.failure(error, "The next request will need a fold of its own", logging.WARNING)
             return trial
