@@ -74,6 +74,14 @@ def test_the_window_comes_from_the_models_profile_or_from_a_refusal(profile):
     assert len(provider.rejected) == (0 if profile else 1)
 
 
+def test_an_overflow_in_unknown_words_gets_a_smaller_view():
+    provider = Provider(reader(7), window=23_000, overflow="unknown")
+    with serving(provider) as url:
+        state = agent_at(url, {"profile": None}).invoke(ASK)
+    assert SECRET in state["messages"][-1].text
+    assert len(provider.rejected) == 1
+
+
 def test_an_output_limit_that_would_overflow_is_lowered():
     provider = Provider(reader(7), window=WINDOW)
     with serving(provider) as url:

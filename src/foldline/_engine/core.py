@@ -12,7 +12,7 @@ from typing import Any
 from foldline._base.cache import drop_text
 from foldline._base.errors import CannotFit, FoldlineError
 from foldline._base.history import History, look_up, total
-from foldline._base.jsonutil import Json
+from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.people import Sender
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
@@ -113,6 +113,8 @@ class Core:
         tools = self.memory_service.tools if self.memory_service and memory_tools else ()
         if self.settings.single_user:
             sender = sender._replace(single_user=True)
+        if self.models.needs_thinking(as_text(as_dict(body).get("model"))):
+            wire = wire.unbound()
         request = read_request(wire, body, offer_recall, tools, sender, self.clock)
         if self.memory_service:
             request = self.memory_service.placed(request, self.recorder.folder, self.clock())

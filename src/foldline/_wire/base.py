@@ -161,7 +161,10 @@ class Wire(ABC):
     def for_upstream(self, model: str = "", host: str = "") -> Self:
         """This wire, with the rule on thinking that the model or its host has."""
         unbound = _UNBOUND_MODELS.match(model[:200]) or host.removeprefix("api.") in _UNBOUND_HOSTS
-        return type(self)(binds_thinking=False) if unbound else self
+        return self.unbound() if unbound else self
+
+    def unbound(self) -> Self:
+        return type(self)(binds_thinking=False)
 
     # Reading
 

@@ -93,6 +93,11 @@ def refuses_thinking(status: int, body: bytes) -> bool:
     return status == 400 and b"bound to a different conversation" in body[:_MAX_ERROR_BYTES]
 
 
+def misses_thinking(status: int, body: bytes) -> bool:
+    """Kimi's refusal of a call whose thinking was removed."""
+    return status == 400 and b"reasoning_content is missing" in body[:_MAX_ERROR_BYTES]
+
+
 def _number(patterns: tuple[str, ...], text: str) -> int:
     matches = (re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
     return next((int(match[1].replace(",", "")) for match in matches if match), 0)

@@ -43,6 +43,18 @@ def test_thinking_stays_valid_across_folds(wire, rule, model):
         assert all(f"Step {seen.number - 1}." in seen.text for seen in folded)
 
 
+@pytest.mark.parametrize(("wire", "stream"), [("messages", False)])
+def test_kimi_under_another_name_is_known_by_one_refusal(bench):
+    bench.provider.rules = ["kimi"]
+    bench.script(Say(calls=[BASH], thinking="Look."), Say("Done.", thinking="Enough."))
+    bench.talk.answer(bench.ask("Go."), "a.txt")
+    bench.ask()
+    for day in ("Monday.", "Tuesday."):
+        bench.talk.options = {"system": day}
+        assert bench.ask("And now?").text == "Done."
+    assert len(bench.provider.rejected) == 1
+
+
 @only_chat
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
 @pytest.mark.parametrize("rule", ["openrouter", "litellm", "mistral-api"])

@@ -99,6 +99,10 @@ class Views:
             cause = "was too large"
         elif stale:
             cause = "held thinking signed over another prefix"
+        elif overflow.misses_thinking(status, body) and wire.binds_thinking:
+            self._core.models.missed_thinking(self._request.model)
+            self._request = replace(self._request, wire=wire.unbound())
+            cause = "lacked thinking that a fold had removed"
         elif status in (400, 500) and self._request.recall and wire.mended(prepared.body, text):
             self._flaws.append(text)
             cause = "held a hidden round in a form that it does not take"

@@ -97,6 +97,8 @@ class _Model:
     trial: ExpiringValue[float] = field(default_factory=ExpiringValue)
     # A usage figure was low enough to doubt even a configured window.
     doubted: bool = False
+    # It has refused a view for lack of thinking, which must therefore outlast a fold.
+    needs_thinking: bool = False
     last: _Sample | None = None
     # The first of the present run of samples that agree in their ratio.
     anchor: _Sample | None = None
@@ -143,6 +145,12 @@ class Models:
 
     def self_hosted(self, model: str) -> None:
         self._of(model).self_hosted = True
+
+    def needs_thinking(self, model: str) -> bool:
+        return self._of(model).needs_thinking
+
+    def missed_thinking(self, model: str) -> None:
+        self._of(model).needs_thinking = True
 
     def found(self, model: str, window: Window) -> None:
         """Record the window that the server states. A change voids the one learnt from errors."""
