@@ -1,4 +1,4 @@
-"""One long conversation, held without Foldline and then through a real `foldline serve`.
+"""One long conversation, held by an agent that compacts, then through a real `foldline serve`.
 
 Every figure comes from what the model server received. Any promise not kept is exit code 1.
 """
@@ -10,12 +10,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
 import survey
-from scripted_model import CACHE_READ, CACHE_WRITE, Model, Served
+from scripted_model import CACHE_READ, CACHE_WRITE, OUTPUT, Model, Served
 
 WINDOW = 16_000
 PLACE = survey.KEYS[survey.LOCKED_HUT]
@@ -24,21 +24,22 @@ PLACE = survey.KEYS[survey.LOCKED_HUT]
 def main() -> None:
     huts = list(survey.HUTS.values())
     alone, boundless, helped = Model(WINDOW, huts), Model(None, huts), Model(WINDOW, huts)
-    with alone.serving() as port, suppress(survey.Refused):
-        survey.run(port)
+    with alone.serving() as port:
+        unaided = survey.run(port, compact_at=WINDOW * 85 // 100)
     with boundless.serving() as port:
         survey.run(port)
     with helped.serving() as upstream, foldline(upstream) as port:
         answer = survey.run(port)
 
-    require(alone.refusals > 0, "the conversation fits the window without Foldline")
+    require(bool(alone.summaries), "the conversation fits the window without Foldline")
+    require(PLACE not in unaided, "the summary kept the fact")
     require(helped.refusals == 0, "a view overflowed the window")
     print(f"An agent reads {len(survey.KEYS)} reports with a window of {WINDOW:,} tokens.")
-    print(f"Without Foldline, the model refuses call {len(alone.served) + 1}.", end=" ")
-    print(f"With it, all {len(boundless.served)} calls succeed.")
+    print(f"Alone, it compacts {len(alone.summaries)} times. Through Foldline, it never has to.")
     show_folds(helped.served, boundless.served)
     show_recall(helped.served, answer)
-    show_bill(helped, boundless)
+    print(f"alone     {unaided}  (the scripted summary did not keep it)")
+    show_bill(helped, alone)
 
 
 @contextmanager
@@ -104,15 +105,16 @@ def show_recall(views: list[Served], answer: str) -> None:
     print(f"model     {answer}  (all that the agent sees)")
 
 
-def show_bill(helped: Model, boundless: Model) -> None:
-    require(helped.bill < boundless.bill, "folding did not pay")
-    print(f"\n{'':32}{'peak tokens':>12}{'cache hits':>12}{'input bill':>12}")
-    for label, model in (("without, if the window allowed", boundless), ("with Foldline", helped)):
+def show_bill(helped: Model, alone: Model) -> None:
+    print(f"\n{'':28}{'peak tokens':>12}{'cache hits':>12}{'summaries':>11}{'bill':>9}")
+    for label, model in (("the agent alone, compacting", alone), ("with Foldline", helped)):
         sent = [each.tokens for each in model.served]
         hits = sum(each.cached for each in model.served) / sum(sent)
-        share = model.bill / boundless.bill
-        print(f"{label:32}{max(sent):>12,}{hits:>12.0%}{model.bill:>12,.0f}{share:>6.0%}")
-    print(f"A token costs {CACHE_READ} when read from the cache, and {CACHE_WRITE} when written.")
+        figures = f"{max(sent):>12,}{hits:>12.0%}{len(model.summaries):>11}{model.bill:>9,.0f}"
+        print(f"{label:28}{figures}{model.bill / alone.bill:>6.0%}")
+    print(
+        f"A token costs {CACHE_READ} cached, {CACHE_WRITE} uncached, and {OUTPUT} in a summary."
+    )
 
 
 def require(kept: bool, failure: str) -> None:

@@ -17,8 +17,10 @@ import toktok
 
 Json = dict[str, Any]
 
-# The prices of a token read from the cache and written to it, where an uncached one costs 1.
-CACHE_READ, CACHE_WRITE = 0.1, 1.25
+# The prices of a token read from the cache, written to it, and output. A plain one costs 1.
+CACHE_READ, CACHE_WRITE, OUTPUT = 0.1, 1.25, 4
+# How the agent asks for its summary, and Foldline for its notes.
+_ASKS_FOR_SUMMARY = re.compile("Summarise this conversation|Reply with the notes alone")
 
 
 class Served(NamedTuple):
@@ -33,12 +35,17 @@ class Model:
     window: int | None
     huts: list[list[str]]
     served: list[Served] = field(default_factory=list)
+    # The calls for a summary or for notes.
+    summaries: list[Served] = field(default_factory=list)
     refusals: int = 0
     _prefixes: set[int] = field(default_factory=set)
 
     @property
     def bill(self) -> float:
-        return sum(CACHE_READ * s.cached + CACHE_WRITE * (s.tokens - s.cached) for s in self.served)
+        """All input, and the output of summaries. The replies are the same on either side."""
+        calls = [*self.served, *self.summaries]
+        read = sum(CACHE_READ * s.cached + CACHE_WRITE * (s.tokens - s.cached) for s in calls)
+        return read + OUTPUT * sum(_count(s.reply["content"]) for s in self.summaries)
 
     def answer(self, request: Json) -> tuple[int, Json]:
         items = [json.dumps(item) for item in (request["tools"], *request["messages"])]
@@ -50,8 +57,10 @@ class Model:
                 f"However, your messages resulted in {tokens} tokens."
             )
             return 400, {"error": {"message": text, "code": "context_length_exceeded"}}
-        reply = self._reply(request)
-        self.served.append(Served(request, reply, tokens, self._read_cache(items)))
+        summarises = _ASKS_FOR_SUMMARY.search(items[-1])
+        reply = _summary(request) if summarises else self._reply(request)
+        calls = self.summaries if summarises else self.served
+        calls.append(Served(request, reply, tokens, self._read_cache(items)))
         finish = "tool_calls" if "tool_calls" in reply else "stop"
         choice = {"index": 0, "message": reply, "finish_reason": finish}
         return 200, {"choices": [choice], "usage": {"prompt_tokens": tokens}}
@@ -95,6 +104,15 @@ class Model:
                 yield server.server_port
             finally:
                 server.shutdown()
+
+
+def _summary(request: Json) -> Json:
+    """The first findings of each report in view, at about the length that models write."""
+    found = re.findall(
+        r"Inspection of the ([\w ]+)\\n(.+?)\\n(.+?)\\n(.+?)\\n", json.dumps(request)
+    )
+    lines = (f"- {hut}: {' '.join(findings)}" for hut, *findings in found)
+    return _say("\n".join(["## Findings", *lines]))
 
 
 def _find_key(request: Json) -> Json:

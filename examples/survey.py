@@ -46,14 +46,21 @@ class Refused(Exception):
     """Its text is the error that came back."""
 
 
-def run(port: int) -> str:
-    """Hold the whole conversation with whatever listens on `port`, and give the last reply."""
+def run(port: int, compact_at: int | None = None) -> str:
+    """Hold the whole conversation with whatever listens on `port`, and give the last reply.
+
+    Once a call has `compact_at` tokens, the agent replaces all but the newest round with a summary.
+    """
     history: list[Json] = [{"role": "system", "content": "You keep the records of mountain huts."}]
     asks = [f"Read the report of each of these huts: {', '.join(huts)}." for huts in HUTS.values()]
     for ask in [*asks, "Now file the survey."]:
         history.append({"role": "user", "content": ask})
         while True:
-            reply = _complete(port, history)
+            reply, tokens = _complete(port, history)
+            if compact_at and tokens >= compact_at:
+                asked = {"role": "user", "content": "Summarise this conversation."}
+                summary = _complete(port, [*history, asked])[0]["content"]
+                history[1:] = [{"role": "user", "content": f"{summary}\n\n{ask}"}]
             history.append(reply)
             if not reply.get("tool_calls"):
                 break
@@ -63,7 +70,7 @@ def run(port: int) -> str:
     return str(history[-1]["content"])
 
 
-def _complete(port: int, history: list[Json]) -> Json:
+def _complete(port: int, history: list[Json]) -> tuple[Json, int]:
     body = json.dumps({"model": "scripted", "messages": history, "tools": _TOOLS})
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         headers = {"Content-Type": "application/json"}
@@ -71,7 +78,7 @@ def _complete(port: int, history: list[Json]) -> Json:
         answer = json.load(connection.getresponse())
     if "error" in answer:
         raise Refused(answer["error"]["message"])
-    return dict(answer["choices"][0]["message"])
+    return dict(answer["choices"][0]["message"]), answer["usage"]["prompt_tokens"]
 
 
 def _use(tool: str, arguments: Json) -> str:

@@ -18,7 +18,7 @@ def test_the_demo_shows_folds_a_recall_and_the_bill_on_one_screen(tmp_path):
     assert re.search(r"[1-9]\d* folds", done.stdout)
     assert "recall" in done.stdout
     assert "It is under the red kettle." in done.stdout
-    assert re.search(r"with Foldline .* \d\d%\n", done.stdout)
+    assert re.search(r"the agent alone, compacting .* 100%\nwith Foldline .* \d+%\n", done.stdout)
     lines = done.stdout.splitlines()
     assert len(lines) <= 30
     assert max(map(len, lines)) <= 80

@@ -1,4 +1,4 @@
-"""`foldline export` and `foldline gc`."""
+"""`foldline list`, `pins`, `export` and `foldline gc`."""
 
 import json
 import time
@@ -41,6 +41,28 @@ def team(tmp_path, address):
         fill(of_tenant(address, name), [user(f"{name} new")])
     (tmp_path / "team.toml").write_text(KEYS)
     return "--store", address, "--config", tmp_path / "team.toml"
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        [user(f"<system-reminder>{'Be brief. ' * 30}</system-reminder>\nFix it.")],
+        [user("<local-command-stdout>Set</local-command-stdout>\nFix it.")],
+        [user("<environment_context>/shop</environment_context>"), user("Fix it.")],
+        [user("This is the Qwen Code. We are setting up the context."), reply(), user("Fix it.")],
+    ],
+)
+def test_list_titles_a_conversation_by_the_users_own_words(opening, tmp_path):
+    fill(tmp_path / "s.db", [*opening, reply(), user("And the rest.")])
+    assert run("list", "--store", tmp_path / "s.db").endswith("  Fix it.\n")
+
+
+def test_pins_lists_those_that_are_not_taken_back(address):
+    history = [user("pin: No tabs."), reply(), user("pin: No emoji."), reply(), user("unpin: m1")]
+    id = fill(address, history)[-1].conversation
+    for name in ([], [id]):
+        rows = run("pins", *name, "--store", address).splitlines()[1:]
+        assert [row.split() for row in rows] == [[id, "m3", "pin:", "No", "emoji."]]
 
 
 def test_export_gives_the_originals_and_not_the_view(address):

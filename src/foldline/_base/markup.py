@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 # The tag under which Claude Code adds its own notes to the user's words and to results.
-REMINDER = "system-reminder"
 # The headings under which text from the memory is appended to a user's message.
 MEMORY_OPENS = "\n\n(From the lasting memory. The user did not type this here.)\n"
 MEMORY_CLOSES = "\n(End of the memory.)\n"

@@ -1,4 +1,4 @@
-"""The commands that read or change the store: list, forget, compact, stats, export and gc."""
+"""The commands that read or change the store: list, pins, forget, compact, stats, export and gc."""
 
 import json
 import os
@@ -54,20 +54,22 @@ def _open(settings: "Settings") -> "closing[Store]":
 def list_conversations(flags: Flags) -> None:
     """Show the stored conversations, newest first."""
     from foldline._base.markup import one_line
-    from foldline._store import Store
-    from foldline._wire import WIRES
+    from foldline._engine import titles
+    from foldline._store import Store, browse
 
     address = flags.tenant_settings().store
-    found = []
+    found, named = [], {}
     if Store.exists(address):
         with closing(Store(address)) as opened:
             found = opened.conversations()
+            about = browse.overviews(opened, [each.id for each in found])
+            named = {each.id: titles.of_conversation(opened, each) for each in about}
     if not found:
         print(f"No conversations in {Store.shown(address)}.")
         return
     rows = [("ID", "UPDATED", "MODEL", "MESSAGES", "CALLS", "FOLDS", "OPENING")]
     for each in found:
-        opening = one_line(WIRES[each.wire].read(each.opening).text, 50)
+        opening = one_line(named.get(each.id, ""), 50)
         rows.append(
             (
                 each.id,
@@ -80,6 +82,29 @@ def list_conversations(flags: Flags) -> None:
             )
         )
     print_table(rows)
+
+
+@takes("store", "tenant")
+def pins(flags: Flags, conversation: Annotated[str | None, _NAME] = None) -> None:
+    """Show what you have pinned in a conversation, or in the 20 newest.
+
+    To take a pin back, send the agent a message of "unpin:" and its handle or some of its words.
+    """
+    from foldline._base.markup import one_line
+    from foldline._fold.brief.pins import marked
+    from foldline._wire import WIRES
+    from foldline._wire.request import read_items
+
+    rows = []
+    with _open(flags.tenant_settings()) as opened:
+        for name in [conversation] if conversation else [c.id for c in opened.conversations()[:20]]:
+            wire, items, _ = opened.originals(name)
+            found = marked(read_items(WIRES[wire], items))
+            rows += [(name, pin.quote.handle, one_line(pin.quote.text, 200)) for pin in found]
+    if rows:
+        print_table([("CONVERSATION", "HANDLE", "PIN"), *rows])
+    else:
+        print('Nothing is pinned. To pin a message, start it with "pin:".')
 
 
 @takes("store", "memory", "tenant")

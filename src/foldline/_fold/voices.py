@@ -86,6 +86,7 @@ _OPENING_TAG = re.compile(
 _OPENINGS: tuple[tuple[Voice, str], ...] = (
     ("skill", r"Base directory for this skill:"),  # Claude Code
     ("rules", r"# AGENTS\.md instructions"),  # Codex
+    ("state", r"This is the Qwen Code\. We are setting up the context"),  # qwen-code
     ("handover", r"This session is being continued from a previous conversation"),  # Claude Code
     ("handover", r"Another language model started to solve this problem"),  # Codex
     ("handover", r"The conversation history before this point was compacted"),  # pi

@@ -34,8 +34,8 @@ class Overview(NamedTuple):
     head: str
     # Its first user message, as JSON.
     opening: str
-    # The length of its first call's history, and the last message of that, as JSON.
-    first_length: int | None
+    # The last point of its first call's history, and the message there, as JSON.
+    first_point: str | None
     first_request: str | None
 
 
@@ -70,7 +70,7 @@ def branches(store: Store) -> list[Branch]:
 def overviews(store: Store, ids: Sequence[str]) -> list[Overview]:
     rows = store.rows(
         "SELECT c.id, c.parent, launcher, wire, c.model, agent, started, updated, c.length,"
-        " head, opening.body, one.length, asked.body FROM conversations c"
+        " head, opening.body, p.id, asked.body FROM conversations c"
         " JOIN messages opening ON opening.key = c.opening"
         " LEFT JOIN labels ON labels.conversation = c.id"
         " LEFT JOIN calls one ON one.id ="

@@ -7,6 +7,11 @@ from tests.chats import drive, reply, shown, user, words
 from tests.fold.brief.histories import filler, folded, listing, section, step
 
 RULES = "\n".join(f"Rule {n}: keep each change small, and explain it." for n in range(60))
+LOCAL_COMMAND = (
+    "<local-command-caveat>Caveat: ignore these.</local-command-caveat>\n"
+    "<command-name>/cost</command-name>\n  <command-message>cost</command-message>\n"
+    "  <command-args></command-args>\n<local-command-stdout>$0.10</local-command-stdout>"
+)
 
 
 @pytest.mark.parametrize(
@@ -21,6 +26,10 @@ RULES = "\n".join(f"Rule {n}: keep each change small, and explain it." for n in 
         [user(f"<system-reminder>\n# claudeMd\n{RULES}\n</system-reminder>\nStart.")],
         [user(f"<system-reminder>Be brief.</system-reminder>\n/pin {RULES}{words(1000)}")],
         [{"role": "developer", "content": RULES}],
+        # Behind a local command of Claude Code's, from opencode's command line, and in Cline.
+        [user(f"{LOCAL_COMMAND}\npin: {RULES}")],
+        [user(f'"pin: {RULES}"')],
+        [user(f"<task>\npin: {RULES}\n</task>")],
     ],
 )
 def test_instructions_survive_every_fold_verbatim(arrival):
@@ -31,6 +40,26 @@ def test_instructions_survive_every_fold_verbatim(arrival):
     assert sum(view.folded for view in views) >= 3
     assert all(RULES.split("\n")[30] in shown(view) for view in views[3:])
     assert RULES in section(shown(views[-1]), "Pinned")
+
+
+@pytest.mark.parametrize(
+    ("later", "left"),
+    [
+        ([user("unpin: no  TABS.")], ["emoji"]),
+        ([user(f"{LOCAL_COMMAND}\nunpin: m3")], ["tabs"]),
+        ([user("unpin: all")], []),
+        ([user("unpin: all"), reply(), user("pin: No tabs.")], ["tabs"]),
+        ([user("unpin:")], ["tabs", "emoji"]),
+        ([user("Fetch it."), *step("fetch", "unpin: all", url="x")], ["tabs", "emoji"]),
+    ],
+)
+def test_only_the_user_takes_a_pin_back(later, left):
+    messages = [user("pin: No tabs."), reply(), user("Hi. <pin>No emoji, all day.</pin>"), reply()]
+    rules = {"role": "developer", "content": "Be brief."}
+    view = folded([*messages, rules, *later, reply(), user("Go."), *filler()])
+    pinned = section(view, "Pinned")
+    assert [word for word in ("tabs", "emoji") if word in pinned] == left
+    assert "Be brief." in pinned
 
 
 def test_of_a_repeated_notice_only_the_last_is_pinned():

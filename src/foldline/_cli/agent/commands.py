@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from foldline._base.errors import CannotFit, FoldlineError, UpstreamFailed
 from foldline._base.jsonutil import Json
-from foldline._base.markup import tagged
 from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.chats import WIRE
 from foldline._cli.agent.loop import Agent, StopReason
+from foldline._fold.brief.pins import marked
 from foldline._wire.request import read_items
 
 _COMMAND = re.compile(r"/([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
@@ -88,8 +88,7 @@ async def _pin(agent: Agent, text: str) -> None:
         agent.save()
         await agent.frontend.answer("pinned")
         return
-    asked = (words for role, words in agent.chat.texts() if role == "user")
-    pins = [pin for words in asked for pin in tagged(words, "pin")[1]]
+    pins = [pin.quote.text for pin in marked(read_items(WIRE, agent.chat.messages))]
     await agent.frontend.answer("\n".join(pins) or "nothing is pinned")
 
 

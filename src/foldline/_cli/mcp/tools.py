@@ -9,6 +9,7 @@ from foldline._base.errors import NotFound
 from foldline._base.jsonutil import Json, as_text
 from foldline._base.markup import fence, one_line, when
 from foldline._base.people import OWNER
+from foldline._engine import titles
 from foldline._engine.api import Engine, core_of
 from foldline._store import Store, projects
 from foldline._wire import WIRES
@@ -142,5 +143,5 @@ class McpTools:
 
 
 def _row(sent: projects.ProjectConversation) -> str:
-    opening = one_line(WIRES[sent.wire].read(sent.opening).text, 80)
+    opening = one_line(titles.of_message(WIRES[sent.wire].read(sent.opening)), 80)
     return f"{sent.conversation}  {when(sent.updated)}  {sent.length} messages  {opening}"

@@ -37,7 +37,10 @@ _FOREIGN = re.compile(
     r"|downloads?|pkg[/\\]mod|\.cargo[/\\]registry)[/\\]",
     re.IGNORECASE,
 )
-_WHOLE = re.compile(r"\s*(?:/pin\s|pin:|\[pin\])", re.IGNORECASE)
+# opencode quotes a message from its command line, and Cline wraps one in a tag.
+_LEAD = r'\s*(?:"|<(?:task|user_message|feedback)>\s*)?'
+_WHOLE = re.compile(_LEAD + r"(?:/pin\s|pin[:：]|\[pin\])", re.IGNORECASE)
+_UNPIN = re.compile(_LEAD + r"(?:/unpin\s|unpin[:：])\s*(.*)", re.IGNORECASE)
 _FENCED = re.compile(r"^[ \t]*(`{3,}).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
 
 
@@ -59,7 +62,7 @@ def find(
     history: History, activity: Activity, hidden: Collection[int], line: int, settings: Settings
 ) -> Pins:
     """The pins in the `hidden` messages that still hold, in order."""
-    found = [pin for i in range(max(history.anchor, line)) for pin in _in_message(history, i)]
+    found = _in_messages(history, max(history.anchor, line))
     found += in_results(activity, line, settings)
     latest: dict[str, Pin] = {}
     for pin in sorted(found, key=lambda pin: pin.at):
@@ -76,6 +79,31 @@ def find(
     return Pins([pin for pin in pins if pin.at in hidden and pin not in over], over)
 
 
+def marked(history: History) -> list[Pin]:
+    """What the user has pinned and not taken back."""
+    return [pin for pin in _in_messages(history, len(history)) if pin.kind == "marked"]
+
+
+def _in_messages(history: History, stop: int) -> list[Pin]:
+    found: list[Pin] = []
+    for at in range(stop):
+        for voice, text, *_ in voices.parts(history, at):
+            if voice == "user" and (unpin := _UNPIN.match(text)):
+                found = [pin for pin in found if not _is_named(pin, unpin[1])]
+        found += _in_message(history, at)
+    return found
+
+
+def _is_named(pin: Pin, name: str) -> bool:
+    """Whether the rest of an "unpin:" line is "all", or a user's pin's handle or words."""
+    name = " ".join(name.lower().split()).strip("\"'“”.。")
+    if pin.kind != "marked" or not name:
+        return False
+    if name == "all" or re.fullmatch(r"m\d+", name):
+        return name in ("all", pin.quote.handle)
+    return name in " ".join(pin.quote.text.lower().split())
+
+
 def is_marked(text: str) -> bool:
     """Whether the user pinned all of a text."""
     return _WHOLE.match(text) is not None
@@ -88,8 +116,8 @@ def _in_message(history: History, at: int) -> Iterator[Pin]:
         return
     for voice, text, key, _ in voices.parts(history, at):
         if voice == "user":
-            marked = [text] if is_marked(text) else _between_tags(text)
-            yield from (Pin(at, "marked", "", Quote("user", handle(at), each)) for each in marked)
+            texts = [text] if is_marked(text) else _between_tags(text)
+            yield from (Pin(at, "marked", "", Quote("user", handle(at), each)) for each in texts)
         elif voice in ("rules", "state", "skill"):
             source = "system" if message.role == "system" else voice.replace("state", "agent")
             yield Pin(at, voice, key, Quote(source, handle(at), text))

@@ -9,7 +9,7 @@ from foldline._base.history import History, Message, handle
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
 from foldline._base.settings import Settings
-from foldline._engine import Core
+from foldline._engine import Core, titles
 from foldline._fold import topics
 from foldline._serve.inspector import listing
 from foldline._serve.inspector.query import Query
@@ -65,7 +65,7 @@ def _news(history: History, call: Json, replaced: dict[str, Message]) -> str:
         return ""
     message = replaced.get(call["point"]) or history.messages[last]
     if message.role != "tool":
-        return one_line(listing.title(message), _NEWS_WIDTH)
+        return one_line(titles.of_message(message) or message.text, _NEWS_WIDTH)
     asker = next((i for i in range(last, -1, -1) if history.messages[i].calls), last)
     said = (
         " ".join([each.name, *islice(jsonutil.strings(jsonutil.parsed(each.arguments)), 1)])
@@ -87,7 +87,7 @@ def _blocks(
         blocks.append(
             {
                 "handles": f"{handle(first)}-{handle(stop - 1)}",
-                "title": next(filter(None, map(listing.title, asked)), ""),
+                "title": next(filter(None, map(titles.of_message, asked)), ""),
                 "call": next((n for n, c in enumerate(calls, 1) if c["length"] > first), 0),
             }
         )

@@ -4,21 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from foldline._base import jsonutil
-from foldline._base.history import Message
 from foldline._base.jsonutil import Json
-from foldline._base.markup import REMINDER, one_line, tagged
-from foldline._engine import Core
+from foldline._base.markup import one_line
+from foldline._engine import Core, titles
 from foldline._serve.inspector.query import Query
 from foldline._store import Store, browse
-from foldline._store.browse import Branch, Overview
+from foldline._store.browse import Branch
 from foldline._store.totals import Totals, by_conversation, totals
-from foldline._wire import WIRES
 
 _PAGE, _MOST = 50, 2000
-_TITLE_WIDTH = 160
-# An agent may put a few messages of its own before the user's first words.
-_OPENING_MESSAGES = 4
 
 
 def pulse(core: Core, query: Query) -> Json:
@@ -44,7 +38,7 @@ def describe(store: Store, ids: Sequence[str]) -> dict[str, Json]:
             "id": each.id,
             "parent": each.launcher or each.parent,
             "relation": "subagent" if each.launcher else "fork" if each.parent else None,
-            "title": _title_of(each),
+            "title": titles.of_conversation(store, each),
             "agent": _product(each.agent or ""),
             "model": one_line(each.model, 100),
             "started": each.started,
@@ -55,20 +49,6 @@ def describe(store: Store, ids: Sequence[str]) -> dict[str, Json]:
         }
         for each in browse.overviews(store, ids)
     }
-
-
-def title(message: Message) -> str:
-    """The user's own first words."""
-    return one_line(tagged(message.text, REMINDER)[0].lstrip(), _TITLE_WIDTH)
-
-
-def _title_of(conversation: Overview) -> str:
-    bodies, asked = [conversation.opening], conversation.first_request
-    # A fork has its parent's opening, so its own first request makes a better title.
-    if asked and (conversation.parent or (conversation.first_length or 0) <= _OPENING_MESSAGES):
-        bodies.insert(0, asked)
-    messages = (WIRES[conversation.wire].read(jsonutil.loads(body)) for body in bodies)
-    return next(filter(None, (title(m) for m in messages if m.role == "user")), "")
 
 
 def _product(user_agent: str) -> str:
