@@ -5,6 +5,7 @@ import pytest
 import foldline
 from foldline._cli.output import run_report
 from foldline._engine.api import core_of
+from foldline._engine.billing.alone import compactor
 from foldline._engine.types import HelperCall
 from foldline._store.totals import totals
 from foldline._wire import WIRES as FORMATS
@@ -203,3 +204,17 @@ def test_a_side_request_does_not_break_the_main_line():
         {"cause": "model", "was": "fake"},
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    ("agent", "window", "limit"),
+    [
+        ("claude-cli/2.1.358 (external, cli)", 1_000_000, 167_000),
+        ("claude-code", 16_000, 13_600),
+        ("codex_exec/0.177.3", 1_050_000, 244_800),
+        ("QwenCode/0.15.10", 100_000, 70_000),
+        ("pipeline/1.0", 100_000, 85_000),
+    ],
+)
+def test_each_agent_compacts_where_it_would(agent, window, limit):
+    assert compactor(agent, window).limit == limit

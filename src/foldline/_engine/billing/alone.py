@@ -35,17 +35,19 @@ class Compactor(NamedTuple):
         return tier.input * rate * read + tier.output * prices.output * self.summary
 
 
-def compactor(agent: str, window: int | None) -> Compactor:
+def compactor(agent: str, window: int | None, long_context: bool = False) -> Compactor:
     """`agent` is a User-Agent or a log's format. An unknown one compacts at 85% of the window."""
     window, name = window or _NOMINAL_WINDOW, re.split(r"[^a-z]", agent.lower())[0]
     usual = Compactor(window * 85 // 100, min(window // 12, _LONGEST_SUMMARY))
     known = {
-        "claude": usual._replace(limit=min(window - 33_000, 340_000)),
-        "codex": usual._replace(limit=window * 9 // 10),
+        "claude": usual._replace(limit=min(window - 33_000, 340_000 if long_context else 167_000)),
+        "codex": usual._replace(limit=min(window, 272_000) * 9 // 10),
+        "opencode": usual._replace(limit=window - 32_000),
+        "qwencode": usual._replace(limit=window * 7 // 10),
         "pi": usual._replace(limit=window - 16_384, tail=20_000, cached=False),
     }.get(name, usual)
     # These agents' fixed margins are not meant for a small window.
-    return known if known.limit - known.tail >= window // 2 else usual
+    return known if known.limit - known.tail >= min(window, _NOMINAL_WINDOW) // 2 else usual
 
 
 class State(NamedTuple):
