@@ -62,6 +62,10 @@ CLAUDE = Tool(
         ["node", "node_modules/@anthropic-ai/claude-code/install.cjs"],
     ],
 )
+OPENCODE = Tool(
+    "opencode",
+    [[*NPM, "opencode-ai@1.19.5"], ["node", "node_modules/opencode-ai/postinstall.mjs"]],
+)
 MINI = Tool("mini", [VENV, [*PIP_INSTALL, "mini-swe-agent==2.4.6", "litellm==1.114.2"]])
 LLAMA = Tool("llama", [[*CONDA, "--prefix", str(TOOLS / "llama/env"), "llama.cpp=9222=cpu*"]])
 GGUF = Tool(
@@ -85,7 +89,7 @@ ASTRBOT = Tool(
         ["env/bin/python", "-m", "pip", "install", "--no-compile", "astrbot==4.29.3", "cachetools"],
     ],
 )
-ALL = (ASTRBOT, MINI, LLAMA, GGUF, PI, CODEX, CLAUDE, WHEELS, POSTGRES)
+ALL = (ASTRBOT, MINI, LLAMA, GGUF, PI, CODEX, CLAUDE, OPENCODE, WHEELS, POSTGRES)
 
 PREREQUISITES = {
     "node": "Node.js 20 or newer",
