@@ -45,12 +45,26 @@ class Sender(NamedTuple):
     user: str | int | None = None
     # Requests that name no user all come from the owner.
     single_user: bool = False
+    # The User-Agent, unless the client's own automatic compaction is known to be off.
+    agent: str = ""
+    # The base URL that the request is for, where one process has several.
+    upstream: str = ""
+    # What Claude Code says in its headers. They are labels, and no identity.
+    session: str = ""
+    subagent: bool = False
+    long_context: bool = False
 
     @classmethod
     def of(cls, headers: Mapping[str, str]) -> "Sender":
         found = {name.lower(): value for name, value in headers.items()}
-        is_agent = bool(_CODING_AGENT.match(found.get("user-agent", "")))
-        return cls(found.get(USER_HEADER.lower(), "").strip() or None, is_agent)
+        return cls(
+            user=found.get(USER_HEADER.lower(), "").strip() or None,
+            single_user=bool(_CODING_AGENT.match(agent := found.get("user-agent", ""))),
+            agent=agent,
+            session=found.get("x-claude-code-session-id", "")[:100],
+            subagent="x-claude-code-agent-id" in found,
+            long_context="context-1m" in found.get("anthropic-beta", ""),
+        )
 
 
 def named(user: object) -> str:

@@ -9,6 +9,10 @@ __all__ = ["app", "main"]
 app.command()(programs.serve)
 # Arguments after the agent's name go to the agent, with or without "--".
 app.command(context_settings={"allow_interspersed_args": False})(programs.run)
+app.command()(programs.start)
+app.command()(programs.stop)
+app.command()(programs.status)
+app.command()(programs.setup)
 app.command()(replay.replay)
 app.command()(programs.doctor)
 app.command()(programs.inspect)

@@ -43,9 +43,10 @@ def _check(flags: Flags, model: str) -> Iterator[Finding]:
     yield "ok", "settings", str(_settings.Files.find(flags.config))
     if not settings.enabled:
         yield "note", "settings", "`enabled` is false, so requests pass untouched."
-    if settings.upstream:
-        yield from asyncio.run(_upstream(settings, settings.upstream, model))
-    else:
+    urls = list(filter(None, (settings.upstream, *settings.upstreams.values())))
+    for url in urls:
+        yield from asyncio.run(_upstream(settings, url, model))
+    if not urls:
         presets = ", ".join(_settings.PRESETS)
         yield "FAULT", "upstream", f"none is set. Give --upstream a base URL or one of {presets}."
     yield from _tenants(settings)

@@ -21,8 +21,24 @@ AgentCommand = Annotated[
     list[str],
     typer.Argument(
         metavar="AGENT [ARGS]",
-        help="claude, codex, pi, opencode, aider, mini or dsh, and then its own arguments.",
+        help="claude, codex, pi, opencode, qwen, aider, mini, dsh or any other program, and then "
+        "its own arguments.",
     ),
+]
+SetUpAgent = Annotated[str, typer.Argument(metavar="AGENT", help="claude, codex, opencode or pi.")]
+Undo = Annotated[bool, typer.Option("--undo", help="Restore the file as it was.")]
+Agreed = Annotated[bool, typer.Option("--yes", help="Make the change without asking.")]
+Hook = Annotated[
+    bool,
+    typer.Option(
+        "--hook",
+        help="For an agent's hook: keep the last start's flags, print only a failure, and exit "
+        "with 2 on one.",
+    ),
+]
+Line = Annotated[
+    bool,
+    typer.Option("--line", help="Print Claude Code's status line, for the session on stdin."),
 ]
 Once = Annotated[bool, typer.Option("--once", help="Stop when no job is due.")]
 Model = Annotated[str, typer.Option(metavar="NAME", help="The model whose window to look for.")]
@@ -90,6 +106,52 @@ def run(flags: Flags, command: AgentCommand) -> None:
     from foldline._cli.launch import session
 
     raise typer.Exit(session.run(flags, command))
+
+
+@takes(
+    *("upstream", "port", "window", "store", "mode", *_IDLE_WORK),
+    upstream="One more base URL or preset to serve. It is remembered.",
+    port="The port: by default the last one, at first 8484. With 0, a free one.",
+)
+def start(flags: Flags, hook: Hook = False) -> None:
+    """Start the standing proxy, in the background.
+
+    It serves every upstream that you have named, each under its own path.
+    """
+    from foldline._cli.launch import standing
+
+    raise typer.Exit(standing.start_for_hook() if hook else standing.start(flags))
+
+
+def stop() -> None:
+    """Stop the standing proxy. Running calls may finish."""
+    from foldline._cli.launch import standing
+
+    standing.stop()
+
+
+def status(line: Line = False) -> None:
+    """Show the running proxies and their latest sessions.
+
+    It exits with 3 if none is running.
+    """
+    from foldline._cli import proxies
+
+    if line:
+        print(proxies.status_line(sys.stdin.buffer.read()))
+    elif not proxies.print_status():
+        raise typer.Exit(3)
+
+
+@takes("upstream", upstream="Where its requests go. By default, where they go now.")
+def setup(flags: Flags, agent: SetUpAgent, undo: Undo = False, yes: Agreed = False) -> None:
+    """Point an agent at the standing proxy for good.
+
+    It shows the change to the agent's own file, and asks first.
+    """
+    from foldline._cli.launch import setup
+
+    raise typer.Exit(setup.undo(agent, yes) if undo else setup.apply(flags, agent, yes))
 
 
 @takes("upstream", "window", "store")

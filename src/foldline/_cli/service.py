@@ -21,10 +21,11 @@ from contextlib import (
 )
 from typing import Any
 
+from foldline._base import paths, tokenizer
 from foldline._base import settings as _settings
-from foldline._base import tokenizer
 from foldline._base.errors import FoldlineError
 from foldline._base.settings import PRESETS, Loaded, Settings
+from foldline._cli import proxies
 from foldline._cli.options import Flags
 from foldline._cli.output import notes_line
 from foldline._engine import Core
@@ -32,10 +33,12 @@ from foldline._engine.models.probes import Search
 from foldline._serve import logs
 from foldline._serve.inspector.link import Link, published
 from foldline._serve.reload import Reloader
+from foldline._serve.routing import Named
 from foldline._serve.server import check_address, serving
+from foldline._serve.status import Status
 from foldline._serve.tenants import Tenants
 from foldline._serve.upstream import Upstream
-from foldline._store.tenants import stored
+from foldline._store.tenants import SOLE, stored
 
 log = logging.getLogger("foldline")
 
@@ -101,29 +104,42 @@ class Service:
 
 @asynccontextmanager
 async def serving_linked(
-    cores: Tenants | Core, upstream: str | None, port: int, **options: Any
+    cores: Tenants | Core, upstream: str | None, port: int, command: str = "", **options: Any
 ) -> AsyncIterator[Link]:
-    """Run the proxy, and publish the link to its inspector. Without keys, that holds a token."""
+    """Run the proxy, and publish the link to its inspector. Without keys, that holds a token.
+
+    Given the `command` that started it, a proxy without keys is listed for `foldline status`.
+    """
     token = None if isinstance(cores, Tenants) and cores.keyed else secrets.token_hex(24)
-    async with serving(cores, upstream, port, token=token, **options) as address:
-        with published(address, token) as link:
+    status = None
+    if token and command:
+        status = Status(cores.cores[SOLE] if isinstance(cores, Tenants) else cores)
+    async with serving(cores, upstream, port, token=token, status=status, **options) as address:
+        with published(address, token) as link, ExitStack() as stack:
+            if token and status:
+                entry = proxies.Proxy(
+                    command, address, os.getpid(), token, status.proof, link.public
+                )
+                stack.enter_context(proxies.listed(entry))
             yield link
 
 
-def serve(flags: Flags) -> None:
+def serve(flags: Flags, standing: Named | None = None) -> None:
+    """The standing proxy has upstreams beside those of the settings, and none at its root."""
     service = Service(flags)
     settings = service.settings
-    if not settings.upstream:
+    if not (settings.upstream or settings.upstreams or standing):
         raise FoldlineError(
             "Say where requests go: --upstream takes the base URL that your client used before, "
             f"or one of {', '.join(PRESETS)}."
         )
-    check_address(settings.host, settings.port, settings.upstream, keyed=bool(settings.keys))
+    for url in (settings.upstream, *settings.upstreams.values()):
+        check_address(settings.host, settings.port, url, keyed=bool(settings.keys))
     with service.running() as tenants:
-        asyncio.run(_serve(service, tenants, settings.upstream))
+        asyncio.run(_serve(service, tenants, standing))
 
 
-async def _serve(service: Service, tenants: Tenants, upstream: str) -> None:
+async def _serve(service: Service, tenants: Tenants, standing: Named | None) -> None:
     settings, stop, loop = service.settings, asyncio.Event(), asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     tokenizer.load()
@@ -139,13 +155,22 @@ async def _serve(service: Service, tenants: Tenants, upstream: str) -> None:
     for number in _SIGNALS:
         with suppress(NotImplementedError):  # Windows raises KeyboardInterrupt instead.
             loop.add_signal_handler(number, stop_gracefully)
-    async with serving_linked(tenants, upstream, settings.port, host=settings.host) as link:
+
+    def named() -> dict[str, str]:
+        return {**(standing() if standing else {}), **settings.upstreams}
+
+    upstream, command = (None, "start") if standing else (settings.upstream, "serve")
+    async with serving_linked(
+        tenants, upstream, settings.port, command, host=settings.host, named=named
+    ) as link:
+        facts = {f"{link.address}{paths.PREFIX}{name}": url for name, url in named().items()}
+        if upstream:
+            facts |= {"upstream": upstream, "ctx": await _window(upstream, settings.window)}
         service.announce(
-            f"Foldline is at {link.address}/v1",
+            f"Foldline is at {link.address}{'/v1' if upstream else ''}",
             tenants,
-            upstream=upstream,
+            **facts,
             notes=notes_line(settings),
-            ctx=await _window(upstream, settings.window),
             inspector=link.public if settings.log_format == "json" else link.for_stream(sys.stdout),
         )
         await stop.wait()

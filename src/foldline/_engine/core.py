@@ -26,6 +26,7 @@ from foldline._engine.client import HelperClient
 from foldline._engine.fallback import Fallback
 from foldline._engine.images.pipeline import ImagePipeline
 from foldline._engine.linking.linker import Linker
+from foldline._engine.models import agents
 from foldline._engine.models.limits import Models
 from foldline._engine.sources import RequestSources
 from foldline._engine.task import Task
@@ -339,7 +340,8 @@ class Core:
         return Task(request, budget, focus=focus, like=last.stamp if last else None)
 
     def _budget(self, request: Request, pending: Sequence[Json]) -> Budget:
-        window = self.models.window(request.model)
+        models = self.models.at(request.sender.upstream)
+        window = models.window(request.model)
         fixed = request.fixed
         if pending:
             recalling = total(read_items(request.wire, pending).sizes)
@@ -347,10 +349,11 @@ class Core:
         budget = Budget(
             window=window.tokens if window else None,
             output_limit=request.wire.output_limit(request.body),
-            scale=self.models.scale(request.model),
+            scale=models.scale(request.model),
             fixed=fixed,
-            max_bytes=self.models.max_bytes,
+            max_bytes=models.max_bytes,
             settings=self.settings,
+            ceiling=agents.ceiling(request, window.tokens if window else None),
         )
         if not window:
             self.warn_once(report.UNKNOWN_WINDOW.format(request.model))

@@ -39,11 +39,16 @@ class Budget:
     fixed: Size
     max_bytes: int
     settings: Settings
+    # The prompt's size, in the model's tokens, beyond which the client would compact by itself.
+    ceiling: int | None = None
     # What the history may take.
     room: Size = field(init=False)
 
     def __post_init__(self) -> None:
         tokens = (self.window - self.reserve) / self.scale - _MARGIN if self.window else UNLIMITED
+        # Where the system prompt and tools nearly reach it, no fold could keep the client off it.
+        if self.ceiling and self.fixed.tokens * self.scale < self.ceiling * 3 // 4:
+            tokens = min(tokens, self.ceiling / self.scale)
         messages = self.settings.max_messages or UNLIMITED
         limit = Size(int(tokens), self.max_bytes, self.settings.max_images, messages)
         object.__setattr__(self, "room", limit.less(self.fixed))
@@ -66,7 +71,7 @@ class Budget:
     @property
     def is_cramped(self) -> bool:
         """Whether the system prompt, the tools and the reserve leave too little room to work in."""
-        return self.room.tokens < (self.own_window or 0) // _CRAMPED
+        return self.room.tokens < min(self.own_window or 0, self.ceiling or UNLIMITED) // _CRAMPED
 
     @property
     def high(self) -> int:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import traceback
 from collections.abc import Iterable
 from itertools import chain
@@ -26,6 +27,19 @@ from foldline._wire.base import Wire
 log = logging.getLogger("foldline")
 
 _DRAIN_SECONDS = 0.05
+# Model calls in formats that have no wire, by the end of their path.
+_OTHER_FORMATS = {
+    "Gemini's": re.compile(r":(streamG|g)enerateContent$"),
+    "Vertex AI's": re.compile(r":(streamR|r)awPredict$"),
+    "Bedrock's": re.compile(r"/model/.+/(converse|invoke)[a-z-]*$"),
+    "Ollama's own": re.compile(r"/api/(chat|generate)$"),
+    "Cohere's": re.compile(r"/v[12]/chat$"),
+    "the text completions": re.compile(r"(?<!/chat)/completions?$"),
+}
+_NOT_FOLDED = (
+    "model calls in {} format are relayed untouched: nothing is folded, stored or counted. "
+    "Foldline folds Chat Completions, Messages and Responses"
+)
 
 
 def refusal(error: Exception) -> FoldlineError:
@@ -44,25 +58,41 @@ def is_anthropic(request: web.Request) -> bool:
 
 
 class Forwarder:
-    def __init__(self, upstream: Upstream, keep_alive_seconds: float) -> None:
+    """Serves one upstream. With a `scope`, what is learnt of its models is kept under that."""
+
+    def __init__(self, upstream: Upstream, keep_alive_seconds: float, scope: str = "") -> None:
+        self._scope = scope
         self._upstream, self._keep_alive_seconds = upstream, keep_alive_seconds
         self._finders: dict[Core, WindowFinder] = {}
 
-    async def send(self, request: web.Request, core: Core) -> web.StreamResponse:
-        url = self._upstream.url(request.rel_url, is_anthropic(request))
-        routed = route(request.path.rstrip("/"))
-        if routed and request.method == "POST" and core.settings.enabled:
-            return await self._call(request, core, url, *routed)
+    async def aclose(self) -> None:
+        await self._upstream.aclose()
+
+    async def send(
+        self, request: web.Request, core: Core, target: URL, sole: bool
+    ) -> web.StreamResponse:
+        """`sole` says that the client's own automatic compaction is off."""
+        url, path = self._upstream.url(target, is_anthropic(request)), target.path.rstrip("/")
+        if request.method == "POST" and core.settings.enabled:
+            if routed := route(path):
+                sender = Sender.of(request.headers)._replace(upstream=self._scope)
+                sender = sender._replace(agent="") if sole else sender
+                return await self._call(request, core, url, sender, *routed)
+            for name, pattern in _OTHER_FORMATS.items():
+                if pattern.search(path[-500:]):
+                    core.warn_once(_NOT_FOLDED.format(name))
         return await self._relay(request, url, request.content if request.body_exists else None)
 
     async def _call(
-        self, request: web.Request, core: Core, url: URL, wire: Wire, counting: bool
+        self, request: web.Request, core: Core, url: URL, sender: Sender, wire: Wire, counting: bool
     ) -> web.StreamResponse:
         raw, encoding = await bodies.read(request), request.headers.get("Content-Encoding", "")
         headers = passed_on(request.headers, ENCODING_HEADERS)
-        origin = Origin(str(url), headers, Sender.of(request.headers))
+        origin = Origin(str(url), headers, sender)
         if core not in self._finders:
-            self._finders[core] = WindowFinder(core.models, str(self._upstream.base))
+            self._finders[core] = WindowFinder(
+                core.models.at(self._scope), str(self._upstream.base)
+            )
 
         def start() -> tuple[Exchange, Iterable[Question]] | None:
             body = jsonutil.loads(bodies.decode(raw, encoding))

@@ -13,11 +13,12 @@ from foldline._base.errors import FoldlineError, NotFound
 from foldline._engine import Core
 from foldline._engine.exchange import route
 from foldline._serve import access, logs, metrics
-from foldline._serve.forward import Forwarder, is_anthropic, refusal
+from foldline._serve.forward import is_anthropic, refusal
 from foldline._serve.inspector import PREFIX, routes
 from foldline._serve.listener import Listener
+from foldline._serve.routing import Named, Router
+from foldline._serve.status import Status
 from foldline._serve.tenants import Tenants
-from foldline._serve.upstream import Upstream
 from foldline._wire import WIRES
 
 # nginx's status for a client that hung up. It is only counted, and never sent.
@@ -39,6 +40,8 @@ async def serving(
     *,
     host: str = "127.0.0.1",
     token: str | None = None,
+    named: Named | None = None,
+    status: Status | None = None,
     keep_alive_seconds: float = 5,
     shutdown_seconds: float | None = None,
 ) -> AsyncIterator[str]:
@@ -50,16 +53,15 @@ async def serving(
     tenants = cores if isinstance(cores, Tenants) else Tenants.sole(cores)
     check_address(host, port, upstream_url, keyed=tenants.keyed)
     async with contextlib.AsyncExitStack() as stack:
-        forwarder = None
-        if upstream_url:
-            upstream = Upstream(upstream_url)
-            stack.push_async_callback(upstream.aclose)
-            forwarder = Forwarder(upstream, keep_alive_seconds)
+        router = None
+        if upstream_url or named:
+            router = Router(upstream_url, named, keep_alive_seconds)
+            stack.push_async_callback(router.aclose)
 
         def drain_seconds() -> float:
             return tenants.settings.drain_seconds if shutdown_seconds is None else shutdown_seconds
 
-        listener = Proxy(tenants, forwarder, token).listener
+        listener = Proxy(tenants, router, token, status).listener
         port = await stack.enter_async_context(listener.open(host, port, drain_seconds))
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
@@ -81,8 +83,10 @@ def check_address(host: str, port: int, upstream_url: str | None, *, keyed: bool
 
 
 class Proxy:
-    def __init__(self, tenants: Tenants, forwarder: Forwarder | None, token: str | None) -> None:
-        self._tenants, self._forwarder, self._token = tenants, forwarder, token
+    def __init__(
+        self, tenants: Tenants, router: Router | None, token: str | None, status: Status | None
+    ) -> None:
+        self._tenants, self._router, self._token, self._status = tenants, router, token, status
         self._metrics = metrics.Metrics()
         tenants.watch(self._metrics.follow)
         self.listener = Listener(self._handle)
@@ -121,9 +125,13 @@ class Proxy:
                 access.check_token(request, self._token)
             return self._tenants.cores[self._tenants.keys.admit(request)[0]]
 
+        if self._status and path == f"{PREFIX}/api/status":
+            core_for()
+            session = request.query.get("session")
+            return web.json_response(await asyncio.to_thread(self._status.answer, session))
         if routes.serves(request.path):
             return await routes.answer(request, core_for)
-        if not path and not self._forwarder:
+        if not path and not self._router:
             return web.Response(status=302, headers={"Location": f"{PREFIX}/"})
         access.check_origin(request.headers)
         if path == "/healthz":
@@ -141,7 +149,7 @@ class Proxy:
         return web.Response(body=page, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _forward(self, request: web.Request, core: Core) -> web.StreamResponse:
-        if not self._forwarder:
+        if not self._router:
             raise NotFound(f"This server has no upstream, and serves only {PREFIX}/.")
         if "websocket" in request.headers.get("Upgrade", "").lower():
             raise NoWebSocket("WebSocket is not supported; use HTTP.")
@@ -149,4 +157,4 @@ class Proxy:
             access.check_private(request.path)
         elif core.settings.memory:
             await access.check_owner(request)
-        return await self._forwarder.send(request, core)
+        return await self._router.send(request, core)

@@ -42,6 +42,7 @@ class Request:
     # Once it is linked, `history` is the whole one, and this says what the client sent of it.
     lineage: Lineage = WHOLE
     unlinked: "Request | None" = None
+    sender: Sender = _UNKNOWN
 
     @property
     def as_sent(self) -> "Request":
@@ -86,7 +87,9 @@ def read_request(
         person = cache.get((frame, name), 0, _prompt_person, wire, body, raw_system, name, clock)
     elif person.startswith(people.USER):
         history = history.of_user(person)
-    return Request(wire, body, model, raw_system, history, fixed, frame, recall, ours, person)
+    return Request(
+        wire, body, model, raw_system, history, fixed, frame, recall, ours, person, sender=sender
+    )
 
 
 def system_prompt(wire: Wire, body: Json, system: Sequence[Any]) -> str:

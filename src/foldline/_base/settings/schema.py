@@ -31,6 +31,7 @@ from foldline._base.settings.values import (
     StoreAddress,
     Summarizer,
     Tenant,
+    UpstreamName,
     Url,
     Window,
 )
@@ -85,6 +86,9 @@ class Settings(BaseModel):
     upstream: Annotated[Url | None, RESTART] = None
     """The base URL that the client used before, or a preset: `openai`, `anthropic`, `deepseek`,
     `openrouter`, `ollama` or `llama.cpp`."""
+    upstreams: Annotated[dict[UpstreamName, Url], RESTART] = {}
+    """A table from a name to a base URL or a preset. `serve` and `start` serve each under
+    `/foldline/NAME`."""
     host: Annotated[str, Field(min_length=1), RESTART] = "127.0.0.1"
     """The address to listen on. Any beyond loopback needs `keys`."""
     port: Annotated[Count, Field(ge=0, le=65535), RESTART] = 8484

@@ -77,6 +77,7 @@ Window = Annotated[Count, Field(ge=256, le=10**9)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 Url = Annotated[str, AfterValidator(_base_url)]
+UpstreamName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Summarizer = Annotated[str, AfterValidator(_summarizer)]
 Folder = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
 StoreAddress = Annotated[str, BeforeValidator(_store), Field(min_length=1)]

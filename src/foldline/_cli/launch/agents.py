@@ -1,7 +1,9 @@
-"""The agents that `run` knows. Only providers that use the upstream are redirected."""
+"""The agents that `run` knows. Each provider is sent to its own upstream, or left alone."""
 
 import json
-from collections.abc import Callable, Mapping
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,54 +15,87 @@ from foldline._cli.launch.base import (
     Invocation,
     Launch,
     Route,
+    for_messages,
     read_config,
+    refuse_dotenv,
     same_server,
-    through,
     unknown,
 )
+from foldline._cli.launch.claude import claude
 from foldline._cli.launch.codex import codex
 
 _VENDORS = {name: PRESETS[name] for name in ("openai", "anthropic", "deepseek", "openrouter")}
-_DEEPSEEK_MESSAGES = PRESETS["deepseek"] + "/anthropic"
 _LITELLM = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     "anthropic": ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
     "deepseek": ("DEEPSEEK_API_BASE",),
     "openrouter": ("OPENROUTER_API_BASE",),
 }
+_USUAL = _LITELLM | {"gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE")}
+_PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?(/[\w./~-]*)?")
+_GEMINI = "https://generativelanguage.googleapis.com"
+_QWEN_SYSTEM = {
+    "darwin": "/Library/Application Support/QwenCode",
+    "win32": "C:/ProgramData/qwen-code",
+}.get(sys.platform, "/etc/qwen-code")
 _PI_EXTENSION = """export default function (pi) {
   for (const [name, baseUrl] of %s) pi.registerProvider(name, { baseUrl });
 }
 """
 
 
-def _claude(launch: Launch) -> Route:
-    name = "ANTHROPIC_BASE_URL"
-    given = launch.flag("--settings")
-    flagged = as_dict(jsonutil.parsed(given)) or (read_config(Path(given)) if given else {})
-    user = read_config(launch.folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json")
-    if launch.flags("--setting-sources") and "user" not in launch.flag("--setting-sources"):
-        user = {}
-    own = [as_text(as_dict(each.get("env")).get(name)) for each in (flagged, user)]
-    files = [
-        folder / ".claude" / file
-        for folder in (Path.cwd(), *Path.cwd().parents)
-        for file in ("settings.json", "settings.local.json")
-    ]
-    project = {as_text(as_dict(read_config(f).get("env")).get(name)) for f in files} - {"", own[1]}
-    if project and not launch.upstream:
-        raise unknown(f"This project's Claude Code settings set {name}")
-    usual = own[0] or own[1] or launch.environ.get(name) or PRESETS["anthropic"]
-    upstream = _for_messages(launch.upstream or usual)
+def any_program(launch: Launch) -> Route:
+    """A program that reads the SDKs' base-URL variables. Each keeps its own upstream."""
+    environ, urls = launch.environ, {}
+    for vendor, names in _USUAL.items():
+        url = next(filter(None, map(environ.get, names)), "")
+        if not url and not launch.upstream and vendor in ("openai", "anthropic"):
+            refuse_dotenv(names, Path.cwd(), *Path.cwd().parents)
+            url = PRESETS[vendor]
+        urls |= {name: environ.get(name) or url for name in names if url}
+    if (given := launch.upstream) and not any(same_server(given, url) for url in urls.values()):
+        if same_server(given, PRESETS["anthropic"]):
+            urls |= dict.fromkeys(_USUAL["anthropic"], PRESETS["anthropic"])
+        else:
+            urls |= dict.fromkeys(_USUAL["gemini" if given == _GEMINI else "openai"], given)
+    return given or next(iter(urls.values())), lambda address: Invocation(
+        launch.args, {name: launch.through(address, url) for name, url in urls.items()}
+    )
+
+
+def _qwen(launch: Launch) -> Route:
+    name, flags = "OPENAI_BASE_URL", ("--openai-base-url", "--openaiBaseUrl")
+    home = Path.home() / ".qwen"
+    user, project = (read_config(folder / "settings.json") for folder in (home, Path(".qwen")))
+    if user.get("modelProviders") or project.get("modelProviders") or launch.flag(*flags):
+        raise FoldlineError(
+            f"qwen-code's modelProviders and {flags[0]} outrank {name}, so `run` cannot redirect "
+            "them. Give them a base URL from `foldline start --upstream URL`."
+        )
+    own, theirs = (as_dict(as_dict(c.get("security")).get("auth")) for c in (user, project))
+    if not (upstream := launch.upstream or launch.environ.get(name)):
+        folders = (Path.cwd(), *Path.cwd().parents)
+        refuse_dotenv([name], *folders, *(each / ".qwen" for each in folders), home, home.parent)
+        if (
+            not (upstream := as_text(own.get("baseUrl")))
+            or theirs.get("baseUrl", upstream) != upstream
+        ):
+            raise unknown("qwen-code's base URL is not known")
+    # With any other login its calls bypass the proxy, and it must go on compacting.
+    login = launch.flag("--auth-type") or (own | theirs).get("selectedType", "openai")
+    sole, variable = launch.folds and login == "openai", "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 
     def point(address: str) -> Invocation:
-        variables, args = {name: through(address, upstream).removesuffix("/v1")}, list(launch.args)
-        if any(own) or project:  # Settings files override the variable; --settings overrides them.
-            file = launch.scratch / "settings.json"
-            file.write_text(json.dumps(flagged | {"env": as_dict(flagged.get("env")) | variables}))
-            at = max((end for end, _ in launch.flags("--settings")), default=0)
-            args[at:at] = ["--settings", str(file)]
-        return Invocation(args, variables)
+        variables = {name: launch.through(address, upstream, sole=sole)}
+        if sole:
+            defaults = read_config(launch.folder(variable, f"{_QWEN_SYSTEM}/system-defaults.json"))
+            never = {"chatCompression": {"contextPercentageThreshold": 0}}
+            file = launch.scratch / "defaults.json"
+            file.write_text(
+                json.dumps(defaults | {"model": as_dict(defaults.get("model")) | never})
+            )
+            variables[variable] = str(file)
+        return Invocation(launch.args, variables)
 
     return upstream, point
 
@@ -69,12 +104,10 @@ def _dsh(launch: Launch) -> Route:
     name = "DEEPSEEK_BASE_URL"
     upstream = launch.upstream or launch.environ.get(name)
     if not upstream:
-        for file in (Path(".env"), launch.folder("DSH_HOME", "~/.dsh") / ".env"):
-            if file.is_file() and name.encode() in file.read_bytes():
-                raise unknown(f"{file} may set {name}")
-    url = _for_messages(upstream or PRESETS["deepseek"])
+        refuse_dotenv([name], Path(), launch.folder("DSH_HOME", "~/.dsh"))
+    url = for_messages(upstream or PRESETS["deepseek"])
     return url, lambda address: Invocation(
-        launch.args, {name: through(address, url).removesuffix("/v1")}
+        launch.args, {name: launch.through(address, url).removesuffix("/v1")}
     )
 
 
@@ -95,14 +128,16 @@ def _litellm(launch: Launch) -> Route:
         url = upstream.removesuffix("/v1") if vendor == "anthropic" else upstream
         chosen = dict.fromkeys(_LITELLM[vendor], url)
     return upstream, lambda address: Invocation(
-        launch.args, {name: through(address, url) for name, url in chosen.items()}
+        launch.args, {name: launch.through(address, url) for name, url in chosen.items()}
     )
 
 
-def _pi(launch: Launch) -> Route:
+def pi_providers(launch: Launch) -> tuple[str, dict[str, str]]:
+    """The upstream, and the base URL of each provider to redirect."""
     home = launch.folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
     bases = _VENDORS | {"openai-codex": "https://chatgpt.com/backend-api"}
-    for name, provider in as_dict(read_config(home / "models.json").get("providers")).items():
+    own = as_dict(read_config(home / "models.json").get("providers"))
+    for name, provider in own.items():
         base = as_text(as_dict(provider).get("baseUrl")) or bases.get(name, "")
         models = as_dicts(as_dict(provider).get("models"))
         # All of a provider's models move together, so one spread over two hosts has no base.
@@ -110,10 +145,14 @@ def _pi(launch: Launch) -> Route:
         bases[name] = base if alike else ""
     named = launch.flag("--provider") or _provider_of(launch.flag("--model"))
     default = as_text(read_config(home / "settings.json").get("defaultProvider"))
-    upstream, chosen = _choose(launch, bases, named, default)
+    return _choose(launch, bases, named, default, own)
+
+
+def _pi(launch: Launch) -> Route:
+    upstream, chosen = pi_providers(launch)
 
     def point(address: str) -> Invocation:
-        moved = json.dumps([[name, through(address, url)] for name, url in chosen.items()])
+        moved = json.dumps([[name, launch.through(address, url)] for name, url in chosen.items()])
         file = launch.scratch / "foldline.js"
         file.write_text(_PI_EXTENSION % moved)
         return Invocation(["--extension", str(file), *launch.args])
@@ -121,12 +160,11 @@ def _pi(launch: Launch) -> Route:
     return upstream, point
 
 
-def _opencode(launch: Launch) -> Route:
-    variable, environ = "OPENCODE_CONFIG_CONTENT", launch.environ
-    inline = jsonutil.parsed(environ.get(variable) or "{}")
-    config = jsonutil.parsed(launch.ask("debug", "config").stdout)
-    if not isinstance(inline, dict) or not isinstance(config, dict):
-        raise FoldlineError(f"`opencode debug config` and {variable} must each give plain JSON.")
+def opencode_providers(launch: Launch) -> tuple[str, dict[str, str]]:
+    """The upstream, and the base URL of each provider to redirect."""
+    environ, config = launch.environ, jsonutil.parsed(launch.ask("debug", "config").stdout)
+    if not isinstance(config, dict):
+        raise FoldlineError("`opencode debug config` must give plain JSON.")
     bases = _VENDORS | {
         "openai": environ.get("OPENAI_BASE_URL") or PRESETS["openai"],
         "anthropic": environ.get("ANTHROPIC_BASE_URL") or PRESETS["anthropic"] + "/v1",
@@ -137,21 +175,32 @@ def _opencode(launch: Launch) -> Route:
         )
         bases[name] = as_text(own) or bases.get(name, "")
     named, default = launch.flag("--model", "-m"), as_text(config.get("model"))
-    upstream, chosen = _choose(launch, bases, _provider_of(named), _provider_of(default))
+    configured = as_dict(config.get("provider"))
+    return _choose(launch, bases, _provider_of(named), _provider_of(default), configured)
+
+
+def _opencode(launch: Launch) -> Route:
+    variable = "OPENCODE_CONFIG_CONTENT"
+    if not isinstance(inline := jsonutil.parsed(launch.environ.get(variable) or "{}"), dict):
+        raise FoldlineError(f"{variable} must hold plain JSON.")
+    upstream, chosen = opencode_providers(launch)
+    off = ("OPENCODE_DISABLE_AUTOCOMPACT", "OPENCODE_DISABLE_PRUNE") if launch.folds else ()
 
     def point(address: str) -> Invocation:
         for name, url in chosen.items():
             provider = inline.setdefault("provider", {}).setdefault(name, {})
-            provider.setdefault("options", {})["baseURL"] = through(address, url)
-        return Invocation(launch.args, {variable: json.dumps(inline)})
+            provider.setdefault("options", {})["baseURL"] = launch.through(
+                address, url, sole=launch.folds
+            )
+        return Invocation(launch.args, {variable: json.dumps(inline)} | dict.fromkeys(off, "1"))
 
     return upstream, point
 
 
 def _choose(
-    launch: Launch, bases: Mapping[str, str], named: str, default: str
+    launch: Launch, bases: Mapping[str, str], named: str, default: str, configured: Iterable[str]
 ) -> tuple[str, dict[str, str]]:
-    """The upstream, and the providers that use it. The others keep their own hosts."""
+    """The upstream, the providers that use it, and the others that the user has configured."""
     upstream = launch.upstream or bases.get(named or default)
     if not upstream:
         raise unknown("The base URL of this agent's provider is not known")
@@ -161,22 +210,21 @@ def _choose(
             f"None of this agent's providers has the base URL {upstream}. Add one that has, or "
             "name the one to send there: AGENT --model PROVIDER/MODEL."
         )
-    return upstream, chosen or {named: upstream}
+    # One whose URL holds a placeholder or a secret is left alone.
+    others = {name: bases[name] for name in configured if _PLAIN_URL.fullmatch(bases[name])}
+    return upstream, others | (chosen or {named: upstream})
 
 
 def _provider_of(model: str) -> str:
     return model.partition("/")[0] if "/" in model else ""
 
 
-def _for_messages(upstream: str) -> str:
-    return _DEEPSEEK_MESSAGES if same_server(upstream, PRESETS["deepseek"]) else upstream
-
-
 AGENTS: dict[str, Callable[[Launch], Route]] = {
-    "claude": _claude,
+    "claude": claude,
     "codex": codex,
     "pi": _pi,
     "opencode": _opencode,
+    "qwen": _qwen,
     "aider": _litellm,
     "mini": _litellm,
     "dsh": _dsh,

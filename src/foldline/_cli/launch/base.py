@@ -2,14 +2,21 @@
 
 import json
 import subprocess
+import sys
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
+from foldline._base import paths
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_dict
+from foldline._base.settings import PRESETS, validate
+
+# For an agent's hooks: an editor's PATH may lack `foldline`. -P keeps a project's modules out.
+FOLDLINE = (sys.executable, "-P", "-m", "foldline")
+# `run` sets this variable, and what `setup` installed then stands aside.
+UNDER_RUN = "UNDER_FOLDLINE_RUN"
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,25 @@ class Launch:
     upstream: str | None
     # A private folder that lasts as long as the agent runs.
     scratch: Path
+    # False if Foldline only relays, so that the agent must go on compacting by itself.
+    folds: bool = True
+    # By name: the upstreams that `through` was asked for, which the proxy must serve.
+    named: dict[str, str] = field(default_factory=dict)
+    # By name: those of the standing proxy, at which `setup` may have pointed the agent.
+    standing: Mapping[str, str] = field(default_factory=dict)
+
+    def through(self, address: str, base_url: str, *, sole: bool = False) -> str:
+        """The base URL that leads there through the proxy. `sole`: only Foldline compacts."""
+        origin = f"{Path(self.program).name}'s own set-up"
+        url = validate({"upstream": self.behind(base_url)}, {"upstream": origin}).upstream
+        assert url
+        self.named[paths.name_of(url)] = url
+        return paths.through(address, url, sole=sole)
+
+    def behind(self, base_url: str) -> str:
+        """The real upstream, if this URL leads through the standing proxy."""
+        match = paths.NAMED.search(base_url)
+        return self.standing.get(match["name"], base_url) if match else base_url
 
     def folder(self, variable: str, default: str) -> Path:
         return Path(self.environ.get(variable) or default).expanduser()
@@ -85,11 +111,6 @@ def same_server(one: str, other: str) -> bool:
     return plain(one) == plain(other)
 
 
-def through(address: str, base_url: str) -> str:
-    """A base URL with the proxy in its host's place, so that the agent's paths stay the same."""
-    return address + urlsplit(base_url).path.rstrip("/")
-
-
 def read_config(path: Path) -> Json:
     """An unreadable file is an error, since it may name another upstream."""
     try:
@@ -99,3 +120,17 @@ def read_config(path: Path) -> Json:
         return {}
     except (OSError, ValueError, RecursionError) as error:
         raise FoldlineError(f"Cannot read {path}: {error}") from None
+
+
+def for_messages(upstream: str) -> str:
+    """DeepSeek serves Messages under a path of its own."""
+    deepseek = PRESETS["deepseek"]
+    return f"{deepseek}/anthropic" if same_server(upstream, deepseek) else upstream
+
+
+def refuse_dotenv(names: Sequence[str], *folders: Path) -> None:
+    """Our variable would outrank such a file's, and send its key to another host."""
+    for file in (folder / ".env" for folder in folders):
+        for name in names:
+            if file.is_file() and name.encode() in file.read_bytes():
+                raise unknown(f"{file} may set {name}")

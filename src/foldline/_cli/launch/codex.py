@@ -8,12 +8,28 @@ from pathlib import Path
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.settings import PRESETS
-from foldline._cli.launch.base import Invocation, Launch, Route, read_config, through, unknown
+from foldline._cli.launch.base import Invocation, Launch, Route, read_config, unknown
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
+# Codex's compaction cannot be turned off. It lowers this limit to 90% of its window.
+_COMPACT_LATE = "model_auto_compact_token_limit=1000000000"
 
 
 def codex(launch: Launch) -> Route:
+    key, upstream = base_url(launch)
+
+    def point(address: str) -> Invocation:
+        # Put our -c after the user's last: those after a subcommand may replace earlier ones.
+        at = max((end for end, _ in launch.flags("--config", "-c")), default=0)
+        ours = ["-c", f"{key}={json.dumps(launch.through(address, upstream))}"]
+        ours += ["-c", _COMPACT_LATE] if launch.folds else []
+        return Invocation([*launch.args[:at], *ours, *launch.args[at:]])
+
+    return upstream, point
+
+
+def base_url(launch: Launch) -> tuple[str, str]:
+    """The dotted key that holds the base URL, and the upstream."""
     config = _config(launch)
     provider = as_text(config.get("model_provider")) or "openai"
     prefix = f"model_providers.{provider}."
@@ -29,14 +45,7 @@ def codex(launch: Launch) -> Route:
         if provider != "openai" or "chatgpt_base_url" in config:
             raise unknown("Codex's base URL is not known")
         upstream = _by_login(launch)
-
-    def point(address: str) -> Invocation:
-        # Put our -c after the user's last: those after a subcommand may replace earlier ones.
-        at = max((end for end, _ in launch.flags("--config", "-c")), default=0)
-        ours = ["-c", f"{key}={json.dumps(through(address, upstream))}"]
-        return Invocation([*launch.args[:at], *ours, *launch.args[at:]])
-
-    return upstream, point
+    return key, launch.behind(upstream)
 
 
 def _by_login(launch: Launch) -> str:
@@ -53,25 +62,25 @@ def _by_login(launch: Launch) -> str:
 def _config(launch: Launch) -> Json:
     """Codex's settings by dotted key. Later layers override earlier ones."""
     home = launch.folder("CODEX_HOME", "~/.codex")
-    config = _flat(read_config(Path("/etc/codex/config.toml")))
+    config = flat(read_config(Path("/etc/codex/config.toml")))
     if "--ignore-user-config" not in launch.args:
-        config |= _flat(read_config(home / "config.toml"))
+        config |= flat(read_config(home / "config.toml"))
     if profile := launch.flag("--profile", "-p") or as_text(config.get("profile")):
         older = f"profiles.{profile}."
         config |= {k.removeprefix(older): v for k, v in config.items() if k.startswith(older)}
-        config |= _flat(read_config(home / f"{profile}.config.toml"))
+        config |= flat(read_config(home / f"{profile}.config.toml"))
     for _, setting in launch.flags("--config", "-c"):
         key, _, text = setting.partition("=")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             value = text.strip()
-        config |= _flat({key.strip(): value})
+        config |= flat({key.strip(): value})
     return config
 
 
-def _flat(table: Json, prefix: str = "") -> Json:
+def flat(table: Json, prefix: str = "") -> Json:
     flat: Json = {}
     for key, value in table.items():
-        flat |= _flat(value, f"{prefix}{key}.") if as_dict(value) else {prefix + key: value}
+        flat |= flat(value, f"{prefix}{key}.") if as_dict(value) else {prefix + key: value}
     return flat

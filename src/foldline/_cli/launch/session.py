@@ -9,17 +9,19 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 import platformdirs
 
 from foldline._base.errors import FoldlineError, Unavailable
-from foldline._base.settings import Settings, validate
-from foldline._cli import options
-from foldline._cli.launch.agents import AGENTS
-from foldline._cli.launch.base import Invocation, Launch
-from foldline._cli.output import notes_line, run_report
+from foldline._base.settings import Settings
+from foldline._cli import options, proxies
+from foldline._cli.launch import claude, standing
+from foldline._cli.launch.agents import AGENTS, any_program
+from foldline._cli.launch.base import UNDER_RUN, Invocation, Launch
+from foldline._cli.output import notes_line, plain_line, run_report
 from foldline._cli.service import serving_linked
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
@@ -29,11 +31,6 @@ from foldline._store.totals import totals
 def run(flags: options.Flags, command: list[str]) -> int:
     """Returns the agent's exit status."""
     name = Path(command[0]).stem.lower()
-    if name not in AGENTS:
-        raise FoldlineError(
-            f"`run` knows {', '.join(AGENTS)}. For {command[0]}, start `foldline serve` and give "
-            "it the proxy's address as its base URL."
-        )
     if not (program := shutil.which(command[0])):
         raise FoldlineError(f"Cannot find the program {command[0]}; install it first.")
     settings = options.for_one_person(flags.tenant_settings())
@@ -41,28 +38,53 @@ def run(flags: options.Flags, command: list[str]) -> int:
     with tempfile.TemporaryDirectory(prefix="foldline-") as scratch:
         # An upstream from a file or a variable was set for `serve`, and for another client's key.
         given = settings.upstream if flags.values["upstream"] else None
-        url, point = AGENTS[name](Launch(program, command[1:], os.environ, given, Path(scratch)))
-        checked = validate({"upstream": url}, {"upstream": f"{name}'s own set-up"})
-        assert checked.upstream
-        return asyncio.run(_run_agent(settings, checked.upstream, program, point))
+        environ = {**os.environ, UNDER_RUN: "1"}
+        launch = Launch(
+            program,
+            command[1:],
+            environ,
+            given,
+            Path(scratch),
+            settings.enabled,
+            standing=standing.named(),
+        )
+        if name == "claude" and claude.outlives_launcher(launch):
+            return _run_detached(flags, launch)
+        _, point = AGENTS.get(name, any_program)(launch)
+        return asyncio.run(_run_agent(settings, launch, point))
 
 
-async def _run_agent(
-    settings: Settings, upstream: str, program: str, point: Callable[[str], Invocation]
-) -> int:
+def _run_detached(flags: options.Flags, launch: Launch) -> int:
+    """The task goes on after this process ends, so it needs the standing proxy."""
+    launch = replace(launch, scratch=proxies.folder())
+    _, point = claude.claude(launch)
+    proxy = standing.ensure(flags)
+    invocation = point(proxy.address)
+    standing.add(launch.named.values())
+    _say(f"Foldline: sending to {', '.join(launch.named.values())}, through the standing proxy")
+    _say("  `foldline status` shows its figures, and `foldline stop` ends it.")
+    _say(f"  inspector: {proxy.inspector}")
+    # No base URL in a variable: Claude Code's own daemon would keep it for later tasks.
+    return asyncio.run(_wait_for([launch.program, *invocation.args], _environment({})))
+
+
+async def _run_agent(settings: Settings, launch: Launch, point: Callable[[str], Invocation]) -> int:
     core = Core(settings)
     core.recorder.folder = os.getcwd()
     with closing(core):
         run_totals, log = RunTotals(core), _log_to_file()
-        _say(f"Foldline: sending to {upstream}; the log is {log.path}")
-        async with serving_linked(core, upstream, 0, shutdown_seconds=1) as link:
+        async with serving_linked(
+            core, None, 0, "run", named=lambda: launch.named, shutdown_seconds=1
+        ) as link:
+            invocation = point(link.address)
+            _say(f"Foldline: sending to {', '.join(launch.named.values())}; the log is {log.path}")
             _say(f"  notes: {notes_line(settings)}")
             _say(f"  inspector: {link.for_stream(sys.stderr)}")
-            invocation = point(link.address)
-            code = await _wait_for([program, *invocation.args], _environment(invocation.variables))
+            environ = _environment({UNDER_RUN: "1", **invocation.variables})
+            code = await _wait_for([launch.program, *invocation.args], environ)
         _say(run_totals.report())
         if log.warnings:
-            _say(f"  Warnings: {log.warnings}, in {log.path}")
+            _say(f"  Warnings: {log.warnings}, in {log.path}. The last: {plain_line(log.last)}")
     return code
 
 
@@ -131,14 +153,15 @@ class LogFile(RotatingFileHandler):
             path, maxBytes=2**20, backupCount=1, encoding="utf-8", errors="backslashreplace"
         )
         path.chmod(0o600)
-        self.path, self.warnings = path, 0
+        self.path, self.warnings, self.last = path, 0, ""
 
     def doRollover(self) -> None:
         super().doRollover()
         self.path.chmod(0o600)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.warnings += record.levelno >= logging.WARNING
+        if record.levelno >= logging.WARNING:
+            self.warnings, self.last = self.warnings + 1, record.getMessage().partition("\n")[0]
         super().emit(record)
 
 

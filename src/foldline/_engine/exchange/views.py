@@ -31,6 +31,7 @@ class Views:
     ) -> None:
         self._origin, self._chain = origin, chain
         self._core, self._request = core, request
+        self._models = core.models.at(request.sender.upstream)
         self.recalls = Recalls(core, request)
         self._retries = 0
         # The texts of refusals that the wire can repair. The repairs apply to later rounds too.
@@ -95,7 +96,7 @@ class Views:
             # upstream never saw would make the refused view seem to fit.
             reserve = max(reserve, limit) if said.window else min(reserve, limit)
             model, counted = self._request.model, prepared.size.tokens
-            self._core.models.overflowed(model, said, counted, reserve, len(sent))
+            self._models.overflowed(model, said, counted, reserve, len(sent))
             cause = "was too large"
         elif stale:
             cause = "held thinking signed over another prefix"
@@ -162,7 +163,7 @@ class Views:
         guessed = sum(message.extra_tokens for message in shown) > counted // 10
         attached = self.prepared.size.images or any(message.attachments for message in shown)
         if not guessed and not attached:
-            self._core.models.calibrate(self._request.model, counted, reported)
+            self._models.calibrate(self._request.model, counted, reported)
 
     def _encoded(self, view: Json) -> bytes:
         return jsonutil.body(self._chain.to_send(view) if self._chain else view)

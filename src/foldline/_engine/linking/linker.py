@@ -52,7 +52,7 @@ class Linker:
         history, lineage = found
         asides = total(aside.size for aside in lineage.asides)
         lead = total(history.sizes[: lineage.lead])
-        window = self._models.window(request.model)
+        window = self._models.at(request.sender.upstream).window(request.model)
         if window and asides.tokens > window.tokens // _UNFOLDED_SHARE:
             return request
         if window and lead.tokens > 2 * window.tokens // _UNFOLDED_SHARE:

@@ -108,7 +108,11 @@ class Models:
     """Scales are stored. Windows are not: a server may be restarted with another one."""
 
     def __init__(
-        self, settings: Settings, store: Store, clock: Callable[[], float] = time.monotonic
+        self,
+        settings: Settings,
+        store: Store,
+        clock: Callable[[], float] = time.monotonic,
+        upstream: str = "",
     ) -> None:
         self._settings, self._store, self._clock = settings, store, clock
         self._lock = forking.lock()
@@ -116,9 +120,26 @@ class Models:
         self._models: LRUCache[int, _Model] = LRUCache(1000)
         self._warn_once = WarnOnce()
         self._bytes: ExpiringValue[int] = ExpiringValue()
+        self._upstreams: dict[str, Models] = {}
+        # It follows a model's name in the store.
+        self._suffix = f" at {upstream}" if upstream else ""
+
+    def at(self, upstream: str) -> "Models":
+        """What is known at one of several upstreams, which may each run a model in their own way."""
+        if not upstream:
+            return self
+        with self._lock:
+            if upstream not in self._upstreams:
+                self._upstreams[upstream] = Models(
+                    self._settings, self._store, self._clock, upstream
+                )
+            return self._upstreams[upstream]
 
     def reload(self, settings: Settings) -> None:
-        self._settings = settings
+        with self._lock:
+            self._settings = settings
+            for models in self._upstreams.values():
+                models.reload(settings)
 
     @property
     def max_bytes(self) -> int:
@@ -246,7 +267,7 @@ class Models:
         known = self._of(model)
         if known.scale is None:
             try:
-                known.scale = self._store.scale(model)
+                known.scale = self._store.scale(model + self._suffix)
             except Unavailable:
                 return 1.0
         return known.scale
@@ -256,6 +277,6 @@ class Models:
         if abs(scale - self._settled(model)) > 0.005:
             self._of(model).scale = scale
             try:
-                self._store.save_scale(model, scale)
+                self._store.save_scale(model + self._suffix, scale)
             except Unavailable as error:
                 log.warning("%s The token scale of %r is kept in memory only", error, model)
