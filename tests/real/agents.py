@@ -122,6 +122,36 @@ class Claude(Agent):
         return "Bash", {"command": line}
 
 
+class OpenCode(Agent):
+    program = install.OPENCODE.folder / "node_modules/.bin/opencode"
+    second = ""  # The base URL for its subagent and its titles.
+
+    def set_up(self, sandbox, address):
+        providers = {
+            name: {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": {"baseURL": url, "apiKey": f"{name}-key"},
+                "models": {"scripted": {"limit": {"context": 128_000, "output": 32_000}}},
+            }
+            for name, url in (("first", f"{address}/v1"), ("second", self.second))
+        }
+        config = {
+            "provider": providers,
+            "model": "first/scripted",
+            "small_model": "second/scripted",
+            "agent": {"general": {"model": "second/scripted"}},
+        }
+        sandbox.write_home(".config/opencode/opencode.json", json.dumps(config))
+        quiet = ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+        return {f"OPENCODE_DISABLE_{name}": "1" for name in quiet} | {"npm_config_offline": "true"}
+
+    def command(self):
+        return ["opencode", "run", TASK]
+
+    def call(self, line):
+        return "bash", {"command": line, "description": "Read a note"}
+
+
 class Mini(Agent):
     program = install.MINI.folder / "bin/mini"
 

@@ -46,7 +46,7 @@ _PI_EXTENSION = """export default function (pi) {
 
 def any_program(launch: Launch) -> Route:
     """A program that reads the SDKs' base-URL variables. Each keeps its own upstream."""
-    environ, urls = launch.environ, {}
+    environ, urls = launch.environ, dict[str, str]()
     for vendor, names in _USUAL.items():
         url = next(filter(None, map(environ.get, names)), "")
         if not url and not launch.upstream and vendor in ("openai", "anthropic"):

@@ -78,6 +78,8 @@ def variables(launch: Launch, address: str, upstream: str, *layers: Json) -> dic
     ours = {BASE_URL: launch.through(address, upstream, sole=sole).removesuffix("/v1")}
     if sole:
         ours["DISABLE_AUTO_COMPACT"] = "1"
+        # Or it would refuse to go on near the window that it assumes, which may be too small.
+        ours["CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE"] = "1000000000"
     # A base URL may turn tool search off. Other upstreams had one before, and may refuse it.
     if same_server(upstream, PRESETS["anthropic"]) and "ENABLE_TOOL_SEARCH" not in own:
         ours["ENABLE_TOOL_SEARCH"] = "true"

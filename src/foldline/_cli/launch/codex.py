@@ -62,25 +62,25 @@ def _by_login(launch: Launch) -> str:
 def _config(launch: Launch) -> Json:
     """Codex's settings by dotted key. Later layers override earlier ones."""
     home = launch.folder("CODEX_HOME", "~/.codex")
-    config = flat(read_config(Path("/etc/codex/config.toml")))
+    config = flattened(read_config(Path("/etc/codex/config.toml")))
     if "--ignore-user-config" not in launch.args:
-        config |= flat(read_config(home / "config.toml"))
+        config |= flattened(read_config(home / "config.toml"))
     if profile := launch.flag("--profile", "-p") or as_text(config.get("profile")):
         older = f"profiles.{profile}."
         config |= {k.removeprefix(older): v for k, v in config.items() if k.startswith(older)}
-        config |= flat(read_config(home / f"{profile}.config.toml"))
+        config |= flattened(read_config(home / f"{profile}.config.toml"))
     for _, setting in launch.flags("--config", "-c"):
         key, _, text = setting.partition("=")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             value = text.strip()
-        config |= flat({key.strip(): value})
+        config |= flattened({key.strip(): value})
     return config
 
 
-def flat(table: Json, prefix: str = "") -> Json:
+def flattened(table: Json, prefix: str = "") -> Json:
     flat: Json = {}
     for key, value in table.items():
-        flat |= flat(value, f"{prefix}{key}.") if as_dict(value) else {prefix + key: value}
+        flat |= flattened(value, f"{prefix}{key}.") if as_dict(value) else {prefix + key: value}
     return flat

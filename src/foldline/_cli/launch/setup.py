@@ -140,7 +140,7 @@ def _claude(launch: Launch) -> Change:
 def _codex(launch: Launch) -> Change:
     path, (key, upstream) = launch.folder("CODEX_HOME", "~/.codex"), codex.base_url(launch)
     path /= "config.toml"
-    config, text = codex.flat(read_config(path)), (_read(path) or "").removeprefix("\ufeff")
+    config, text = codex.flattened(read_config(path)), (_read(path) or "").removeprefix("\ufeff")
 
     def text_for(address: str) -> str:
         """Edit one line, which keeps the file's comments and layout."""
@@ -150,7 +150,7 @@ def _codex(launch: Launch) -> Change:
         edits = [f"{text[: m.start()]}base_url = {value}{text[m.end() :]}" for m in found]
         for edit in (*edits, f"{key} = {value}\n{text}"):
             with suppress(tomllib.TOMLDecodeError):
-                if codex.flat(tomllib.loads(edit)) == config | {key: url}:
+                if codex.flattened(tomllib.loads(edit)) == config | {key: url}:
                     return edit
         raise FoldlineError(f"Cannot edit {path}. Give {key} a line of its own there.")
 
@@ -214,8 +214,8 @@ def _reverted(before: Any, after: Any, now: Any) -> Any:
 def _agreed(path: Path, before: str | None, after: str | None, yes: bool) -> bool:
     # No context: the lines beside ours may hold a key.
     old, new = ((text or "").splitlines() for text in (before, after))
-    names = (os.devnull if text is None else str(path) for text in (before, after))
-    print(plain("\n".join(difflib.unified_diff(old, new, *names, n=0, lineterm=""))))
+    was, will = (os.devnull if text is None else str(path) for text in (before, after))
+    print(plain("\n".join(difflib.unified_diff(old, new, was, will, n=0, lineterm=""))))
     with suppress(EOFError):
         if yes or input("Make this change? [y/N] ").strip().lower() in ("y", "yes"):
             return True

@@ -125,7 +125,7 @@ class Models:
         self._suffix = f" at {upstream}" if upstream else ""
 
     def at(self, upstream: str) -> "Models":
-        """What is known at one of several upstreams, which may each run a model in their own way."""
+        """What is known at one of several upstreams: each may run a model in its own way."""
         if not upstream:
             return self
         with self._lock:
