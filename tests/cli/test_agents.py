@@ -7,21 +7,26 @@ from pathlib import Path
 import pytest
 
 from foldline import FoldlineError
+from foldline._base import paths
 from foldline._base.settings import PRESETS
-from foldline._cli.launch.agents import AGENTS
+from foldline._cli.launch.agents import AGENTS, any_program
 from foldline._cli.launch.base import Launch
 
 PROXY, GATE = "http://proxy.example", "https://gate.example/v1"
+
+
+def via(url, sole=False):
+    return paths.through(PROXY, url, sole=sole)
 
 
 @pytest.fixture
 def route(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def route(name, *args, upstream=None, **environ):
+    def route(name, *args, upstream=None, folds=True, **environ):
         before = files()
-        launch = Launch(str(tmp_path / "bin" / name), args, environ, upstream, tmp_path)
-        url, point = AGENTS[name](launch)
+        launch = Launch(str(tmp_path / "bin" / name), args, environ, upstream, tmp_path, folds)
+        url, point = AGENTS.get(name, any_program)(launch)
         pointed = point(PROXY)
         assert files() == before
         return url, list(pointed.args), pointed.variables
@@ -45,17 +50,27 @@ def asks():
 
 def test_claude(route):
     name = "ANTHROPIC_BASE_URL"
-    assert route("claude", "-p") == (PRESETS["anthropic"], ["-p"], {name: PROXY})
-    assert route("claude", ANTHROPIC_BASE_URL=GATE) == (GATE, [], {name: PROXY})
-    assert route("claude", upstream=PRESETS["deepseek"])[2] == {name: f"{PROXY}/anthropic"}
+    url, args, variables = route("claude", "-p")
+    assert (url, args[::2]) == (PRESETS["anthropic"], ["--settings", "-p"])
+    assert (variables[name], variables["ENABLE_TOOL_SEARCH"]) == (via(url, True), "true")
+    assert "status --line" in json.loads(Path(args[1]).read_text())["statusLine"]["command"]
+    url, _, variables = route("claude", ANTHROPIC_BASE_URL=GATE)
+    assert (url, variables[name] + "/v1") == (GATE, via(GATE, True))
+    assert "ENABLE_TOOL_SEARCH" not in variables and variables["DISABLE_AUTO_COMPACT"] == "1"
+    assert route("claude", upstream=PRESETS["deepseek"])[2][name].endswith("/anthropic")
+
+
+def test_claude_goes_on_compacting_where_foldline_would_not_fold(route):
+    for how in ({"folds": False}, {"CLAUDE_CODE_USE_BEDROCK": "1"}):
+        assert "DISABLE_AUTO_COMPACT" not in route("claude", **how)[2]
 
 
 def test_claudes_settings_outrank_its_variable(route):
-    write("~/.claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": GATE}})
+    write("~/.claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": GATE}, "statusLine": {}})
     given = ("--settings", '{"model": "x", "env": {"A": "1"}}')
-    url, args, _ = route("claude", *given, "-p", ANTHROPIC_BASE_URL="https://other.example")
+    url, args, ours = route("claude", *given, "-p", ANTHROPIC_BASE_URL="https://other.example")
     assert (url, args[:3], args[4:]) == (GATE, [*given, "--settings"], ["-p"])
-    merged = {"model": "x", "env": {"A": "1", "ANTHROPIC_BASE_URL": PROXY}}
+    merged = {"model": "x", "env": {"A": "1"} | ours}
     assert json.loads(Path(args[3]).read_text()) == merged
 
 
@@ -77,14 +92,15 @@ def test_an_unreadable_config_is_not_skipped(route):
 def test_dsh(route):
     url, _, variables = route("dsh")
     assert url == PRESETS["deepseek"] + "/anthropic"
-    assert variables == {"DEEPSEEK_BASE_URL": f"{PROXY}/anthropic"}
+    assert variables == {"DEEPSEEK_BASE_URL": via(url)}
 
 
 def test_codex_goes_where_its_login_does(route, program):
     program("codex", "import os, sys; print(os.environ['SAYS'], file=sys.stderr)")
     url, args, _ = route("codex", "exec", SAYS="Logged in using ChatGPT")
     assert url == "https://chatgpt.com/backend-api/codex"
-    assert args == ["-c", f'openai_base_url="{PROXY}/backend-api/codex"', "exec"]
+    assert (args[:2], args[4:]) == (["-c", f'openai_base_url="{via(url)}"'], ["exec"])
+    assert via(url).endswith("/backend-api/codex")
     assert route("codex", SAYS="API key configured - ***")[0] == PRESETS["openai"]
     for environ in (
         {"SAYS": "Not logged in"},
@@ -100,8 +116,8 @@ def test_codex_with_a_provider_a_profile_and_overrides(route):
     write("~/.codex/config.toml", f'model_provider = "g"\n[model_providers.g]\nbase_url = "{GATE}"')
     write("~/.codex/work.config.toml", 'model_providers.g.base_url = "https://work.example"')
     url, args, _ = route("codex", "exec", "-c", "model=x", "task")
-    ours = f'model_providers.g.base_url="{PROXY}/v1"'
-    assert (url, args) == (GATE, ["exec", "-c", "model=x", "-c", ours, "task"])
+    ours = f'model_providers.g.base_url="{via(GATE)}"'
+    assert (url, args[:5], args[7:]) == (GATE, ["exec", "-c", "model=x", "-c", ours], ["task"])
     assert route("codex", "-p", "work")[0] == "https://work.example"
     flag = "--config=model_providers.g.base_url=https://flag.example"
     assert route("codex", flag)[0] == "https://flag.example"
@@ -115,14 +131,14 @@ def test_litellm_agents_move_only_the_upstreams_own_vendor(route, name):
     for environ in ({}, both):
         with asks():
             route(name, **environ)
-    assert route(name, OPENAI_API_BASE=GATE) == (GATE, [], {"OPENAI_API_BASE": f"{PROXY}/v1"})
+    assert route(name, OPENAI_API_BASE=GATE) == (GATE, [], {"OPENAI_API_BASE": via(GATE)})
     assert set(route(name, upstream=GATE, **both)[2]) == {"OPENAI_API_BASE"}
     for vendor in ("openai", "anthropic", "deepseek", "openrouter"):
         variables = route(name, upstream=PRESETS[vendor])[2]
         assert {variable.split("_")[0] for variable in variables} == {vendor.upper()}
 
 
-def test_pi_moves_only_the_providers_at_the_upstream(route):
+def test_pi_moves_only_the_providers_whose_host_is_known(route):
     split = {"baseUrl": GATE, "models": [{"id": "x", "baseUrl": "https://other.example"}]}
     write("~/.pi/agent/models.json", {"providers": {"gate": {"baseUrl": GATE}, "split": split}})
     for args in ((), ("--provider", "split")):
@@ -130,7 +146,7 @@ def test_pi_moves_only_the_providers_at_the_upstream(route):
             route("pi", *args)
     url, args, _ = route("pi", "--model", "gate/x")
     assert (url, args[0], args[2:]) == (GATE, "--extension", ["--model", "gate/x"])
-    assert f'[["gate", "{PROXY}/v1"]]' in Path(args[1]).read_text()
+    assert f'[["gate", "{via(GATE)}"]]' in Path(args[1]).read_text()
     write("~/.pi/agent/settings.json", {"defaultProvider": "anthropic"})
     assert route("pi")[0] == PRESETS["anthropic"]
     with pytest.raises(FoldlineError, match="None of this agent's providers"):
@@ -143,5 +159,28 @@ def test_opencode_keeps_the_users_inline_settings(route, program):
     with asks():
         route("opencode")
     url, _, variables = route("opencode", "-m", "gate/x", OPENCODE_CONFIG_CONTENT='{"share": 0}')
-    moved = {"share": 0, "provider": {"gate": {"options": {"baseURL": f"{PROXY}/v1"}}}}
+    moved = {"share": 0, "provider": {"gate": {"options": {"baseURL": via(GATE, True)}}}}
     assert (url, json.loads(variables["OPENCODE_CONFIG_CONTENT"])) == (GATE, moved)
+    assert variables["OPENCODE_DISABLE_AUTOCOMPACT"] == "1"
+
+
+def test_any_program_keeps_each_vendor_at_its_own_upstream(route):
+    variables = route("app", OPENAI_API_BASE=GATE)[2]
+    assert variables["OPENAI_BASE_URL"] == variables["OPENAI_API_BASE"] == via(GATE)
+    assert variables["ANTHROPIC_BASE_URL"] == via(PRESETS["anthropic"])
+    assert set(route("app", upstream=GATE)[2]) == {"OPENAI_BASE_URL", "OPENAI_API_BASE"}
+    write(".env", f"OPENAI_BASE_URL={GATE}")
+    with asks():
+        route("app")
+
+
+def test_qwen(route):
+    with asks():
+        route("qwen")
+    variables = route("qwen", OPENAI_BASE_URL=GATE)[2]
+    defaults = json.loads(Path(variables["QWEN_CODE_SYSTEM_DEFAULTS_PATH"]).read_text())
+    assert variables["OPENAI_BASE_URL"] == via(GATE, True)
+    assert defaults["model"]["chatCompression"] == {"contextPercentageThreshold": 0}
+    write("~/.qwen/settings.json", {"modelProviders": {"openai": [{"baseUrl": GATE}]}})
+    with pytest.raises(FoldlineError, match="cannot redirect"):
+        route("qwen", OPENAI_BASE_URL=GATE)

@@ -7,8 +7,6 @@ import signal
 from contextlib import closing
 from pathlib import Path
 
-import pytest
-
 from foldline._base.settings import validate
 from foldline._cli.launch.session import LogFile, RunTotals
 from foldline._store import Store, projects
@@ -77,10 +75,9 @@ def test_ctrl_c_is_the_agents_and_sigterm_ends_it(start, program, upstream):
     assert "no model call" in process.stderr.read()
 
 
-@pytest.mark.parametrize(("agent", "cause"), [("vim", "`run` knows"), ("pi", "Cannot find")])
-def test_an_unknown_or_missing_agent(foldline, agent, cause):
-    result = foldline("run", "--", agent)
-    assert (result.returncode, cause in result.stderr) == (1, True)
+def test_a_missing_agent(foldline):
+    result = foldline("run", "--", "pi")
+    assert (result.returncode, "Cannot find" in result.stderr) == (1, True)
 
 
 def test_the_report_counts_hidden_rounds_and_only_its_own_run(tmp_path):

@@ -61,7 +61,9 @@ def test_claude_code(way, sandbox, report):
     model = Model(claudes_task(sandbox.work), 260_000)
     model.provider.token_ratio = RATIO
     sandbox.write_home(".config/foldline/foldline.toml", 'window = "260k"\nmode = "fit"\nport = 0')
-    sandbox.write_home(".claude/settings.json", own := '{ "model":"claude-sonnet-4-6" }')
+    # Auto mode needs a check by the provider, which the fake one does not make.
+    own = '{ "model":"claude-sonnet-4-6", "useAutoModeDuringPlan":false }'
+    sandbox.write_home(".claude/settings.json", own)
     command = ["claude", "--permission-mode", "plan", "-p", TASK]
     command += ["--output-format", "stream-json", "--verbose"]
     with serving(model.provider) as upstream:

@@ -74,13 +74,16 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
 @contextmanager
 def listed(proxy: Proxy) -> Iterator[None]:
     file = folder() / f"proxy-{urlsplit(proxy.address).port}.json"
+    content = json.dumps(proxy).encode()
     with suppress(FoldlineError):  # A service may have no home, and must start all the same.
-        write_atomically(file, json.dumps(proxy).encode())
+        write_atomically(file, content)
     try:
         yield
     finally:
         with suppress(OSError):
-            file.unlink()
+            # A new process may have taken the port while this process finished its calls.
+            if file.read_bytes() == content:
+                file.unlink()
 
 
 def known() -> Iterator[Proxy]:

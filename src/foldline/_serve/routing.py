@@ -34,7 +34,7 @@ class Router:
             return await self._for(match["name"], self._named).send(request, core, target, sole)
         if not self._default:
             raise NotFound(
-                f"Each upstream is served under {paths.PREFIX}NAME. See `foldline status`."
+                f"Each upstream is served under {paths.PREFIX}NAME. `foldline start` lists them."
             )
         return await self._default.send(request, core, target, False)
 
@@ -42,6 +42,8 @@ class Router:
         if name not in self._forwarders:
             # Never fall back on another upstream: the request holds this one's key.
             if not (url := named().get(name)):
-                raise NotFound("No upstream has the name in this path. See `foldline status`.")
+                raise NotFound(
+                    "No upstream has the name in this path. `foldline start` lists them."
+                )
             self._forwarders[name] = Forwarder(Upstream(url), self._keep_alive_seconds, scope=url)
         return self._forwarders[name]

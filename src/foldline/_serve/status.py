@@ -46,13 +46,14 @@ class Status:
             return
         request, budget = call.request, call.prepared.budget
         tokens = call.usage.prompt if call.usage else budget.counted(call.prepared.size.tokens)
+        # A side request, as for a title, has no tools.
+        has_tools = request.body.get("tools")
+        is_main = not request.sender.session or (has_tools and not request.sender.subagent)
         with self._lock:
             session = self._sessions.setdefault(request.sender.session or conversation, _Session())
             session.conversations.add(conversation)
             session.time = call.time
-            # A side request, as for a title, has no tools, and so no `recall`.
-            is_main = not request.sender.subagent and (request.recall or not request.sender.session)
-            if is_main or not session.view or session.view["conversation"] == conversation:
+            if is_main or not session.view:
                 session.view = {
                     "conversation": conversation,
                     "model": request.model[:100],

@@ -15,8 +15,6 @@ from foldline._base.settings import PRESETS, validate
 
 # For an agent's hooks: an editor's PATH may lack `foldline`. -P keeps a project's modules out.
 FOLDLINE = (sys.executable, "-P", "-m", "foldline")
-# `run` sets this variable, and what `setup` installed then stands aside.
-UNDER_RUN = "UNDER_FOLDLINE_RUN"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from foldline._base.jsonutil import as_dict, parsed
 from foldline._base.settings import Files, load
 from foldline._cli import proxies
 from foldline._cli.launch import agents, claude, codex, standing
-from foldline._cli.launch.base import FOLDLINE, UNDER_RUN, Launch, read_config
+from foldline._cli.launch.base import FOLDLINE, Launch, read_config
+from foldline._cli.launch.standing import UNDER_RUN
 from foldline._cli.options import Flags
 from foldline._cli.output import plain
 
@@ -25,6 +26,7 @@ Change = tuple[Path, Callable[[str], str]]
 
 _SCRIPT = """// Written by `foldline setup %(agent)s`, and removed by the same with --undo.
 import { spawnSync } from "node:child_process";
+import fs from "node:fs";
 
 const [program, ...args] = %(start)s;
 // Each provider's base URL, and the one that leads there through Foldline.
@@ -41,7 +43,12 @@ function started() {
 """
 _PI = """export default function (pi) {
   if (!started()) return;
-  for (const [name, [, baseUrl]] of Object.entries(moved)) pi.registerProvider(name, { baseUrl });
+  const models = %s;
+  const own = fs.existsSync(models) ? JSON.parse(fs.readFileSync(models, "utf8")).providers : {};
+  for (const [name, [was, baseUrl]] of Object.entries(moved)) {
+    // A provider that now has another host has that host's key too.
+    if ((own?.[name]?.baseUrl ?? was) === was) pi.registerProvider(name, { baseUrl });
+  }
   pi.on("before_agent_start", () => void started());
 }
 """
@@ -163,8 +170,11 @@ def _opencode(launch: Launch) -> Change:
 
 
 def _pi(launch: Launch) -> Change:
-    path = launch.folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "extensions/foldline.js"
-    return path, _script(launch, "pi", agents.pi_providers(launch)[1], _PI)
+    home = launch.folder("PI_CODING_AGENT_DIR", "~/.pi/agent").absolute()
+    body = _PI % json.dumps(str(home / "models.json"))
+    return home / "extensions/foldline.js", _script(
+        launch, "pi", agents.pi_providers(launch)[1], body
+    )
 
 
 def _script(launch: Launch, agent: str, bases: dict[str, str], body: str) -> Callable[[str], str]:
@@ -185,10 +195,9 @@ def _without_ours(path: Path, before: str | None, after: str, now: str) -> str |
         was = parsed((before or "{}").removeprefix("\ufeff")) or {}
         return _dumped(_reverted(was, parsed(after), read_config(path)))
     old, new = (before or "").splitlines(keepends=True), after.splitlines(keepends=True)
-    ours, theirs = (
-        "".join(line for line in lines if line not in others)
-        for lines, others in ((new, old), (old, new))
-    )
+    # One line was replaced, or one was added.
+    at = next(i for i, line in enumerate(new) if old[i : i + 1] != [line])
+    ours, theirs = new[at], old[at] if len(old) == len(new) else ""
     if ours not in now and (url := re.search(r'http://127[^"]*', ours)) and url[0] in now:
         raise FoldlineError(f"Foldline's line in {path} was edited. Remove {url[0]} by hand.")
     return now.replace(ours, theirs)

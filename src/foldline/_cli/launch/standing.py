@@ -22,6 +22,9 @@ from foldline._cli import proxies
 from foldline._cli.options import Flags
 from foldline._cli.proxies import Proxy
 
+# `run` sets this variable, and what `setup` installed then stands aside.
+UNDER_RUN = "UNDER_FOLDLINE_RUN"
+
 _START_SECONDS, _STOP_SECONDS, _POLL_SECONDS = 45, 10, 0.05
 _LOG_BYTES = 2**20
 
@@ -127,7 +130,8 @@ def start(flags: Flags) -> int:
 
 def start_for_hook() -> int:
     try:
-        ensure()
+        if not os.environ.get(UNDER_RUN):
+            ensure()
     except FoldlineError as error:
         print(
             f"This agent is pointed at Foldline, which could not start. {error}\n"

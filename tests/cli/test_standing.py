@@ -1,0 +1,146 @@
+"""`start`, `stop`, `status` and `setup`, in a fresh home."""
+
+import json
+import re
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+
+from foldline import FoldlineError
+from foldline._cli import proxies
+from foldline._cli.launch import setup, standing
+from foldline._cli.options import Flags
+from tests.serve.rig import TOOL, Client, request
+
+GATE = "https://gate.example/v1"
+CLAUDE = f'\ufeff{{"env":{{"ANTHROPIC_BASE_URL":"{GATE}"}} }}\r\n'
+CODEX = f"""model_provider = "g" # mine\r
+[model_providers.other]\r
+base_url = "{GATE}"\r
+[model_providers.g]\r
+base_url='{GATE}'\r
+"""
+
+
+def test_from_start_to_stop(foldline, upstream, provider, tmp_path):
+    (tmp_path / "foldline.toml").write_text("max_messages = 2")  # A project's, so not for it.
+    try:
+        started = foldline("start", "--upstream", upstream, "--port", "0", "--window", "4k")
+        address, path = re.search(r"base URL (http://[^/]+)(\S+)", started.stdout).groups()
+        for body, more in (
+            (request(30, tools=[TOOL]), {}),
+            (request(), {"x-claude-code-agent-id": "a"}),
+        ):
+            headers = {"x-claude-code-session-id": "s"} | more
+            assert (
+                Client(address).send("POST", f"{path}/chat/completions", body, headers).status
+                == 200
+            )
+        view = provider.seen[0].tokens / 1000
+        line = proxies.status_line(b'{"session_id": "s"}')
+        assert line.startswith(f"Foldline: view {view:.0f}k of 4k") and "1 fold, 0 recalls" in line
+        assert proxies.status_line(b'{"session_id": "t"}') == "Foldline: no call yet"
+        assert Client(address).get("/_foldline/api/status").status == 401
+        with pytest.raises(FoldlineError, match="running already"):
+            standing.ensure(Flags({"window": "8k"}))
+        assert standing.ensure().address == address
+    finally:
+        standing.stop()
+    assert "`foldline start`" in proxies.status_line(b'{"session_id": "s"}')
+    assert foldline("status").returncode == 3
+    assert standing.read().flags == {"window": "4k"}
+
+
+def test_a_stranger_on_the_port_is_not_taken_for_the_proxy():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def answer():
+            with server.accept()[0] as connection:
+                connection.recv(1000)
+                connection.sendall(b'HTTP/1.0 200 OK\r\n\r\n{"proof": "token", "sessions": []}')
+
+        threading.Thread(target=answer).start()
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        with proxies.listed(proxies.Proxy("start", address, 0, "token", "proof", "")):
+            assert standing.running() is None
+
+
+@pytest.fixture
+def set_up(monkeypatch, tmp_path):
+    """`setup`, with a stand-in for the proxy, which the real tests start."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    proxy = proxies.Proxy("start", "http://127.0.0.1:1", 0, "", "", "")
+    monkeypatch.setattr(standing, "ensure", lambda *_, **__: proxy)
+    return lambda agent, yes=True: setup.apply(Flags({"upstream": None}), agent, yes)
+
+
+def own(name, text):
+    file = Path.home() / name
+    file.parent.mkdir()
+    file.write_bytes(text.encode())
+    file.chmod(0o640)
+    return file
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "text"),
+    [
+        (
+            "claude",
+            ".claude/settings.json",
+            CLAUDE,
+        ),
+        ("codex", ".codex/config.toml", CODEX),
+    ],
+)
+def test_setup_asks_and_undo_restores_exactly(set_up, monkeypatch, capsys, agent, name, text):
+    file = own(name, text)
+    monkeypatch.setattr("builtins.input", lambda _: "")
+    assert (set_up(agent, yes=False), file.read_bytes()) == (1, text.encode())
+    assert re.search(r"^\+.*127.0.0.1:1/foldline", capsys.readouterr().out, re.MULTILINE)
+    assert not standing.read().upstreams
+    assert set_up(agent) == 0
+    assert file.read_text().count("127.0.0.1:1/") == 1 and standing.read().upstreams == [GATE]
+    with pytest.raises(FoldlineError, match="already"):
+        set_up(agent)
+    setup.undo(agent, True)
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (text.encode(), 0o640)
+
+
+def test_undo_removes_a_file_that_setup_made(set_up):
+    set_up("claude")
+    setup.undo("claude", True)
+    assert not (Path.home() / ".claude/settings.json").exists()
+
+
+def test_undo_keeps_later_edits_and_a_link(set_up):
+    hook = {"hooks": [{"type": "command", "command": "date"}]}
+    real = own("dotfiles/claude.json", json.dumps({"hooks": {"SessionStart": [hook]}}))
+    (link := Path.home() / ".claude/settings.json").parent.mkdir()
+    link.symlink_to(real)
+    set_up("claude")
+    edited = json.loads(link.read_text()) | {"model": "x"}
+    edited["env"]["A"] = "1"
+    edited["hooks"]["SessionStart"].append({"hooks": []})
+    link.write_text(json.dumps(edited))
+    setup.undo("claude", True)
+    kept = {"hooks": {"SessionStart": [hook, {"hooks": []}]}, "model": "x", "env": {"A": "1"}}
+    assert link.is_symlink() and json.loads(real.read_text()) == kept
+
+    file = own(".codex/config.toml", CODEX)
+    set_up("codex")
+    file.write_bytes(file.read_bytes() + b"[projects.a]\n")
+    setup.undo("codex", True)
+    assert file.read_bytes() == CODEX.encode() + b"[projects.a]\n"
+
+
+def test_undo_restores_codexs_line_though_another_is_like_it(set_up):
+    file = own(".codex/config.toml", text := CODEX.replace(f"='{GATE}'", f' = "{GATE}"'))
+    set_up("codex")
+    file.write_bytes(b"# later\n" + file.read_bytes())
+    setup.undo("codex", True)
+    assert file.read_bytes() == b"# later\n" + text.encode()
