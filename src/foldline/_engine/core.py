@@ -114,7 +114,7 @@ class Core:
         tools = self.memory_service.tools if self.memory_service and memory_tools else ()
         if self.settings.single_user:
             sender = sender._replace(single_user=True)
-        if self.models.needs_thinking(as_text(as_dict(body).get("model"))):
+        if self.models.at(sender.upstream).needs_thinking(as_text(as_dict(body).get("model"))):
             wire = wire.unbound()
         request = read_request(wire, body, offer_recall, tools, sender, self.clock)
         if self.memory_service:
@@ -178,7 +178,8 @@ class Core:
         # It replaces the refused plan, which would return after a restart or on another replica.
         budget = self._budget(request, pending)
         like = Task(request, budget).stamp(0)
-        self.models.accepted_within(request.model, trial.budget.window)
+        models = self.models.at(request.sender.upstream)
+        models.accepted_within(request.model, trial.budget.window)
         task = Task(
             request, trial.budget, origin, pending, refused=True, like=like, accepted=trial.plan
         )

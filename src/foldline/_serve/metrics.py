@@ -71,7 +71,7 @@ class Metrics:
     def _observe(self, tenant: str, call: ModelCall | HelperCall) -> None:
         self._calls.labels(tenant, call.kind).inc()
         for name, tokens in call.usage._asdict().items() if call.usage else ():
-            self._usage.labels(tenant, call.kind, name).inc(tokens)
+            self._usage.labels(tenant, call.kind, name).inc(tokens or 0)
         if isinstance(call, HelperCall):
             return
         request, prepared = call.request, call.prepared

@@ -101,7 +101,7 @@ class Views:
         elif stale:
             cause = "held thinking signed over another prefix"
         elif overflow.misses_thinking(status, body) and wire.binds_thinking:
-            self._core.models.missed_thinking(self._request.model)
+            self._models.missed_thinking(self._request.model)
             self._request = replace(self._request, wire=wire.unbound())
             cause = "lacked thinking that a fold had removed"
         elif status in (400, 500) and self._request.recall and wire.mended(prepared.body, text):
