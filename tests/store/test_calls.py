@@ -14,7 +14,9 @@ ERRAND = "List every caller of round_amount, with its file and line."
 
 def test_every_page_reads_and_forget_leaves_no_row(address, on_disk):
     with closing(
-        new_core(store=address, single_user=True, models={"fake": {"input_price": 3}})
+        new_core(
+            store=address, single_user=True, summarizer="off", models={"fake": {"input_price": 3}}
+        )
     ) as core:
         agent, helper = Agent(core), Agent(core)
         agent.talk.say("Check every part.")
