@@ -13,6 +13,7 @@ from foldline._engine import folders
 from foldline._engine.billing import alone, bill
 from foldline._engine.billing.bill import Bill, Prompt, columns
 from foldline._engine.billing.clients import Frame, SubagentFinder, frame_change, read_frame
+from foldline._engine.models.agents import user_agent
 from foldline._engine.models.limits import Models
 from foldline._engine.types import HelperCall, ModelCall, Prepared
 from foldline._store import Store, calls
@@ -211,7 +212,8 @@ def _bills(
             return bill.estimated(prompt, scale, warm, prices)
         return bill.without(prompt, view, usage, blind=blind, warm=warm, prices=prices)
 
-    agent = alone.compactor(call.agent, call.prepared.budget.window)
+    name, window = user_agent(call.request) or call.agent, call.prepared.budget.window
+    agent = alone.compactor(name, window, call.request.sender.long_context)
     step, event = _alone(call, earlier, shared, agent, plain, scale)
     whole, without = Bill() if call.kind == "recall" else priced(plain), priced(step.prompt)
     if call.kind == "recall" or event == "repair":

@@ -24,12 +24,16 @@ _RULES: dict[str, Callable[[int, Request], float]] = {
 _PI_PROMPT = "operating inside pi,"
 
 
+def user_agent(request: Request) -> str:
+    """The client's User-Agent, or pi's own where it sends the SDK's."""
+    agent, wire = request.sender.agent, request.wire
+    is_pi = "/JS " in agent and _PI_PROMPT in system_prompt(wire, request.body, request.system)
+    return "pi (" if is_pi else agent
+
+
 def ceiling(request: Request, window: int | None) -> int | None:
     """The largest prompt, in the model's tokens, that does not make the client compact."""
-    if not (agent := request.sender.agent):
-        return None
-    if "/JS " in agent and _PI_PROMPT in system_prompt(request.wire, request.body, request.system):
-        agent = "pi ("
+    agent = user_agent(request)
     for pattern, rule in _RULES.items():
         if re.match(pattern, agent):
             return int(rule(max(window or _ASSUMED, _LEAST_TOLD), request) * _MARGIN)
