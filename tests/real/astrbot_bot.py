@@ -18,13 +18,15 @@ import aiohttp
 from tests.fake import Provider, serving
 
 from .install import ASTRBOT, ROOT
+from .proxy import Proxy
 from .sandbox import KEY, sandboxed
 
 HERE = Path(__file__).parent
 # Name the Python of another environment to try another version of AstrBot.
 PYTHON = os.environ.get("ASTRBOT_PYTHON", ASTRBOT.folder / "env/bin/python")
 BOT, ADMIN, MING, HONG = 1000, 1001, 1002, 1003
-NAMES = {BOT: "小折", ADMIN: "群主", MING: "小明", HONG: "小红"}
+NAMES = {BOT: "小折", ADMIN: "张志强", MING: "小明", HONG: "小红"}
+ROLES = {ADMIN: "owner"}
 ACTIVE_GROUP = 1  # where the bot joins in on every message
 
 
@@ -85,7 +87,7 @@ class Bot:
             "sub_type": "normal" if group else "friend",
             "message_id": id,
             "message": [text(part) if isinstance(part, str) else part for part in parts],
-            "sender": {"user_id": user, "nickname": NAMES[user]},
+            "sender": {"user_id": user, "nickname": NAMES[user], "role": ROLES.get(user, "member")},
         }
         self._send(self._messages[id])
         return id
@@ -171,9 +173,11 @@ class Bot:
 
 
 @contextlib.contextmanager
-def running(root, settings, runner="local", **overrides):
+def running(root, settings, runner="local", proxied=False, **overrides):
     provider = Provider()
     with serving(provider) as upstream, sandboxed(root) as sandbox:
+        if proxied:
+            upstream = f"{Proxy(sandbox, upstream, 32_000).address}/v1"
         yield Bot(sandbox, provider, upstream, settings, runner, overrides)
 
 

@@ -14,6 +14,7 @@ from tests.fake import Raw, Say
 from .astrbot_bot import ACTIVE_GROUP, ADMIN, BOT, HONG, MING, at, quote, running
 
 NOTES = ("[Image", "<system_notice>")
+UNSURE = "还挺暖和"
 SETTINGS = {
     "enable": True,
     "bot_names": ["小折"],
@@ -158,6 +159,49 @@ def test_a_follow_up_is_answered_with_no_at_if_that_is_asked_for(bot, group, con
     bot.say(group, HONG, "小明，你要出差吗")
     bot.ask(group, ADMIN, at(BOT), "在吗")
     assert len(bot.provider.seen) == calls + 1
+
+
+def test_an_unsure_follow_up_is_left_to_a_model_that_can_keep_silent(bot, group, configure):
+    configure(answer_follow_ups=True)
+    bot.ask(group, MING, "小折，北京明天天气怎么样")
+    bot.ask(group, MING, UNSURE)
+    told = last_scene(bot).findtext("instruction")
+    assert "可能在对你说话" in told and "keep_silent" in told
+
+    configure(answer_follow_ups=True, keep_silent=False)
+    bot.ask(group, MING, "小折，北京明天天气怎么样")
+    calls = len(bot.provider.seen)
+    bot.say(group, MING, UNSURE)
+    bot.ask(group, ADMIN, at(BOT), "在吗")
+    assert len(bot.provider.seen) == calls + 1
+
+
+def test_the_owner_is_known_by_role(bot, group):
+    bot.say(group, ADMIN, "早")
+    bot.say(group, HONG, "今天好热")
+    bot.say(group, MING, "群主，能改下群名吗")
+    assert bot.call(group, "get_recent_messages", 1)[0]["talking_to"] == "张志强"
+
+
+def test_behind_the_proxy_a_bot_with_a_short_context_remembers(tmp_path):
+    config = {"model": {"provider_id": "model"}, "compression": {"max_turns": 6}}
+    runner = {"runner_type": "local", "config": config}
+    with running(tmp_path, SETTINGS, proxied=True, agent_runner=runner) as bot:
+        bot.provider.model = lambda seen: Say(f"好的，这是第 {seen.number} 次回答，我都记下了。")
+        bot.ask(2, MING, at(BOT), "请记住：我家的狗叫豆沙包，它不能吃鸡肉。")
+        for day in range(1, 16):
+            bot.ask(2, HONG, at(BOT), f"帮我记一下，第 {day} 天我跑了 {day * 300} 米，感觉还不错。")
+        bot.ask(2, MING, at(BOT), "我家的狗叫什么？")
+        assert "豆沙包" not in json.dumps(bot.history(2), ensure_ascii=False)
+        assert "豆沙包" in bot.provider.seen[-1].text
+        assert current(last_scene(bot))[:2] == ("at_bot", "小明")
+
+        bot.ask(3, MING, at(BOT), "我家的狗叫什么？")
+        assert "豆沙包" not in bot.provider.seen[-1].text
+        bot.ask(2, ADMIN, "/reset")
+        bot.ask(2, MING, at(BOT), "我家的狗叫什么？")
+        assert "豆沙包" not in bot.provider.seen[-1].text
+        assert not bot.provider.rejected
 
 
 def test_an_at_with_no_text_has_a_scene(bot, group):

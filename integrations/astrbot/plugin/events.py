@@ -11,6 +11,7 @@ from .foldline.scene import Member, Message, Picture, Quote
 
 _MASKED = "__astrbot_plugin_cmdmask:target"
 _CLEARED = ("_clean_group_context_session", "_clean_ltm_session")
+_ROLES = {"owner": "群主", "admin": "管理员"}
 _MARKS = {
     "Face": ("表情", "emoji"),
     "Record": ("语音", "voice"),
@@ -43,6 +44,7 @@ def message(event: AstrMessageEvent, language: str) -> Message | None:
         sender=sender,
         # A notice gives the id in place of a name.
         name="" if name == sender else name,
+        aliases=_aliases(event),
         text=said,
         mentions=mentions,
         mentions_all=len(mentions) < len(ats),
@@ -52,6 +54,16 @@ def message(event: AstrMessageEvent, language: str) -> Message | None:
         private=event.is_private_chat() and not poked,
         woke=event.is_at_or_wake_command and not any(isinstance(at, AtAll) for at in ats),
     )
+
+
+def _aliases(event: AstrMessageEvent) -> list[str]:
+    """OneBot also gives the account's name behind a group card, a title and a role."""
+    raw = getattr(event.message_obj, "raw_message", None)
+    sender = raw.get("sender") if isinstance(raw, dict) else None
+    if not isinstance(sender, dict):
+        return []
+    names = sender.get("nickname"), sender.get("title"), _ROLES.get(str(sender.get("role")))
+    return [name for name in names if name and isinstance(name, str)]
 
 
 def text(parts: Sequence[Any], language: str) -> str:

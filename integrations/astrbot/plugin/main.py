@@ -21,6 +21,7 @@ from .pictures import ImageHandler
 NAME = "astrbot_plugin_foldline"
 # Extras of an event: its reading, whether it has reached the model, and files that are no images.
 _READING, _ASKED, _NO_IMAGES = f"{NAME}:reading", f"{NAME}:asked", f"{NAME}:no_images"
+_LIKELY = 0.5
 _CAPTION_PROMPTS = {
     "zh": "用一两句话说明这张图片的内容，包括其中重要的文字。",
     "en": "Say in a sentence or two what this image shows, with any text that matters.",
@@ -63,8 +64,7 @@ class Foldline(Star):
                 room.reset()
         elif not event.get_extra("handlers_parsed_params") and not _is_echo(event, room):
             reading = await self._record(event, room)
-            guessed = reading and reading.for_bot and reading.confidence < 1
-            if guessed and self._settings["answer_follow_ups"]:
+            if reading and self._is_follow_up(reading, room):
                 event.is_at_or_wake_command = True
 
     @filter.on_waiting_llm_request()
@@ -186,6 +186,12 @@ class Foldline(Star):
             id = f"event:{event_id}" if event_id else ""
             room.add_event(text, by=scene.Member(str(sender_id), sender_name), id=id)
         return room is not None
+
+    def _is_follow_up(self, reading: scene.Reading, room: scene.Room) -> bool:
+        """A model that can keep silent is also asked when the scene is unsure."""
+        if not self._settings["answer_follow_ups"] or reading.addressee != room.bot.id:
+            return False
+        return (_LIKELY if self._settings["keep_silent"] else scene.SURE) <= reading.confidence < 1
 
     def _room(self, session: str) -> scene.Room | None:
         return self._rooms.get(self._room_keys.get(session, session))

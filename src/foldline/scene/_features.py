@@ -98,8 +98,8 @@ class RankerInput(NamedTuple):
     setting: MessageFeatures
     candidates: dict[str | None, CandidateFeatures]
     named: dict[str, NameMatch]
-    # People whose name matched too doubtfully to count.
-    maybe_named: list[str]
+    # Every match of a candidate's name, the doubtful ones too.
+    typed: dict[str, NameMatch]
 
 
 def describe(
@@ -110,7 +110,7 @@ def describe(
     for rank, id in enumerate(builder.people):
         candidates[id] = builder.candidate(id, rank)
     named = {id: typed for id, typed in builder.typed.items() if typed.grade >= MatchGrade.PART}
-    return RankerInput(builder.setting(), candidates, named, builder.maybe_named)
+    return RankerInput(builder.setting(), candidates, named, builder.matches)
 
 
 class _FeatureBuilder:
@@ -124,10 +124,9 @@ class _FeatureBuilder:
         self.rarity = {term: participants.rarity(term) ** 2 for term in text.terms}
         typed = participants.names.find(text)
         typed.pop(sender, None)
-        self.maybe_named = [id for id in typed if not typed[id].grade]
-        typed = {id: each for id, each in typed.items() if each.grade}
         likeliest = sorted(typed, key=lambda id: (typed[id], -self._last_gap(id)), reverse=True)
-        self.typed = {id: typed[id] for id in likeliest[:_NAMED]}
+        self.matches = {id: typed[id] for id in likeliest[:_NAMED]}
+        self.typed = {id: each for id, each in self.matches.items() if each.grade}
         self.people = self._shortlist()
         self.shared = {
             id: self._shared(islice(participants.people[id].said, 4)) for id in self.people
@@ -225,7 +224,7 @@ class _FeatureBuilder:
                     break
         told = [r.to for r in self.me.said if r.to is not None][:_PARTNERS]
         heard = [r.sender for r in islice(self.me.heard, _PARTNERS)]
-        ids = dict.fromkeys([*speakers, *self.typed, *told, *heard])
+        ids = dict.fromkeys([*speakers, *self.matches, *told, *heard])
         known = (id for id in ids if id in self.participants.people and id != self.sender)
         return sorted(known, key=self._last_gap)
 

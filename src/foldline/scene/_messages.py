@@ -79,6 +79,8 @@ class Message:
     text: str = ""
     time: FiniteFloat = field(default_factory=now)
     name: str = ""
+    # What else the sender is called, such as an account name or 群主.
+    aliases: Many[str] = ()
     mentions: Many[Member] = ()
     mentions_all: bool = False
     quote: Quote | None = None

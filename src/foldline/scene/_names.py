@@ -7,6 +7,7 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
+from ._chinese import HAN, nicknames
 from ._text import TokenizedText, fold, is_unspaced, letters, units, unspaced_runs
 
 _LONGEST_NAME = 64
@@ -18,7 +19,7 @@ _NAMESAKES = 24
 _PHRASE = 12
 OPENS = 3
 
-# The scene's only word lists follow. They reject a match, and never make one.
+# These word lists reject a match, and never make one.
 # Chinese has no spaces, so 小红 also begins 小红书. These characters begin a remark to a person.
 _SAID_TO_SOMEONE = frozenset(
     "你妳您我咱他她它这這那哪谁誰啥什怎为為多几幾如"  # pronouns and questions
@@ -29,7 +30,6 @@ _SAID_TO_SOMEONE = frozenset(
     "啊呀吗嗎呢吧哦啦哈谢謝辛加恭欢歡生"  # particles and good wishes
     "哥姐弟妹叔姨兄老同酱醬"  # titles
 )
-_HAN = re.compile("[\u3400-\u9fff]")
 # The name is the subject or the owner of what follows: "bot is slow", "bot's reply".
 _SPOKEN_OF = re.compile(
     r"['’]s\b|-\w|\s*的"
@@ -60,6 +60,8 @@ class NameMatch(NamedTuple):
     unit: str = ""
     vocative: bool = False  # the whole name, in the position of a form of address
     spoken_of: bool = False
+    nickname: bool = False
+    span: tuple[int, int] = (0, 0)  # in the folded text
 
 
 class _NameForm(NamedTuple):
@@ -67,6 +69,7 @@ class _NameForm(NamedTuple):
     grade: MatchGrade
     name: str
     letters: int  # of the whole name
+    nickname: bool = False
 
 
 class NameIndex:
@@ -128,6 +131,10 @@ def _forms(name: str) -> Iterator[_NameForm]:
     for part in dict.fromkeys(parts):
         if part != whole and letters(part) >= 3 and len("".join(part)) > 1:
             yield _NameForm(part, MatchGrade.PART, name, letters(whole))
+    # Only people who write Chinese use these, so the ranker's training never meets one.
+    for nickname in dict.fromkeys(map(units, nicknames(name))):
+        if nickname != whole and nickname not in parts:
+            yield _NameForm(nickname, MatchGrade.PART, name, letters(whole), nickname=True)
 
 
 def _match(form: _NameForm, text: TokenizedText, at: int) -> NameMatch | None:
@@ -135,6 +142,11 @@ def _match(form: _NameForm, text: TokenizedText, at: int) -> NameMatch | None:
     if text.units[at:end] == form.units:
         exact = form.grade is MatchGrade.WHOLE and form.name in text.folded
         grade, size = MatchGrade.EXACT if exact else form.grade, letters(form.units)
+        # 小折小折 is one call.
+        if is_unspaced(unit) and text.units[:at][-len(form.units) :] == form.units:
+            return None
+        while is_unspaced(unit) and text.units[end : end + len(form.units)] == form.units:
+            end += len(form.units)
     elif at in (0, len(text.units) - 1) and len(form.units) == 1 and _alike(unit, form.units[0]):
         grade, size, end = MatchGrade.ALIKE, len(unit), at + 1
     else:
@@ -145,8 +157,9 @@ def _match(form: _NameForm, text: TokenizedText, at: int) -> NameMatch | None:
     if is_unspaced(unit) and end - at == 1 and not set_off and len(text.units) > 1:
         return None  # One character is part of too many words.
     rest = text.after(end - 1)
+    span = text.spans[at][0], text.spans[end - 1][1]
     if not set_off and _runs_on(form.units, rest):
-        return NameMatch(letters=size)
+        return NameMatch(letters=size, nickname=form.nickname, span=span)
     if is_unspaced(unit) and is_unspaced(text.before(at)[-1:]) and is_unspaced(rest):
         grade = MatchGrade.ALIKE  # With no spaces to go by, it may be the middle of other words.
     # A greeting is one word, which in Chinese is two characters.
@@ -164,6 +177,8 @@ def _match(form: _NameForm, text: TokenizedText, at: int) -> NameMatch | None:
         typed,
         vocative and not spoken_of,
         spoken_of,
+        form.nickname,
+        span,
     )
 
 
@@ -177,6 +192,6 @@ def _alike(typed: str, name: str) -> bool:
 
 def _runs_on(name: tuple[str, ...], rest: str) -> bool:
     """Whether a short Chinese name may be only the start of a longer word."""
-    if len(name) != 2 or not (_HAN.match(name[-1]) and _HAN.match(rest)):
+    if len(name) != 2 or not (HAN.match(name[-1]) and HAN.match(rest)):
         return False
     return rest[0] not in _SAID_TO_SOMEONE and rest[0] != "的"

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -16,9 +16,11 @@ class Ranker:
         self._trees = trees
 
     def choose(self, choice: RankerInput) -> tuple[str | None, float]:
-        scores = {id: self._score(choice.setting + own) for id, own in choice.candidates.items()}
-        best = max(scores, key=scores.__getitem__)
-        return best, 1 / sum(math.exp(score - scores[best]) for score in scores.values())
+        return likeliest(self.chances(choice))
+
+    def chances(self, choice: RankerInput) -> dict[str | None, float]:
+        candidates = choice.candidates.items()
+        return softmax({id: self._score(choice.setting + own) for id, own in candidates})
 
     def _score(self, row: Sequence[float]) -> float:
         score = 0.0
@@ -28,6 +30,16 @@ class Ranker:
                 node = low if row[feature] <= threshold else high
             score += node
         return score
+
+
+def softmax(scores: Mapping[str | None, float]) -> dict[str | None, float]:
+    best = max(scores.values())
+    total = sum(math.exp(score - best) for score in scores.values())
+    return {id: math.exp(score - best) / total for id, score in scores.items()}
+
+
+def likeliest(chances: Mapping[str | None, float]) -> tuple[str | None, float]:
+    return max(chances.items(), key=lambda pair: pair[1])
 
 
 @cache

@@ -104,6 +104,8 @@ class SceneWriter:
             whom = words.for_other
         elif current.trigger is Trigger.NAME:
             whom = words.about_you
+        elif current.addressee is not None and current.addressee == self.bot:
+            whom = words.maybe_you
         else:
             whom = words.for_group if current.confidence >= SURE else words.unclear
         return [whom, words.may_keep_silent, tool, words.only_data]

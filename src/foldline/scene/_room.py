@@ -1,5 +1,6 @@
 """A room records messages and reads whom each is for."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -7,11 +8,12 @@ from time import time as now
 from uuid import uuid4
 
 from .._base.checks import PositiveInt, checked
+from . import _casual
 from ._features import RankerInput, describe
 from ._messages import SURE, Bot, Member, Message, Picture, Reading, Trigger
 from ._names import OPENS
 from ._participants import Participants
-from ._ranker import shipped
+from ._ranker import likeliest, shipped
 from ._render import SceneWriter, Style, recent_pictures
 from ._text import TokenizedText, has_word
 
@@ -24,6 +26,7 @@ _SILENT_MESSAGES = 40
 # People leave a bot without a goodbye, so a late message is not surely a follow-up.
 _FOLLOW_UP_SECONDS = 300
 _DOUBTFUL = 0.7
+_TO_GROUP = re.compile(r"\b(?:(?:any|every)(?:one|body)|guys|folks|y['’]?all|you all)\b")
 
 
 class Room:
@@ -58,7 +61,7 @@ class Room:
                 # A quote may carry a name that its owner has since changed.
                 known = member is quoted and member.id in self._participants.people
                 self._participants.meet(member.id, "" if known else member.name)
-            self._participants.meet(message.sender, message.name)
+            self._participants.meet(message.sender, message.name, message.aliases)
             self._participants.note(
                 message.id, message.sender, message.time, text, to, confidence, named
             )
@@ -203,11 +206,19 @@ class Room:
 
     def _guess(self, message: Message, text: TokenizedText) -> tuple[str | None, float, bool]:
         choice = describe(self._participants, message.sender, message.time, text)
-        to, confidence = shipped().choose(choice)
-        if vocative := self._vocative(choice, to if confidence >= SURE else None):
-            return vocative, _VOCATIVE, True
-        most = _DOUBTFUL if self._is_doubtful(choice, to) else _BEST_GUESS
-        return to, min(confidence, most), to in choice.named
+        if self._participants.speaks_chinese(text):
+            candidates = _casual.describe(choice, text, self._bot.id if self._bot else None)
+            to, confidence = likeliest(_casual.chances(candidates, _casual.shipped_weights()))
+            # A name that runs into other characters may yet be a call.
+            doubtful = to not in choice.typed and any(
+                not (typed.grade or typed.nickname) for typed in choice.typed.values()
+            )
+        else:
+            to, confidence = shipped().choose(choice)
+            if vocative := self._vocative(choice, to if confidence >= SURE else None):
+                return vocative, _VOCATIVE, True
+            doubtful = self._is_doubtful(choice, text, to)
+        return to, min(confidence, _DOUBTFUL if doubtful else _BEST_GUESS), to in choice.named
 
     def _vocative(self, choice: RankerInput, sure_of: str | None) -> str | None:
         """Who is called by name. The ranker was trained on replies, so it misses silent people."""
@@ -220,12 +231,11 @@ class Room:
                 return id
         return None
 
-    def _is_doubtful(self, choice: RankerInput, to: str | None) -> bool:
+    def _is_doubtful(self, choice: RankerInput, text: TokenizedText, to: str | None) -> bool:
         if to in choice.named:
             return self._is_bot(to) and choice.named[to].spoken_of
-        if choice.maybe_named and to not in choice.maybe_named:
-            return True
-        return self._is_bot(to) and choice.candidates[to].pause > _FOLLOW_UP_SECONDS
+        late = choice.candidates[to].pause > _FOLLOW_UP_SECONDS
+        return self._is_bot(to) and (late or bool(_TO_GROUP.search(text.folded)))
 
     def _is_bot(self, id: str | None) -> bool:
         return self._bot is not None and id == self._bot.id

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
+from ._chinese import QUESTION
+
 # Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Hangul none before
 # a particle. Each of their characters is a unit; in other scripts a word is.
 _UNSPACED = (
@@ -15,8 +17,8 @@ _UNSPACED = (
 _UNIT = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _LINK = re.compile(r"https?://[!-~]+")
-# Chinese and Japanese often ask with a final particle and no mark.
-_QUESTION = re.compile(r"[?؟]|[吗嗎么麼呢か]\W{0,3}$")
+# Chinese and Japanese often ask with no mark.
+_QUESTION = re.compile(rf"[?؟]|[吗嗎么麼呢か]\W{{0,3}}$|{QUESTION}")
 # Only this many characters at each end of a long text are read: names of addressees stand there.
 _END = 300
 _STEM = 6

@@ -22,6 +22,7 @@ class Wording:
     # Guidance, by whom the message is for.
     for_you: str
     follow_up: str
+    maybe_you: str
     for_everyone: str
     about_you: str
     for_other: str
@@ -60,6 +61,7 @@ ENGLISH = Wording(
     unknown="Nothing in the message calls you.",
     for_you="{sender} is talking to you. Answer them.",
     follow_up="{sender} seems to be talking to you. If so, answer them.",
+    maybe_you="{sender} may be talking to you. Do not assume that it is you; judge for yourself.",
     for_everyone="{sender} is telling the whole group, not you in particular.",
     about_you="{sender} may be talking about you rather than to you.",
     for_other="{sender} is talking to {addressee}, not to you. Do not answer in their place.",
@@ -87,6 +89,7 @@ CHINESE = Wording(
     unknown="消息里没有叫你的迹象。",
     for_you="{sender} 在对你说话，请回应。",
     follow_up="{sender} 看起来是在对你说话，如果是，请回应。",
+    maybe_you="{sender} 可能在对你说话，也可能不是，请根据最近的消息判断。",
     for_everyone="{sender} 在通知全群，并非专门找你。",
     about_you="{sender} 可能只是谈到你，未必是在对你说。",
     for_other="{sender} 在对 {addressee} 说话，不是对你。不要替对方回答。",
