@@ -6,6 +6,7 @@ It needs training/requirements.txt. docs/scene.md describes the data and the met
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ PRIOR = {
     "named call": 6,
     "named orders": 6,
     "named asks": 5,
-    "named wonders": 3,
+    "named wonders": 4,
     "passed over": -1,
     "named opens": 2,
     "named closes": 2,
@@ -43,7 +44,8 @@ PRIOR = {
     "bot: everyone": -1,
     "bot: anyone": -1,
     "bot: third": -1,
-    "bot: request": 1,
+    "bot: request": 1.5,
+    "bot: lookup": 0.5,
     "bot answered: more": 1,
     "bot answered: asks": 1,
 }
@@ -94,7 +96,7 @@ def replay(groups: list[Group], weights: dict[str, float]) -> Iterator[Example]:
             to, confidence, named = line.addressees[0], 1.0, True
             if line.sender != BOT:
                 choice = describe(participants, line.sender, line.time, text)
-                candidates = _casual.describe(choice, text, BOT)
+                candidates = _casual.describe(participants, line.sender, choice, text, BOT)
                 if weights:
                     to, confidence = likeliest(_casual.chances(candidates, weights))
                 confidence, named = min(confidence, 0.99), to in choice.named
@@ -142,8 +144,9 @@ def train(groups: list[Group]) -> dict[str, float]:
 def report(examples: list[Example]) -> None:
     sure = [each for each in examples if each.to == BOT and each.confidence >= SURE]
     parts = {"all": examples, "for_bot": sure}
-    for low, high in [(0, 0.5), (0.5, SURE), (SURE, 1)]:
-        parts[f"confidence from {low}"] = [e for e in examples if low <= e.confidence < high]
+    for low, high in pairwise([0, 0.5, 0.65, SURE, 0.9, 1]):
+        part = parts[f"confidence from {low}"] = [e for e in examples if low <= e.confidence < high]
+        parts[f"  the bot, from {low}"] = [each for each in part if each.to == BOT]
     for name, part in parts.items():
         right = np.mean([each.to in each.line.addressees for each in part])
         print(f"{name:22}{len(part):6} messages, {right:.1%} right")

@@ -169,6 +169,7 @@ def test_an_unsure_follow_up_is_left_to_a_model_that_can_keep_silent(bot, group,
     assert "可能在对你说话" in told and "keep_silent" in told
 
     configure(answer_follow_ups=True, keep_silent=False)
+    group = bot.new_group()
     bot.ask(group, MING, "小折，北京明天天气怎么样")
     calls = len(bot.provider.seen)
     bot.say(group, MING, UNSURE)

@@ -91,7 +91,7 @@ def answered():
     return chat
 
 
-@pytest.mark.parametrize("text", ["那打车呢", "末班车几点", "谢谢", "帮我定个闹钟"])
+@pytest.mark.parametrize("text", ["那打车呢", "地铁多少钱", "谢谢", "帮我定个闹钟"])
 def test_a_follow_up(text):
     assert answered().say(f"2: {text}").for_bot
 
@@ -116,7 +116,7 @@ def test_whoever_was_answered_may_turn_away(text):
 
 def test_an_unsure_scene_leaves_the_choice_to_the_model():
     chat = answered()
-    reading = chat.say("2: 还挺远")
+    reading = chat.say("2: 这么远", after=40)
     assert (reading.addressee, reading.for_bot) == ("bot", False)
     told = chat.scene(style=Style(wording=CHINESE, keep_silent=True)).findtext("instruction")
     assert "可能在对你说话" in told and "keep_silent" in told

@@ -9,9 +9,11 @@ import math
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 
 from . import _chinese
 from ._features import CandidateFeatures, RankerInput
+from ._participants import Participants
 from ._ranker import shipped, softmax
 from ._text import TokenizedText
 
@@ -40,7 +42,11 @@ def shipped_weights() -> dict[str, float]:
 
 
 def describe(
-    choice: RankerInput, text: TokenizedText, bot: str | None
+    participants: Participants,
+    sender: str,
+    choice: RankerInput,
+    text: TokenizedText,
+    bot: str | None,
 ) -> dict[str | None, Features]:
     uses: dict[str | None, str] = {
         id: _chinese.name_use(text.folded[: typed.span[0]], text.folded[typed.span[1] :])
@@ -48,6 +54,9 @@ def describe(
     }
     called = [id for id, use in uses.items() if use in _CALLS]
     cues = _cues(choice, text, bot)
+    subjects = {
+        id: _subject(participants, sender, id, text) for id in choice.candidates if id is not None
+    }
     candidates: dict[str | None, Features] = {}
     for id, chance in shipped().chances(choice).items():
         own = choice.candidates[id]
@@ -70,15 +79,30 @@ def describe(
         else:
             roles = _roles(own, choice.setting.own_gap, kind)
             features |= _closeness(own, kind)
+            features["subject"] = features[f"{kind} subject"] = subjects[id]
+            features["subject behind"] = max(subjects.values()) - subjects[id]
         features |= roles
         for role, size in ({kind: 1.0} | roles).items():
             features |= {f"{role}: {cue}": size for cue in cues}
     return candidates
 
 
+def _subject(participants: Participants, sender: str, id: str, text: TokenizedText) -> float:
+    """How much a message shares with what `id` and the sender have just told each other."""
+    terms = (
+        term
+        for each in islice(participants.utterances, 2 * _TURN_MESSAGES)
+        if (each.sender, each.to) in ((id, sender), (id, None), (sender, id))
+        for term in each.terms
+    )
+    shared = _chinese.content_characters(terms) & _chinese.content_characters(text.terms)
+    return math.sqrt(min(len(shared), 4))
+
+
 def _cues(choice: RankerInput, text: TokenizedText, bot: str | None) -> list[str]:
     if _chinese.opening_title(text.folded):
         return ["calls a stranger"]
+    cues = _chinese.cues(text.folded)
     members = [own for id, own in choice.candidates.items() if id not in (None, bot)]
     # The sender is in the middle of a talk with a member, and may go back to it.
     engaged = any(min(own.to_gap, own.from_gap) <= _TURN_MESSAGES for own in members)
@@ -87,11 +111,12 @@ def _cues(choice: RankerInput, text: TokenizedText, bot: str | None) -> list[str
         "asks engaged": engaged and text.asks,
         "asks alone": not engaged and text.asks,
         "asks": text.asks,
+        "you alone": not engaged and "you" in cues,
         "short": text.words <= 2.7,
         "long": text.words > 9,
         "same subject": choice.setting.own_overlap > 0.3,
     }
-    return _chinese.cues(text.folded) + [name for name, holds in shape.items() if holds]
+    return cues + [name for name, holds in shape.items() if holds]
 
 
 def _group_roles(choice: RankerInput) -> Features:
@@ -118,7 +143,9 @@ def _roles(own: CandidateFeatures, own_gap: int, kind: str) -> Features:
         "answered before": not answered and own.from_gap <= 2 * _TURN_MESSAGES,
         "asked": unanswered and own.last_asks and own.last_to_sender + own.last_to_group,
         "opened": own.open_gap <= _TURN_MESSAGES and own.open_gap < own_gap and 0.85**own.open_gap,
-        "left waiting": kind == "member" and own.from_gap <= _TURN_MESSAGES and own.from_gap < own.to_gap,
+        "left waiting": kind == "member"
+        and own.from_gap <= _TURN_MESSAGES
+        and own.from_gap < own.to_gap,
         "overheard": own.gap == 1 and own.last_to_other,
         "goes on": not own.spoke_since and own_gap <= 2 and own.sender_last_to,
     }

@@ -4,7 +4,7 @@ The weights in `chinese.json` are fitted to these: after a change, run training/
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 HAN = re.compile("[\u3400-\u9fff]")
 _KANA = re.compile("[\u3041-\u30fa]")
@@ -21,6 +21,15 @@ _WORDS = re.compile(
     r"|阿姨|[儿孩日房车样本电孙妹女男桌种果叶面包鞋位句]子|[汇精眼]?[总神]|[你我他她这那不的了是一].*"
     r"|([看谢哈好天想试说问等刚常慢明人走来听聊玩吃爸妈宝呵嘿呜多早快太])\1"
 )
+
+
+_FUNCTION = frozenset(
+    "的了是我你他她它们这那个一不有在就都也还要吗呢吧啊哈么什怎好可以能会没到去来说和"
+)
+
+
+def content_characters(terms: Iterable[str]) -> set[str]:
+    return set(HAN.findall("".join(terms))) - _FUNCTION
 
 
 def is_chinese(text: str) -> bool:
@@ -130,10 +139,13 @@ def _opening_use(rest: str) -> str:
     clause = re.split("[,。!]", rest)[0]
     if re.match(f".{{1,2}}的$|(?:[都在又没不]?[问叫说夸骂比让喊理回]){_YOU}", clause):
         return "comment"
-    if re.match(f"{_REQUEST}|[我帮请快把别给查]|.*(?<![比欺跟和给]){_YOU}", clause):
+    if re.match(
+        f"{_REQUEST}|[我帮请快把别给查]|[带等救理回骂送借拉]{{1,2}}我|.*(?<![比欺跟和给陪帮]){_YOU}",
+        clause,
+    ):
         return "orders"
     # 小折能订票吗 is as often put to the others.
-    if re.match("(?:[能会是]|可以)(?!.*[帮给教陪])", clause) and _ASKS.search(clause):
+    if re.match("(?:[能会是](?!不[能会])|可以)(?!.*[帮给教陪])", clause) and _ASKS.search(clause):
         return "wonders"
     if _COMMENT.match(rest) or re.search(f"{_CUES['everyone']}|{_CUES['anyone']}", rest):
         return "comment"
@@ -143,11 +155,14 @@ def _opening_use(rest: str) -> str:
 
 
 _CUES = {
-    "everyone": "大家|各位|你们|你俩|诸位|大伙|[弟妹人友学志佬伴子居长]们|全体|群里|通知|集合|接龙|举手"
-    "|扣1|^都[^行可是]|,都|说一声|散了",
-    "anyone": "有人|有没有(?:人|[大懂会一要想])|有大[佬神]|有[^没别其].*的[吗没]|哪位|还有谁|来个人"
-    "|谁[有能来要会知在去想家帮还把跟给写]|人呢|^求|约[吗不]|[去用买看吃]过的",
-    "plans": "要不|还.{1,3}(?:吗|不.?)$|来不来|去不去|来着|算我|转我|[你您](?:家|那|上次|几点|们公司)",
+    "everyone": "大家|各位|你们|你俩|诸位|大伙|[弟妹人友学志佬伴子居长]们|全体|群里|通知"
+    "|集合|接龙|举手|扣1|^都[^行可是]|,都|说一声|散了",
+    "anyone": "有人|有没有(?:人|[大懂会一要想])|有大[佬神]|有[^没别其].*的[吗没]|哪位"
+    "|还有谁|来个人|谁[有能来要会知在去想家帮还把跟给写]|人呢|^求|约[吗不]|[去用买看吃]过的",
+    "plans": "要不|还.{1,3}(?:吗|不.?)$|来不来|去不去|来着|算我|转我"
+    "|[你您](?:家|那|上次|几点|们公司)",
+    "lookup": "怎么[算做说办回写用弄读走去]|多[少久远大]|是[什啥]|[什啥]么?意思|区别|为[什啥]|如何"
+    "|[能要该].+[吗不]$|可以.*吗|有用吗|算不算",
     "which": "^(?:那|这|哪)[个种些款家本部首]|它|刚才|你说的",
     "we": "咱|我们|一起",
     "you": _YOU,

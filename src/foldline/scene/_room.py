@@ -207,7 +207,8 @@ class Room:
     def _guess(self, message: Message, text: TokenizedText) -> tuple[str | None, float, bool]:
         choice = describe(self._participants, message.sender, message.time, text)
         if self._participants.speaks_chinese(text):
-            candidates = _casual.describe(choice, text, self._bot.id if self._bot else None)
+            bot = self._bot.id if self._bot else None
+            candidates = _casual.describe(self._participants, message.sender, choice, text, bot)
             to, confidence = likeliest(_casual.chances(candidates, _casual.shipped_weights()))
             # A name that runs into other characters may yet be a call.
             doubtful = to not in choice.typed and any(
