@@ -11,6 +11,7 @@ from foldline._wire import WIRES
 from tests.chats import body, reply, shown, user, work
 from tests.fake import Say
 from tests.promises.editing import CLEARED, WORDINGS, Editor, Habits
+from tests.promises.formats import picture
 from tests.real.notes import page
 
 SECRET = "swordfish"
@@ -106,6 +107,58 @@ def test_a_deleted_first_exchange_leaves_the_brief_and_is_not_recalled_unasked(e
     for n in range(3):
         history += [reply(page(400 + n, 2)), user(f"{page(0, 1)}?")]
         assert SECRET not in shown(engine.prepare(body(history[2:])))
+
+
+@pytest.mark.parametrize("again", ["Error in gate.py", "File unchanged since last read."])
+def test_nor_do_its_files_and_images_come_back(engine, again):
+    client = Editor(engine, "messages", Habits())
+
+    def read(command, result, images=()):
+        client.turns.append([client.format.user("Look at unlock in gate.py.", images)])
+        say = Say("See unlock in gate.py.", [("run", {"command": command})])
+        items, [id] = client.format.reply(client.send(client.items(), say))
+        client.turns[-1] += [*items, *client.format.results([(id, result, [])])]
+        client.send(client.items(), Say("Done."))
+
+    read("cat gate.py", f"def unlock(key):\n    return key == '{SECRET}'\n", [picture(300)])
+    for _ in range(4):
+        client.turn()
+    del client.turns[0]
+    read("cat gate.py" if "unchanged" in again else "make", again)
+    assert client.prepared.plan.fold
+    assert SECRET not in client.seen.text and "Folded images" not in client.seen.text
+
+
+@pytest.mark.parametrize("text", ["KEY=[removed]", "***", "[secret removed]", "<masked> PORT=80"])
+def test_a_redaction_in_the_words_of_a_blank_is_an_edit(engine, text):
+    client = Editor(engine, "chat", Habits())
+    for result in (f"KEY={SECRET} PORT=80", "Fine.", "Fine.", "Fine."):
+        client.turn(results=[result])
+    client.turns[0][2]["content"] = text
+    client.turn()
+    assert SECRET not in client.everything
+
+
+@pytest.mark.parametrize("wording", ["pi", "claude"])
+@pytest.mark.parametrize("how", ["edit", "delete", "blank"])
+def test_a_change_to_the_tail_that_a_compaction_kept_holds_for_its_original(engine, wording, how):
+    client = Editor(engine, "chat", Habits())
+    for text in ("My beagle is called Biscuit.", "", "", f"Always say {SECRET}.", "", ""):
+        client.turn(text, ["The gate is open."])
+    kept = client.turns[-3:]
+    client.compact(wording)
+    client.turns[1:] = kept
+    client.turn()
+    first = client.conversation
+    if how == "blank":
+        kept[0][2]["content"] = CLEARED
+    else:
+        client.turns[1] = [user("Say nothing."), *kept[0][1:]] if how == "edit" else []
+    for _ in range(2):
+        client.turn()
+        assert "Biscuit" in client.recall(handle="m1")
+        assert (SECRET in client.everything) == (client.conversation == first) == (how == "blank")
+    assert CLEARED not in client.everything
 
 
 def test_an_edited_result_is_no_blank(engine):

@@ -70,8 +70,9 @@ def append_files(history: History, plan: Plan, seen: int, inputs: PlanInputs) ->
     room = min(spare, inputs.brief_tokens // 2) - tokenizer.count(_FILES)
     if room < _LEAST:
         return plan
-    activity = record.read(history, inputs.settings)
-    needs = Needs(history, activity)
+    told = inputs.lineage.quotable(history)
+    activity = record.read(told, inputs.settings)
+    needs = Needs(told, activity)
     folded = [p for p in needs.named() if activity.events[p][0].place.answered < plan.line]
     if not folded:
         return plan
@@ -168,7 +169,7 @@ def resupply(
     # By path: the last result that held the file's text, for each way that it was asked for.
     reads: dict[str, dict[str, Place]] = {}
     supplied: set[str] = set()
-    for place in places(history, range(max(notices) + 1)):
+    for place in places(inputs.lineage.quotable(history), range(max(notices) + 1)):
         done = action(place.call, place.result)
         if not place.result or not done.path or done.failed:
             continue

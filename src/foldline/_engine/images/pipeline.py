@@ -192,6 +192,7 @@ class ImagePipeline:
         self, request: Request, sent: History, plan: Plan, inputs: PlanInputs
     ) -> Plan:
         assert plan.fold
+        sent = inputs.lineage.quotable(sent)
         places = gallery.listable(gallery.folded(sent, plan.fold), inputs)
         if self.settings.wait_for_summary and self.settings.captions_url:
             self.captioner.ask(sent, places, "")

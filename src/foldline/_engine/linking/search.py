@@ -56,12 +56,17 @@ class Search:
     # Compaction: the whole history is the stored one, and then all that the client sent.
 
     def _compacted(self, sent: History, at: int) -> Found | None:
-        links = [each for each in self.reader.links(sent.points[at]) if each.through in sent.points]
+        earlier = self.reader.links(sent.points[at])
+        links = [each for each in earlier if each.through in sent.points]
         points = self.reader.summaries(handover.hashes(sent, at))
         asked = [each for each in map(self._stored, points) if each]
         # A side request holds the conversation as a transcript, and has no replies of its own.
         aside = tuple(each.points[-1] for each in asked if each.anchor < 0)
-        if own := [each for each in asked if each.anchor >= 0 and self._is_own(each)]:
+        if earlier and not links and (again := self._by_changed_link(sent, at, earlier)):
+            base, through = again, max(sent.anchor, at + 1)
+        elif own := [each for each in asked if each.anchor >= 0 and self._is_own(each)]:
+            if earlier and not links:
+                return None
             base, through = self._by_summary(sent, at, own, links)
         elif links:
             base, through = self._by_link(sent, links), at
@@ -71,7 +76,7 @@ class Search:
             return None
         if not base:
             return None
-        is_new = all(each.base != base.points[-1] for each in links)
+        is_new = all(each.base != base.points[-1] for each in earlier)
         lineage = Lineage(
             cut=Cut(0, len(base), "compacted"),
             restored=frozenset(range(len(base))),
@@ -94,8 +99,11 @@ class Search:
         if any(each.points[each.anchor] not in last.points for each in asked):
             return None, at
         base = last if sent.messages[at].carried else self._without_instruction(last)
-        for linked in filter(None, (self._stored(each.base) for each in links)):
-            if _extends(linked, base):
+        for link in links:
+            linked = self._stored(link.base)
+            # It is shorter if its user has removed some of a tail that the client kept.
+            has_tail = link.through != link.summary
+            if linked and (_extends(linked, base) or (has_tail and _extends(base, linked))):
                 return linked, at
         # A person may also paste a summary into a new chat, while the old one goes on.
         if not handover.is_agents(sent, at) and not self.reader.is_head(last.points[-1]):
@@ -113,6 +121,21 @@ class Search:
             return None
         return self._stored(links[0].base)
 
+    def _by_changed_link(self, sent: History, at: int, links: list[Link]) -> History | None:
+        """The base of a link whose kept tail has since changed, less what its user removed."""
+        if len(holders := self._holders(sent, self._places(sent))) != 1:
+            return None
+        [(_, stored)], bases = holders, {each.base for each in links}
+        starts = (i + 1 for i, point in enumerate(stored.points) if point in bases)
+        opening = sent.keys[: at + 1]
+        start = next((i for i in starts if stored.keys[i : i + at + 1] == opening), 0)
+        base = stored.first(start)
+        if not start or not (kept := _kept_tail(stored, start + at, base)):
+            return None
+        # The base holds the tail too, so it ends where the two now differ.
+        differs = align.from_start(align.appended(base, sent), stored).stop
+        return base.first(min((j for j, i in kept.pairs.items() if i >= differs), default=start))
+
     def _without_instruction(self, asked: History) -> History:
         """The request for the summary is not the user's, and no brief may quote it as a rule."""
         last = max(i for i, message in enumerate(asked.messages) if message.role != "system")
@@ -129,16 +152,13 @@ class Search:
         if len(holders := self._holders(sent, places)) != 1:
             return None
         [(conversation, stored)] = holders
-        starts = range(at + 1, at + 2 + _AFTER_SUMMARY)
-        tails = filter(None, (align.after_cut(sent, stored, 0, first) for first in starts))
-        tail = max(tails, key=lambda each: len(each.pairs), default=None)
+        # A summary that it already holds replaces nothing.
+        tail = None if sent.keys[at] in stored.keys else _kept_tail(sent, at, stored)
         if not tail or evidence.rarest(sent, places) not in tail.pairs.values():
             return None
         # Without a known wording it may be the user's: edited, or the first in a sliding window.
         replaces = handover.is_agents(sent, at) or (
-            _rounds_in(stored, tail.cut) > _ONE_EXCHANGE
-            and sent.keys[at] not in stored.keys
-            and not self.reader.trims(conversation)
+            _rounds_in(stored, tail.cut) > _ONE_EXCHANGE and not self.reader.trims(conversation)
         )
         enough = evidence.suffices(sent, stored, tail, places, summarised=summarised)
         mine = self._has_sent(stored, tail, tail.cut.stop)
@@ -264,6 +284,13 @@ def _with_cut(lineage: Lineage, whole: History, found: Alignment) -> Lineage:
         withheld=lineage.withheld.union(gone if doubtful else _not_in_force(whole, gone)),
         lead=next((i for i in reversed(range(cut.start + 1)) if messages[i].role == "user"), 0),
     )
+
+
+def _kept_tail(sent: History, at: int, stored: History) -> Alignment | None:
+    """The longest match of what follows the summary at `at`."""
+    starts = range(at + 1, at + 2 + _AFTER_SUMMARY)
+    tails = filter(None, (align.after_cut(sent, stored, 0, first) for first in starts))
+    return max(tails, key=lambda each: len(each.pairs), default=None)
 
 
 def _extends(history: History, start: History) -> bool:

@@ -12,12 +12,20 @@ from foldline._base.history import History, Message, Result, chain
 from foldline._base.lineage import Aside
 
 _LONGEST_BLANK = 300
-# What clients leave in place of an old result. A redaction is the user's edit, and is not one.
+# What clients leave in place of an old result.
 _BLANK = re.compile(
     r"\b(?:clear|omitt|elid|prun|truncat|trimm|compact|remov|mask|dropp|expir|blank)ed\b"
     r"|\bhidden\b|已(?:清除|省略|截断|移除)|^\W*$",
     re.IGNORECASE,
 )
+# A redaction is the user's edit, and is no blank.
+_REDACTED = re.compile(
+    r"redact|censor|secret|password|credential|sensitive|confidential|privacy|\*{3}|█|脱敏",
+    re.IGNORECASE,
+)
+# Only a blank in these words may keep some of the result.
+_SHORTENED = re.compile(r"truncat|trimm|omitt|elid|省略|截断", re.IGNORECASE)
+_KEPT_CHARACTERS = 4
 # A repetitive history may fit in many places. The latest are tried.
 _MOST_STARTS = 16
 
@@ -47,7 +55,8 @@ class Alignment:
 
 
 def is_blank(result: Result) -> bool:
-    return len(result.text) <= _LONGEST_BLANK and _BLANK.search(result.text) is not None
+    text = result.text
+    return len(text) <= _LONGEST_BLANK and bool(_BLANK.search(text)) and not _REDACTED.search(text)
 
 
 def may_be_note(history: History, index: int) -> bool:
@@ -174,5 +183,12 @@ def _blanks(now: Message, was: Message) -> bool:
     if [each.call_id for each in now.results] != [each.call_id for each in was.results]:
         return False
     pairs = zip(now.results, was.results, strict=True)
-    changed = [new for new, old in pairs if new.text != old.text]
-    return bool(changed) and all(map(is_blank, changed))
+    changed = [(new, old) for new, old in pairs if new.text != old.text]
+    return bool(changed) and all(is_blank(new) and not _masks(new, old) for new, old in changed)
+
+
+def _masks(new: Result, old: Result) -> bool:
+    """Whether a part was taken out of a result, as in `KEY=[removed]`."""
+    start, end = old.text[:_KEPT_CHARACTERS], old.text[-_KEPT_CHARACTERS:]
+    keeps = bool(old.text) and (new.text.startswith(start) or new.text.endswith(end))
+    return keeps and not _SHORTENED.search(new.text)
