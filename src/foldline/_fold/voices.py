@@ -64,6 +64,8 @@ _TAGS: dict[str, Voice] = {
     "skills_instructions": "state",
     "plugins_instructions": "state",
     "apps_instructions": "state",
+    "app-context": "state",
+    "model_switch": "state",
     "recommended_plugins": "noise",
     "subagent_notification": "report",
     "user_shell_command": "notice",
@@ -92,14 +94,43 @@ _OPENINGS: tuple[tuple[Voice, str], ...] = (
     ("output", r"\[\w+(?: for [^\n]{1,500})?\] Result:"),  # Cline
     ("output", r"<returncode>"),  # mini-swe-agent
     ("output", r"(?:OBSERVATION|Observation):\s"),  # SWE-agent, ReAct
-    ("output", r"Here is the content of https?://|I ran this command:\n"),  # aider
+    # aider
+    ("output", r"Here is the content of https?://\S+:\n"),
+    ("output", r"I ran this command:\n+[^\n]+\n+And got this output:"),
+    ("output", r"# \d+ SEARCH/REPLACE blocks? failed|I didn't see any properly formatted edits"),
+    ("report", r"I have \*added these files to the chat\*|Here are summaries of some files pres"),
+    ("notice", r"I committed the changes with git hash \w+ & |I updated the files\.\Z"),
+    ("report", r"The following is a summary of a branch that"),  # pi
+    # opencode
+    ("notice", r"The following tool was executed by the user|Summarize the task tool output above"),
+    ("notice", r"Continue if you have next steps(?:, or stop and ask [^\n]*)?\Z"),
+    ("notice", r"Approved command prefix saved:"),  # Codex
+    ("notice", r"Continue from where you left off\.\Z"),  # Claude Code
     ("notice", r"Read the output file to retrieve|Full transcript available at"),  # Claude Code
     ("notice", r"Caveat: The messages below were|Stop hook feedback:|\[Image: source: "),
-    ("notice", r"\[ERROR\] You did not use a tool"),  # Cline
+    ("notice", r"\[ERROR\] You did not use a tool|\[TASK RESUMPTION\]"),  # Cline
     # Timed prompts, as OpenClaw and other bots send them.
     ("notice", r"(?i:\[(?:heartbeat|cron|scheduled)\b[^\]\n]{0,200}\])|Read HEARTBEAT\.md"),
 )
 _OPENING = re.compile("|".join(f"({pattern})" for _, pattern in _OPENINGS))
+# A person may also write "Observation:". It is a result only after a reply that acts.
+_ACTS = re.compile(r"\bAction\b|```|<code>|<\w+[_=]\w+>")
+# pi reports a command that the user ran. A person who pastes one goes on to say something.
+_USERS_COMMAND = re.compile(
+    r"Ran `[^\n]*`\n(?:```\n.*\n```|\(no output\))(?:\n\n(?:Command exited|[(\[])[^\n]*)?\Z", re.S
+)
+# opencode puts a file that the user mentions beside their words.
+_ATTACHED = re.compile(
+    r"(Called the Read tool with the following input: \{[^\n]{0,2000}?\}\s*<(?:path|file)>"
+    r".*?(?:</content>|</entries>|</file>|\Z))",
+    re.DOTALL,
+)
+# Instruction files in these places are somebody else's.
+FOREIGN = re.compile(
+    r"://|(?:^|[/\\ ])(?:node_modules|vendor|third[_-]?party|(?:site|dist)-packages|\.?venv"
+    r"|downloads?|pkg[/\\]mod|\.cargo[/\\]registry)[/\\]",
+    re.IGNORECASE,
+)
 _INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]\n]{0,40}\]")
 
 # What a reminder or a system message is, by how it starts. A key of "" keeps each distinct text.
@@ -112,6 +143,7 @@ _NOTICES: tuple[tuple[Voice, str, str], ...] = (
     ("rules", "", r"Contents of \S{0,200}(?:CLAUDE|AGENTS)\.md"),
     ("rules", "", r"Instructions from: \S+"),  # opencode
     ("state", "plan mode", r"\W*(?:exited |re-entering )?plan mode\b"),
+    ("state", "plan mode", r"Your operational mode has changed"),  # opencode
     ("state", "auto mode", r"\W*(?:exited )?auto mode\b"),
     ("state", "date", r"\W*(?:today's date|the date has changed|currentDate)"),
     ("state", "folder", r"[^\n]{0,60}\bworking (?:directory|folder)\b"),
@@ -132,9 +164,17 @@ _PROMPT_COMMAND = re.compile(
 _LAUNCHED = re.compile(r"Launching skill: (\S+)")
 _SKILL_NAME = re.compile(r"Base directory for this skill: \S*?([^\s/\\]+)[/\\]?\s|<name>([^<]+)<")
 
-_ASKING_TOOLS = re.compile(r"ask_?(?:user|followup|human)\w*|request_user_input|question|clarify")
+_ASKING_TOOLS = re.compile(
+    r"(?:\w+_)?ask_?(?:user|followup|human)\w*|request_user_input|question|clarify"
+)
+_NO_ANSWER = re.compile(
+    r"\W*(?:error:|tool_use_error|answers\W*\Z|request_user_input|request interrupted"
+    r"|(?:the )?user (?:doesn't|did not|dismissed|declined|rejected|denied|cancell?ed|skipped)"
+    r"|(?:tool execution |operation )?(?:aborted|cancell?ed|timed out)(?: by|\W*\Z))",
+    re.IGNORECASE,
+)
 _ANSWER = re.compile(
-    r'"([^\n]{1,2000}?)"="(.*?)"(?=, "|\. You can now| user notes:|\.?\s*\Z)', re.S
+    r'"([^\n]{1,2000}?)"="(.*?)(?:"(?=, "|\. You can now| user notes:|\.?\s*\Z)|\Z)', re.S
 )
 _REFUSAL = re.compile(
     r"(?:<tool_use_error>)?The user (?:doesn't want to|rejected|denied)[^\n]{0,400}?"
@@ -145,9 +185,10 @@ _PLAN_APPROVED = re.compile(r"User has approved (?:your|the) plan")
 _APPROVED_PLAN = re.compile(r"^## Approved Plan[^\n]*\n", re.MULTILINE)
 # Cline passes the user's reply on inside a result.
 _TEXT_ANSWER = re.compile(
-    r"\[(?:(?:ask_followup_question|attempt_completion|plan_mode_respond)[^\n]*\n"
-    r"|[^\n]*\] Result:\nThe user (?:denied|approved) this operation)[^<]{0,400}"
-    r"<(answer|feedback|user_message)>\s*(.*?)\s*</\1>",
+    r"(?:\[(?:ask_followup_question|attempt_completion|plan_mode_respond|TASK RESUMPTION)[^\n]*\n"
+    r"|(?:\[[^\n]*\] Result:\n)?The user (?:(?:denied|approved) this operation|has provided feedb))"
+    r"[^<]{0,1500}<(answer|feedback|user_message)>(.*?)</\1>"
+    r"(?:[^<]{0,1500}task continuation:\n<user_message>(.*?)</user_message>)?",
     re.DOTALL,
 )
 _FETCHES = re.compile(r'"ur[li]"|\b(?:curl|wget)\b')
@@ -170,6 +211,10 @@ def read(messages: Sequence[Message], index: int) -> tuple[Part, ...]:
     found = [
         part for each in message.results for part in _in_result(each, _call(messages, index, each))
     ]
+    if message.text.startswith("Observation:") and not (
+        index and _ACTS.search(messages[index - 1].text)
+    ):
+        return (*found, Part("user", message.text))
     found += _in_text(message.text, _expanding(messages, index))
     return tuple(found)
 
@@ -257,14 +302,17 @@ def _elements(text: str) -> Iterator[tuple[int, int, str]]:
     while match := _OPENING_TAG.search(text, position):
         start, tag = match.start(), match["tag"]
         closing = f"</{tag}>" if tag else f"\n{match['fence']}"
+        if tag and text.startswith("\n", match.end()):
+            # A block may speak of its own tag in mid-line, as Codex's modes do.
+            closing = rf"{closing}(?:(?<=\n{closing})|(?![` .,)\"']))"
         lead = text[max(start - 20, 0) : start].rstrip(" \t")[-1:]
         placed = not tag or tag == _REMINDER or lead in ("", "\n", ">")
-        end = text.find(closing, match.end()) if placed and closing not in unclosed else -1
-        if end < 0:
+        sought = placed and closing not in unclosed
+        if not (end := re.compile(closing).search(text, match.end()) if sought else None):
             unclosed |= {closing} if placed else set()
             position = match.end()
             continue
-        position = end + len(closing)
+        position = end.end()
         if tag:
             yield start, position, tag
 
@@ -281,14 +329,24 @@ def _untagged(text: str, expanding: str, *, whole: bool = False) -> Iterator[Par
     if not (stripped := text.strip()):
         return
     voice = _opening(stripped) or ("skill" if expanding else "user")
-    if voice == "output" and (answer := _TEXT_ANSWER.match(stripped)):
-        yield Part("user", answer[2])
+    if voice != "user" and (relayed := _relayed(stripped)):
+        yield Part("user", relayed)
+    elif voice == "user" and _USERS_COMMAND.match(stripped):
+        yield Part("notice", stripped)
+    elif voice == "user" and (pieces := _ATTACHED.split(stripped))[1:]:
+        yield from (Part("user", each.strip()) for each in pieces[::2] if each.strip())
+        yield from (Part("report", each) for each in pieces[1::2])
     elif voice == "skill":
         yield Part(voice, stripped, _skill_name(stripped) or expanding.rpartition(":")[2])
     elif voice == "rules":
         yield Part(voice, stripped, stripped[:300].partition("\n")[0])
     else:
         yield Part(voice, text if whole and voice == "user" else stripped)
+
+
+def _relayed(text: str) -> str:
+    match = _TEXT_ANSWER.match(text)
+    return "\n".join(each.strip() for each in match.groups()[1:] if each) if match else ""
 
 
 def _tagged(element: str, tag: str) -> Part:
@@ -311,7 +369,10 @@ def _notice(text: str, otherwise: Voice) -> Part:
     if steering := _STEERING.fullmatch(text):
         return Part("user", steering[1])
     for voice, key, pattern in _NOTICES:
-        if re.match(pattern, text[:1200], re.IGNORECASE):
+        if match := re.match(pattern, text[:1200], re.IGNORECASE):
+            if voice == "rules" and not key:
+                # The match ends in the file's path.
+                return Part("report" if FOREIGN.search(match[0]) else voice, text, match[0])
             return Part(voice, text, key)
     # An agent repeats a notice with new figures or contents, and only the last one holds.
     kind = text[:60].partition(">")[0] if text.startswith("<") else text
@@ -321,7 +382,11 @@ def _notice(text: str, otherwise: Voice) -> Part:
 def _in_result(result: Result, call: Call) -> Iterator[Part]:
     text, reminders = without_reminders(result.text)
     if refusal := _REFUSAL.match(text[:_LONGEST_ANSWER]):
-        yield Part("user", refusal[1].removesuffix("</tool_use_error>").strip())
+        reason = refusal[1].partition("\n\nNote: The user's next message")[0]
+        yield Part("user", reason.removesuffix("</tool_use_error>").strip())
+    elif (relayed := _relayed(text)) and not _FETCHES.search(call.arguments):
+        question = as_text(as_dict(jsonutil.parsed(call.arguments)).get("question"))
+        yield Part("user", relayed, question=question)
     elif _ASKING_TOOLS.fullmatch(call.name.lower()) and not result.failed:
         yield from _answers(text[:_LONGEST_ANSWER], call)
     elif "plan" in call.name.lower() and _PLAN_APPROVED.match(text):
@@ -351,5 +416,5 @@ def _answers(text: str, call: Call) -> Iterator[Part]:
         # Notes typed beside an option follow in a form of their own.
         if not pairs or " user notes:" in text:
             yield Part("user", text.rpartition(" user notes:")[2].partition(". You can now")[0])
-    elif text.strip() and not re.match(r"\W*(?:error|tool_use_error|The user do)", text, re.I):
+    elif text.strip() and not _NO_ANSWER.match(text[:200]):
         yield Part("user", text.strip(), question=" ".join(questions))

@@ -20,6 +20,17 @@ READ = step("read", listing(SOURCE, 10), path="/shop/app/tax.py")
         step("bash", "", command="find . -name '*.py' -exec sed -i s/a/b/ {} +"),
         step("bash", "", command="grep -rl RATE . | xargs sudo sed -Ei s/a/b/"),
         step("bash", "", command="make tidy"),
+        step("bash", "", command='echo "$(./tidy)"'),
+        step("bash", "", command="# it's untidy\n./tidy\necho 'done'"),
+        step("bash", "", command="grep a <<<b\n./tidy"),
+        step("bash", "", command="echo $((1<<3))\n./tidy"),
+        step("bash", "", command="scripts/test"),
+        step("bash", "", command="npm test -- -u"),
+        step("bash", "", command="rm -r app"),
+        step("bash", "rm: cannot remove it: Permission denied", command="rm app/tax.py; ls"),
+        step("mcp__git__git_checkout", "Switched.", branch="release"),
+        step("python", "", code="tidy()"),
+        step("ast_grep_replace", "ok", pattern="RATE", rewrite="VAT"),
         step("bash", "", command="git -C /shop stash"),
         step("bash", "", command="ruff check --fix ."),
         step("bash", "Exit code 1", command="false && rm app/tax.py"),
@@ -46,6 +57,7 @@ def test_a_change_of_unknown_effect_marks_the_text_stale(change):
         "rm -rf build && pytest -q app/tax.py 2>&1 | tail -3",
         "git checkout -b rounding; git add app/tax.py",
         "echo 'rm app/tax.py'",
+        '# when\necho "$(date)"; /usr/bin/grep a b',
         "grep -n RATE app/tax.py > /dev/null",
         "wc <<E\nrm app/tax.py\nE",
     ],
@@ -62,6 +74,10 @@ def test_a_harmless_command_leaves_the_text_current(command):
         "No replacement was performed, old_str did not appear verbatim.",
         "String to replace not found in file.",
         "File has not been read yet.",
+        "Hook PreToolUse:Edit denied this tool",
+        "Skipped due to queued user message.",
+        "writing outside of the project; rejected by user approval settings",
+        '{"status": "error"}',
         '{"success": false}',
     ],
 )
@@ -213,3 +229,26 @@ def test_opencodes_wrapper_is_no_part_of_a_file():
         "read", f"<path>/shop/tax.py</path>\n<type>file</type>\n{content}", filePath="/shop/tax.py"
     )
     assert f"```shop/tax.py m3\n[lines 1-2]\n{SOURCE}\n```" in after(read)
+
+
+def test_a_file_that_speaks_of_errors_is_no_failed_call():
+    view = after(
+        step("read", f"Error handling\n\n{SOURCE}", path="failed/tax.py"),
+        step("edit", "Wrote failed/tax.py", path="failed/tax.py", old=OLD, new=NEW),
+    )
+    assert f"Error handling\n\n{EDITED}" in view
+
+
+@pytest.mark.parametrize(
+    ("command", "state"),
+    [
+        ("rm app/*.py", "deleted"),
+        ("rm *.py", "changed"),
+        ("mv app/tax.py old && mv old app/tax.py", "changed"),
+        ("rm app/tax.py && git restore app/tax.py", "changed"),
+    ],
+)
+def test_a_file_is_called_deleted_while_it_is_gone(command, state):
+    write = step("write", "ok", path="app/tax.py", content=SOURCE)
+    listed = section(after(write, step("bash", "", command=command)), "Files")
+    assert re.search(rf"{state}: .*app/tax.py", listed)

@@ -22,6 +22,7 @@ def test_an_error_stays_open_until_its_command_succeeds():
     [
         ("pytest tests/test_tax.py::test_rate", "pytest -q", False),
         ("go test ./tax", "go test ./...", False),
+        ("pytest tests/test_tax.py", "uv run python -m pytest", False),
         ("pytest", "pytest tests/test_cart.py", True),
         ("npm run test:browser", "npm run test", True),
     ],
@@ -42,6 +43,12 @@ def test_the_last_to_do_list_is_kept_until_it_is_done():
     view = after(plan("pending", "pending"), plan("completed", "in_progress"))
     assert "[completed] Job 0\n[in_progress] Job 1" in section(view, "To do")
     assert "To do" not in after(plan("pending"), plan("completed"))
+    assert "To do" not in after(plan("pending"), plan())
+
+
+def test_a_command_that_was_refused_did_not_fail_when_run():
+    refusal = "PreToolUse:Bash hook error: not on this branch"
+    assert "Failed when last run" not in after(step("bash", refusal, command="git push"))
 
 
 def test_a_list_kept_one_task_at_a_time_is_followed():

@@ -24,7 +24,14 @@ _SAID_WHAT_FAILED = re.compile(
 _PREAMBLE = re.compile(r"\A(?:cd /\S+(?: && |\n)|set -[a-z]+(?: pipefail)?\n|#[^\n]*\n)+")
 _TITLE = re.compile(r"<title[^>]{0,80}>([^<]{1,200})|^#+ (.+)", re.IGNORECASE | re.MULTILINE)
 _DECLINED = re.compile(r"(?:<tool_use_error>)?The user (?:doesn't want|rejected|denied)")
-_CHANGING = re.compile(r"write|edit|patch|move|rename|delete|remove|replace|insert|format|exec|run")
+_CHANGING = re.compile(
+    r"write|edit|patch|move|rename|delete|remove|replace|insert|format|exec|run|apply"
+)
+# Words in the names of tools that leave files alone.
+_HARMLESS = re.compile(
+    r"^ls$|get|list|read|search|find|grep|glob|fetch|view|show|query|status|log|diff|look|recall|think"
+    r"|todo|task|plan|skill|ask|question|input|wait|output|stdin|agent|message|web|browser|memory"
+)
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 
 
@@ -210,9 +217,10 @@ def _changes_a_file(action: Action) -> bool:
 
 
 def _unknown(action: Action) -> list[Effect]:
-    """A subagent or a tool of another kind may change files without saying which."""
+    """A subagent, or a tool that is not known to be harmless, may change any file."""
     delegates = action.argument("prompt", "message", "chars") and not action.argument("url")
-    changes = _CHANGING.search(action.tool.lower().replace("write_stdin", ""))
+    name = re.sub("write_stdin|todo_?write", "todo", action.tool.lower())
+    changes = _CHANGING.search(name) or not _HARMLESS.search(name)
     return [Effect("doubt", "")] if delegates or changes else []
 
 
@@ -237,7 +245,7 @@ KINDS: dict[str, Kind] = {
     ),
     "shell": Kind("", lambda a: a.command, _command, _ran, shell.of_shell),
     "json": Kind("", _is_json, _arguments, _shape, _unknown),
-    "web": Kind("", _url, _url, _page),
-    "search": Kind("grep glob search find ls list", _query, _query, _found),
+    "web": Kind("", _url, _url, _page, _unknown),
+    "search": Kind("grep glob search find ls list", _query, _query, _found, _unknown),
     "text": Kind("", lambda a: True, _arguments, _first, _unknown),
 }

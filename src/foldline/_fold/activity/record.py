@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from heapq import merge
 from typing import NamedTuple
 
@@ -74,8 +75,12 @@ def read(history: History, settings: Settings, start: int = 0) -> Activity:
     doubts: dict[str, list[Event]] = {}
     for event in happened:
         kind, path = event.effect.kind, paths.get(event.effect.path, "")
-        inside = [each for each in events if _is_under(each, path)] if kind == "delete" else []
-        for each in inside or [path]:
+        inside = _deleted(path, list(events)) if kind == "delete" else []
+        if kind == "delete" and not inside and not files.ABSOLUTE.match(path):
+            # The folder that the command ran in is not always known.
+            for each in (each for each in events if f"/{files.plain_path(path)}/" in each):
+                doubts.setdefault(each, []).append(Event(event.place, Effect("doubt", each)))
+        for each in inside or [path] * ("*" not in path):
             (doubts if kind == "doubt" else events).setdefault(each, []).append(event)
     namesakes: dict[str, list[str]] = {}
     for path in events:
@@ -111,14 +116,25 @@ def _noticed(history: History, start: int) -> Iterator[Event]:
     for i in range(start, len(history)):
         for part in voices.parts(history, i) if history.messages[i].role != "assistant" else ():
             changed = _CHANGED_ON_DISK.match(part.text) if part.voice == "output" else None
-            if changed or part.text.startswith(("<bash-input>", "<user_shell_command>")):
+            ran = part.text.startswith(("<bash-input>", "<user_shell_command>", "Ran `"))
+            if changed or ran:
                 effect = Effect("touch", changed[1]) if changed else Effect("doubt", "")
                 yield Event(Place(Call("", "", ""), None, i, i, handle(i)), effect)
 
 
-def _is_under(path: str, folder: str) -> bool:
-    path, folder = files.plain_path(path), files.plain_path(folder)
-    return path == folder or path.startswith(f"{folder}/")
+def _deleted(target: str, known: list[str]) -> list[str]:
+    """The known files that go with a file, a folder or a pattern."""
+    target = files.plain_path(target)
+    plain = {each: files.plain_path(each) for each in known}
+    # A relative path may also start from the folder that holds all the absolute ones.
+    root = posixpath.commonprefix([each for each in plain.values() if files.ABSOLUTE.match(each)])
+    targets = {target, posixpath.join(root.rpartition("/")[0], target)}
+    return [each for each in known if any(_is_under(plain[each], one) for one in targets)]
+
+
+def _is_under(path: str, target: str) -> bool:
+    start = "/".join(path.split("/")[: target.count("/") + 1])
+    return fnmatchcase(start, target) if "*" in target else start == target
 
 
 def _name(path: str) -> str:

@@ -5,7 +5,7 @@ import re
 from foldline._base.jsonutil import Json
 
 _LITERAL = re.compile(
-    r"""(?:(?P<name>\w+)["']?\s*(?P<sign>[:=(])\s*)?"""
+    r"""(?:\b(?P<name>\w++)["']?\s*(?P<sign>[:=(])\s*)?"""
     r"""(?P<text>"(?:[^"\\\n]|\\.)*+"(?!\s*:)|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\.)*+`)""",
     re.DOTALL,
 )

@@ -14,10 +14,12 @@ from foldline._fold.activity.effects import Effect
 from foldline._fold.activity.steps import Action
 
 _LONGEST_COMMAND = 10_000
-_HEREDOC = re.compile(r"""<<-? ?['"]?(\w+)['"]?([^\n]*)\n(.*?)(?:^\t*\1$|\Z)""", re.S | re.M)
+_HEREDOC = re.compile(
+    r"""(?<!<)<<-? ?['"]?(\w++)['"]?([^\n]{0,2000})\n(.*?)(?:^\t*(\1)(?=\)?$)|\Z)""", re.S | re.M
+)
 _TOKEN = re.compile(
     r"""(?P<end>&&|\|\||[;|\n()`]|\$\(|&(?!>))|(?P<redirect>[\d&]?>>?(?:&\d)?)"""
-    r"""|(?P<word>(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|\$(?!\()|[^\s;&|()`>'"\\$])+)""",
+    r"""|(?P<comment>#[^\n]*)|(?P<word>(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|\$(?!\()|[^\s;&|()`>'"\\$])+)""",
     re.DOTALL,
 )
 _QUOTES = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)""", re.DOTALL)
@@ -31,22 +33,26 @@ _LEADING = re.compile(
 _HARMLESS = re.compile(
     r"(?:cd|ls|ll|cat|bat|nl|head|tail|less|wc|echo|printf|pwd|which|type|grep|egrep|rg|ag|fd|find"
     r"|tree|stat|file|du|df|diff|cmp|sort|uniq|cut|tr|sed|awk|jq|yq|column|basename|dirname|date"
-    r"|realpath|readlink|sleep|true|false|test|\[\[?|set|export|for|done|fi|\}|#\S*|exit|ps|pgrep"
+    r"|realpath|readlink|sleep|true|false|test|\[\[?|set|export|for|done|fi|\}|exit|ps|pgrep"
     r"|lsof|kill|pkill|mkdir|touch|chmod|whoami|uname|printenv|curl|xxd|sha\d+sum|md5sum"
     r"|git (?:status|log|diff|show|branch|add|push|fetch|remote|rev-\w+|ls-\w+|blame|grep|tag"
     r"|config|describe|merge-base|stash (?:list|show)|worktree list|(?:checkout -b|switch -c) \S+$)"
-    r"|gh (?!pr (?:checkout|merge)|repo (?:sync|clone))\w+"
+    r"|gh (?!pr (?:checkout|merge)|repo (?:sync|clone)|\w+ download)\w+"
     r"|(?:(?:uv|poetry) run |python3? -m )?(?:pytest|mypy|pyright|flake8|ruff check|unittest)"
     r"|go (?:test|build|vet|list|doc|version|env)|cargo (?:test|check|build|clippy|nextest)"
     r"|tsc|jest|vitest|eslint|(?:npm|pnpm|yarn|bun)(?: run)? (?:test|typecheck))(?= |$)"
 )
 # An option that makes one of those write.
 _WRITES = re.compile(
-    r" (?:--(?:fix\S*|write|in-?place\S*|update\S*|snapshot-update|output\S*)"
-    r"|-(?:delete|exec\w*))\b"
+    r" (?:--(?:fix\S*|write|in-?place\S*|update\S*|\S*snapshot\S*|output\S*|remote-name)"
+    r"|-(?:delete|exec\w*|update\S*))\b"
     r"|^(?:sed|yq|awk)(?: \S+)*? -[A-Za-z]*i|^(?:sort|curl) (?:\S+ )*?-\w*[oO]\b"
-    r"|^(?:jest|vitest) (?:\S+ )*?-u\b"
+    r"|^(?:jest|vitest|p?npm|yarn|bun) (?:\S+ )*?-u\b|^xxd -r"
+    r"""|^awk .*(?:> ?"|system\()|^sed .*[ /;]w \S"""
 )
+_SUBSTITUTED = re.compile(r"\$\(([^()]+)")
+_COMPLAINT = re.compile(r"^(?:rm|mv|unlink): (?!.*No such file)", re.MULTILINE)
+_FILE_NAME = re.compile(r"\w\.[A-Za-z]\w*$")
 _IN_PLACE = re.compile(r"(?:sed|perl)(?: \S+)*? (?:-[A-Za-z]*i|--in-place)")
 _PLAIN_PATH = re.compile(r"[^$*?{}\[\]\n]+")
 _RANGE = re.compile(r"(\d{1,9}),(?:(\d{1,9})|\$)p")
@@ -78,6 +84,8 @@ def split(command: str) -> list[Simple]:
     bodies: list[str] = []
 
     def lifted(match: re.Match[str]) -> str:
+        if not match[4]:
+            return match[0]  # With no end, it is a shift or a quoted "<<".
         bodies.append(match[3].removesuffix("\n"))
         return f" {_BODY}{match[2]}\n"
 
@@ -87,6 +95,8 @@ def split(command: str) -> list[Simple]:
     writes: list[tuple[str, str]] = []
     heredoc = None
     for token in _TOKEN.finditer(text + "\n"):
+        if token["comment"]:
+            continue
         if token["redirect"]:
             arrow = "" if "&" in token[0][1:] else token[0].lstrip("0123456789&")
         elif token["word"] == _BODY:
@@ -96,7 +106,8 @@ def split(command: str) -> list[Simple]:
             if arrow:
                 writes.append((arrow, word))
             elif words or not _LEADING.fullmatch(word):
-                words.append(word if words else word.rpartition("/")[2] or word)
+                # An installed program is known by its name. "./test" is not `test`.
+                words.append(word if words else word.rpartition("bin/")[2] or word)
             arrow = ""
         else:
             if words or writes:
@@ -125,6 +136,7 @@ def of_shell(action: Action) -> Iterator[Effect]:
         yield from _reads(commands, action.output)
     # With no exit code, a failed command may have been refused. With one, it may have ended early.
     ran = not action.failed and not any(each.then == "||" for each in commands)
+    ran = ran and not _COMPLAINT.search(action.output[:5000])
     for at, simple in enumerate(commands):
         sure = ran or (at == 0 and simple.heredoc is not None and action.exit_code is not None)
         for effect in _changes(simple):
@@ -215,6 +227,10 @@ def _changes(simple: Simple) -> Iterator[Effect]:
             )
         elif not target.startswith("/dev/"):
             yield Effect("touch", simple.path(target), everywhere=arrow == ">")
+    # A substitution inside quotation marks stays in its word.
+    inner = (each for text in _SUBSTITUTED.findall(simple.line) for each in split(text)[:1])
+    if any(each.words and not _HARMLESS.match(each.line) for each in inner):
+        yield Effect("doubt", "")
     line = re.sub(r"^git(?: -C \S+| -c \S+| --no-pager)+", "git", simple.line)
     if not simple.words or (_HARMLESS.match(line) and not _WRITES.search(line[:1000])):
         return
@@ -229,6 +245,11 @@ def _changes(simple: Simple) -> Iterator[Effect]:
     else:
         if verb == "mv" and exact:
             yield from (Effect("delete", path) for path in paths[:-1])
-        if _IN_PLACE.match(line[:1000]) and re.search(r"\.[A-Za-z]\w*$", "".join(paths[-1:])):
-            yield Effect("touch", paths[-1])
+        elif verb == "rm" and "--cached" not in rest:
+            known = (word for word in named if _PLAIN_PATH.fullmatch(word.replace("*", "x")))
+            yield from (Effect("delete", simple.path(word)) for word in known)
+        restores = line.startswith(("git restore ", "git checkout ")) and "--staged" not in rest
+        if restores or (verb in ("mv", "cp") and exact) or _IN_PLACE.match(line[:1000]):
+            written = paths if restores else paths[-1:]
+            yield from (Effect("touch", path) for path in written if _FILE_NAME.search(path))
         yield Effect("doubt", "")

@@ -9,12 +9,16 @@ from foldline._fold import voices
 from foldline._fold.activity import shell
 from foldline._fold.activity.digests import failure_lines, todo_items
 from foldline._fold.activity.record import Step
+from foldline._fold.activity.steps import STOPPED
 
 _DONE = re.compile(r"\[(?:completed|done|deleted|cancelled)\]")
+_LISTS = ("todos", "plan")
 _TASK_NUMBER = re.compile(r"#(\d+)")
 _FAILED_TEST = re.compile(r"\bFAIL(?:ED)?\b|\b[1-9]\d* fail(?:ed|ing)\b")
 # These only pick from what the command before them prints, or prepare for the next.
 _INCIDENTAL = ("cd", "set", "export", "echo", "head", "tail", "grep", "tee", "sort", "wc", "sed")
+# One program, however it is started.
+_LAUNCHER = re.compile(r"\A(?:(?:uv|poetry|pdm|pipenv) run )?(?:python[\d.]* )?|(?<=npm) run\b")
 _MOST_ERRORS, _ERROR_LINES = 3, 4
 # An error that this many calls have passed by is no longer being worked on.
 _OPEN_FOR = 40
@@ -36,7 +40,7 @@ def todo(steps: Sequence[Step], line: int) -> list[str]:
     for place, done, _ in steps:
         if done.failed:
             continue
-        if listed := todo_items(done.arguments):
+        if (listed := todo_items(done.arguments)) or [] in map(done.arguments.get, _LISTS):
             items = {str(n): item for n, item in enumerate(listed) if place.answered < line}
         # Claude Code also keeps a list one task at a time.
         elif done.tool == "TaskCreate" and (number := _TASK_NUMBER.search(done.output[:200])):
@@ -57,7 +61,7 @@ def errors(steps: Sequence[Step], line: int) -> list[str]:
     """Commands whose last run failed, unless the same or a wider one has passed since."""
     failing: dict[tuple[str, ...], Step] = {}
     for step in steps[-_OPEN_FOR:]:
-        if step.digest.kind != "shell" or step.action.running:
+        if step.digest.kind != "shell" or step.action.running or STOPPED.match(step.action.output):
             continue
         purposes = _purposes(step.action.command)
         if step.action.failed or _FAILED_TEST.search(step.digest.outcome):
@@ -111,7 +115,8 @@ def _purposes(command: str) -> tuple[str, ...]:
     """Each command of a list less its options, so that a rerun with others clears its error."""
     commands = [each.words for each in shell.split(command) if each.words]
     main = [words for words in commands if words[0] not in _INCIDENTAL] or commands
-    return tuple(" ".join(word for word in words if word[:1] != "-") for words in main)
+    lines = (" ".join(word for word in words if word[:1] != "-") for words in main)
+    return tuple(_LAUNCHER.sub("", line) for line in lines)
 
 
 def _clears(passed: tuple[str, ...], failed: tuple[str, ...]) -> bool:

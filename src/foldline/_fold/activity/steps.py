@@ -22,11 +22,27 @@ _WRAPPED = (
     re.compile(r"\[\w+(?: for [^\n]{1,500})?\] Result:\n(.*)", re.DOTALL),  # Cline
 )
 _RUNNING = re.compile(r"Process running with session|Script running with cell")
+# The user, a hook or the agent kept the call from running, or from finishing.
+STOPPED = re.compile(
+    r"\s*(?:<tool_use_error>|(?:error: )?the user (?:(?:doesn't|does not) want|rejected|denied)"
+    r"|the user has specified a rule|permission (?:to use|for this)|claude requested permissions"
+    r"|\[request interrupted|aborted by user|(?:hook )?PreToolUse:|skipped due to queued"
+    r"|(?:exec command|patch) rejected|tool permission request failed"
+    r"|\[?(?:operation|tool (?:call|execution)) (?:was )?(?:aborted|cancell?ed|denied|blocked))",
+    re.IGNORECASE,
+)
+_EDITS = re.compile(r"edit|write|patch|replace|create|delete|insert", re.IGNORECASE)
+# Editing tools word a failure in many ways, but do so on the first line, and outside any path.
+_NOT_EDITED = re.compile(
+    r"(?<![\w/\\.'`-])(?:denied|rejected|aborted|cancell?ed|blocked|skipped|failed|error|unable to"
+    r"|not (?:allowed|permitted|found|applied)|no changes)(?![\w/\\-]|\.\w)",
+    re.IGNORECASE,
+)
+_SUCCEEDED = re.compile(r"\bsuccess(?:fully)?\b(?!\W+false)|has been (?:updated|edited)", re.I)
 _REFUSED = re.compile(
-    r"\s*(?:<tool_use_error>|error\b|failed to|could not|cannot|no such|ENOENT|apply_patch\b.*fail"
-    r"|the user (?:(?:doesn't|does not) want|rejected|denied)|permission (?:denied|to use|for this)"
-    r"|found \d+ (?:occurrences|matches) of|\[request interrupted|aborted by user"
-    r"|(?:exec command|patch) rejected|the tool execution failed|tool permission request failed"
+    r"\s*(?:error\b(?:[^\n]*:|[^\n]*\s*\Z)|failed to|could not|cannot|no such|ENOENT"
+    r"|apply_patch\b.*fail|permission denied|found \d+ (?:occurrences|matches) of"
+    r"|the tool execution failed"
     r"|no replacement was performed|(?:string to replace|old_?\w+|file) (?:was )?not found"
     r"|file does not exist|file has (?:not been read|been modified since)"
     r"|invalid `?(?:path|view_range|insert_line)"
@@ -119,15 +135,19 @@ def action(call: Call, result: Result | None) -> Action:
     text = result.text if result else ""
     output, exit_code = unwrap(text)
     command = _command(arguments)
+    path, start = first_text(arguments, *_PATH_KEYS), output[:200]
+    edits = _EDITS.search(tool) and command != "view" and (path or "patch" in tool)
+    first = start.strip().partition("\n")[0]
     refused = exit_code is None and (
-        _REFUSED.match(output[:200]) is not None
+        bool(STOPPED.match(start) or _REFUSED.match(start))
+        or bool(edits and not _SUCCEEDED.search(first) and _NOT_EDITED.search(first))
         or text.startswith("Script failed")
         or bool(command and _TRACEBACK.search(output[-4000:]))
     )
     return Action(
         tool=tool,
         arguments=arguments,
-        path=first_text(arguments, *_PATH_KEYS),
+        path=path,
         command=command,
         output=output,
         exit_code=exit_code,

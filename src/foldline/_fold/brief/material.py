@@ -25,7 +25,7 @@ _ALL_SHORT, _NEWEST, _ALL_LONG, PLAN, _NOTICES = 0.8, 0.45, 0.45, 0.3, 0.25
 # About what a fence and its label take.
 _FENCE = 12
 _LABELS = {"user": "user {}", "plan": "plan {}, approved", "handover": "agent's summary {}"}
-_PROPOSED = re.compile(r"<proposed_plan>\s*(.*?)\s*</proposed_plan>", re.DOTALL)
+_PROPOSED = re.compile(r"<proposed_plan>((?:(?!<proposed_plan>).)*?)</proposed_plan>", re.DOTALL)
 _STEP_BYTES = 12_000
 # A text that comes more often than this, or takes more tokens, is not quoted each time.
 _FEW_TIMES, _FEW_TOKENS = 4, 40
@@ -146,7 +146,7 @@ def _texts(history: History, i: int) -> Iterator[tuple[Kind | Literal["notice"],
         call = None if ends or message.calls else text_call(message.text)
         text = message.text[: call[1]] if call else message.text
         if (plan := _PROPOSED.search(text)) and ends and turns.goes_ahead(history, i + 1):
-            yield "plan", plan[1], ""
+            yield "plan", plan[1].strip(), ""
             text = text[: plan.start()] + text[plan.end() :]
         yield ("reply" if ends else "aside"), text or _conclusion(message.reasoning), ""
         return

@@ -31,12 +31,6 @@ _FILES = (
     ".windsurfrules",
     ".cursor/*.mdc",
 )
-# Instruction files in these places are somebody else's.
-_FOREIGN = re.compile(
-    r"://|(?:^|[/\\])(?:node_modules|vendor|third[_-]?party|(?:site|dist)-packages|\.?venv"
-    r"|downloads?|pkg[/\\]mod|\.cargo[/\\]registry)[/\\]",
-    re.IGNORECASE,
-)
 _WHOLE = re.compile(r"\s*(?:/pin\s|pin:|\[pin\])", re.IGNORECASE)
 _FENCED = re.compile(r"^[ \t]*(`{3,}).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
 
@@ -123,7 +117,7 @@ def in_results(activity: Activity, line: int, settings: Settings) -> Iterator[Pi
             yield Pin(place.answered, "skill" if is_skill else "rules", name * is_skill, quote)
     for path, events in activity.events.items():
         named = _matches(path, settings.pin_files)
-        usual = _matches(path, _FILES) and not _FOREIGN.search(path)
+        usual = _matches(path, _FILES) and not voices.FOREIGN.search(path)
         if not (named or usual) or not any(effect.kind == "read" for _, effect in events):
             continue
         is_skill = not named and path.lower().endswith(_SKILL_FILE)

@@ -26,9 +26,9 @@ _SENTENCE = re.compile(
     r"|[^\n]{200,399}(?= )|[^\n]{0,399})"
 )
 _HEADING = re.compile(r"#{1,6} |.{1,90}[:：]$")
-_LAYOUT = re.compile(r"\*\*(?=\S)|(?<=\S)\*\*|^[ \t]*(?:[-=|:─ ]{3,}|```\w*)$|\x1b\[[\d;]*m", re.M)
+_LAYOUT = re.compile(r"\*\*(?=\S)|(?<=\S)\*\*|^[ \t]*+(?:[-=|:─ ]{3,}|```\w*)$|\x1b\[[\d;]*m", re.M)
 _SPACES = re.compile(r"[ \t]+")
-_PROSE = re.compile(r"(?:[^\W\d]{2,}\W{1,4}){5}|[\u4e00-\u9fff]{6}")
+_PROSE = re.compile(r"(?<![^\W\d])(?:[^\W\d]{2,}+\W{1,4}){5}|[\u4e00-\u9fff]{6}")
 _COMMENT_OR_DEFINITION = re.compile(
     r"\s*(?://|#|/?\*|--|\"\"\"|(?:export |pub |async )*(?:def|fn|func|function|class|const) )"
 )
