@@ -47,6 +47,7 @@ def checked(text):
         'The user said "do not push to main"',
         "Never used: the logs",
         "Always use tabs",
+        *("However, it works", "Kept the rows", "Check the rows", "Must not push to main"),
     ],
 )
 def test_what_the_source_bears_out_is_accepted(line):
@@ -65,6 +66,10 @@ def test_what_the_source_bears_out_is_accepted(line):
         ),
         *("Never run the linter", "Always upload the keys", "Always push to main", "不要修改配置"),
         *('The user said "use tabs"', "The user requires a review of each commit"),
+        *("John broke it", "Bob owns the rows", "Owner: Alice", "Docker is used"),
+        *("Avoid the linter", "Make sure to upload the keys", "It is forbidden to run the linter"),
+        *("Per the user, never run the linter", "The user does not want the linter run"),
+        *("The assistant was told to upload the keys", "用户不允许修改配置"),
         *("ran `deploy`", "**Root Cause**: it was Miller", "Broken PostgreSQL: the rows"),
     ],
 )

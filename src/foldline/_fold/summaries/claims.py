@@ -21,14 +21,19 @@ _USER_SAYS = re.compile(
 )
 
 _CLAUSE_END = re.compile(r"[.!?;](?:\s|\Z)|[。！？；\n]")
-_FORBIDS = r"never|do not|don't|must not|mustn't|not to|forb[ia]d\w*|不要|不得|禁止|不准|不能|不可"
+_FORBIDS = (
+    r"never|do not|don't|must not|mustn't|not to|forb[ia]d\w*|不允许|不要|不得|禁止|不准|不能|不可"
+)
 _NEGATION = re.compile(
     rf"{_FORBIDS}|n['’]t\b|\b(?:no|not|dont|without|avoid|stop|instead|skip|leave)\b|[不别別没沒勿]",
     re.IGNORECASE,
 )
 # "Never used" reports a fact, where "Never use" gives an order.
 _ORDER = re.compile(
-    r"(?:\A|[:：]\s?)\W{0,4}(?:from now on,? )?(?:(?:you|we|the assistant) (?:must|should)\b"
+    r"(?:\A|[:：]\s?|\buser, )\W{0,4}(?:from now on,? )?"
+    r"(?:(?:you|we|the assistant) (?:must|should)\b"
+    r"|must\b|avoid\b|(?:remember|make sure|be sure) to\b|it is (?=forbidden|not allowed)"
+    r"|(?:the assistant )?was (?:told|instructed)\b"
     r"|(?:never|always|do not|don't)\b(?! \w+(?:ed|[^s]s)\b| (?:ran|got|been)\b)"
     r"|不要|不得|禁止|必须|必須|务必|務必|一律)(?P<rule>.+)",
     re.IGNORECASE,
@@ -37,11 +42,14 @@ _USERS_RULE = re.compile(
     rf"{_USER}(?:'s)?\W{{0,3}}(?:\w+ ){{0,2}}?(?:"
     r"(?:said|says|asked|wants?|told|prefers?|要求|说|說|希望)"
     rf"(?=.{{0,60}}?(?:{_FORBIDS}|always|must|every|必须|必須|一律))"
-    r"|requires?\b|insist\w*|demand\w*|(?=forb[ia]d|禁止)|rule\b|规定|規定)(?P<rule>.+)",
+    r"|requires?\b|insist\w*|demand\w*|(?=forb[ia]d|禁止|不允许)|(?:does not|doesn't) want|rule\b|"
+    r"规定|規定)(?P<rule>.+)",
     re.IGNORECASE,
 )
 _LONGEST_RULE = 200
-_RULE_WORDS = frozenset(words.terms("never always must should every forbids forbade assistant"))
+_RULE_WORDS = frozenset(
+    words.terms("never always must should every forbids forbade forbidden assistant")
+)
 
 
 def quoted_rules(line: str, source: Source) -> list[str]:

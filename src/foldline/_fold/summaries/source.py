@@ -56,6 +56,14 @@ _PRESCRIBES = re.compile(
     r"|必须|必須|应该|應該|需要|不要|不能",
     re.IGNORECASE,
 )
+_ENDINGS = ("", "s", "ed", "ing", "ly", "er")
+_DERIVED = re.compile(r".{4,}(?:ed|ing|ly|est|ble|ive|ous|ion)")
+_UNINFLECTED = re.compile(
+    "two|three|four|five|six|seven|eight|nine|ten|every|either|neither|several|nobody|anyone"
+    "|must|shall|might|cannot|however|instead|rather|whether|within|without|almost|despite|unlike"
+    "|per|via|given|ready|kept|made|built|left|took|gave|went|saw|got|ran|sent|told|chose|wrote"
+    "|broke|began|held|lost|met|hidden|unknown|empty|stale|better"
+)
 _AFFIXES = re.compile(r"^(?:re|un|de|mis|pre|non)?(.{3,}?)(?:s|es|e?d|ing|ly|ation|able|ment)?$")
 
 
@@ -169,12 +177,19 @@ def _names(line: str) -> list[str]:
 
 
 def _is_common(word: str) -> bool:
-    """The tokenizer serves as a dictionary: a common word, or its stem, is a single token."""
-    if len(word) < 4 or (len(word) > 6 and word.endswith(("ed", "ing"))):
+    """The tokenizer serves as a dictionary: a common word, or its stem, is a single token.
+
+    So is many a short name, but a name has no other forms.
+    """
+    if _UNINFLECTED.fullmatch(word) or _DERIVED.fullmatch(word) or not words.subjects(word):
         return True
     stem = match[1] if (match := _AFFIXES.match(word)) else word
-    forms = (word, word[:-1], word[:-2], stem, f"{stem}e", f"{stem[:-1]}y")
-    return any(len(form) > 3 and tokenizer.count(f" {form}") == 1 for form in forms)
+    if len(word) > 7:
+        forms, needed = {word, word[:-1], word[:-2], stem, f"{stem}e", f"{stem[:-1]}y"}, 1
+    else:
+        stems = (word, stem, word.removesuffix("e"), word.removesuffix("s"), word + word[-1])
+        forms, needed = {word, *(each + end for each in stems for end in _ENDINGS)}, 2
+    return sum(tokenizer.count(f" {form}") == 1 for form in forms if len(form) > 3) >= needed
 
 
 def _holds(text: str, part: str) -> bool:
