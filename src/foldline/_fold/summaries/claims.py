@@ -91,7 +91,8 @@ def _check_rule(stated: re.Match[str], sentences: list[str]) -> None:
     # What follows is usually the rule's reason.
     rule = re.split(r"[:(（，]|, | because | since | so ", stated["rule"].lstrip(':：,*" '))[0]
     wanted = set(words.subjects(rule[:_LONGEST_RULE])) - _RULE_WORDS
-    forbids = bool(_NEGATION.search(stated.string[stated.start() : stated.start("rule")] + rule))
+    lead = stated.string[stated.start() : stated.start("rule")]
+    forbids = bool(_NEGATION.search(f"{lead} {rule}"))
     for sentence in sentences if wanted else ():
         if _has_together(words.terms(sentence), wanted) and forbids == bool(
             _NEGATION.search(sentence)
