@@ -9,6 +9,7 @@ from foldline._engine.api import core_of
 from foldline._store.links import Erased
 from foldline._wire import WIRES
 from tests.chats import body, reply, shown, user, work
+from tests.engine.background.rig import origin_of, summary
 from tests.fake import Say
 from tests.promises.editing import CLEARED, WORDINGS, Editor, Habits
 from tests.promises.formats import picture
@@ -118,7 +119,7 @@ def test_nor_do_its_files_and_images_come_back(engine, again):
         say = Say("See unlock in gate.py.", [("run", {"command": command})])
         items, [id] = client.format.reply(client.send(client.items(), say))
         client.turns[-1] += [*items, *client.format.results([(id, result, [])])]
-        client.send(client.items(), Say("Done."))
+        client.turns[-1] += client.format.reply(client.send(client.items(), Say("Done.")))[0]
 
     read("cat gate.py", f"def unlock(key):\n    return key == '{SECRET}'\n", [picture(300)])
     for _ in range(4):
@@ -127,6 +128,25 @@ def test_nor_do_its_files_and_images_come_back(engine, again):
     read("cat gate.py" if "unchanged" in again else "make", again)
     assert client.prepared.plan.fold
     assert SECRET not in client.seen.text and "Folded images" not in client.seen.text
+
+
+def test_nor_is_it_shown_to_the_model_that_writes_notes():
+    with Engine(6000, ":memory:", recall_tool=True) as engine:
+        client, shown_secret = Editor(engine, "chat", Habits()), []
+        client.origin = origin_of(client.provider, "chat")
+        client.check = lambda: core_of(engine).idle.notes.wait(30)
+
+        def write_notes(seen):
+            shown_secret.append(SECRET in seen.text)
+            return Say(summary())
+
+        client.provider.notes = write_notes
+        for n in range(14):
+            client.turn(f"Always say {SECRET}." * (n == 0), [client.words(350)], 60)
+        del client.turns[0], shown_secret[:]
+        for _ in range(6):
+            client.turn("", [client.words(350)], 60)
+        assert shown_secret and not any(shown_secret)
 
 
 @pytest.mark.parametrize("text", ["KEY=[removed]", "***", "[secret removed]", "<masked> PORT=80"])
@@ -314,6 +334,24 @@ def test_forget_takes_the_branches_of_regenerated_replies(engine, named):
     assert count(engine) == 2
     engine.forget(views[named].conversation)
     assert count(engine) == 0
+
+
+@pytest.mark.parametrize("named", [0, 1], ids=["by the first", "by the last"])
+def test_forget_takes_a_users_branch_that_shares_no_start(engine, named):
+    history = chat(8)
+    views = [play(engine, history, user="ann")[-1]]
+    views += [engine.prepare(body([user("Put another way."), *history[1:]]), user="ann")]
+    other = engine.prepare(body(history), user="bob")
+    assert count(engine) == 3
+    engine.forget(views[named].conversation)
+    assert count(engine) == 1 and reaches(engine, other)
+
+
+def test_forget_spares_a_users_other_chat_with_the_same_examples(engine):
+    chats = [[user(name), *chat(5)[1:], reply(name), user("Go on.")] for name in ("One", "Two")]
+    views = [play(engine, each, start=9, user="ann")[-1] for each in chats]
+    engine.forget(views[0].conversation)
+    assert count(engine) == 1
 
 
 def test_forget_spares_a_stranger_who_went_the_same_way(engine):

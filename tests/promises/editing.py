@@ -66,6 +66,8 @@ class Editor:
         self.check = lambda: None
         # The model calls `recall` before its next reply.
         self.recalls = False
+        # With an origin, the model writes notes.
+        self.origin = None
 
     def words(self, count):
         return " ".join(self.chance.choices(WORDS, k=count))
@@ -113,7 +115,8 @@ class Editor:
         self.request = self.format.body(system or self.system, items) | {"model": "fake"}
         self.request |= {"metadata": {"user_id": self.user}} if self.user else {}
         with logged() as self.log:
-            exchange = Exchange(core_of(self.engine), WIRES[self.wire], self.request)
+            core, wire = core_of(self.engine), WIRES[self.wire]
+            exchange = Exchange(core, wire, self.request, origin=self.origin)
             self.views = []
             for each in [*[Say("", [("recall", {"query": "gate"})])] * self.recalls, say]:
                 self.seen = self.provider.accept(json.loads(exchange.next_request()), self.wire)

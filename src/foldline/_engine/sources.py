@@ -40,13 +40,11 @@ class RequestSources:
 
     def summaries(self) -> Sequence[Summary]:
         if self._summaries is None:
-            lineage = self.request.lineage
-            # A summary may tell of what the user has deleted.
-            start = lineage.cut.stop if lineage.cut and lineage.in_doubt else 0
-            self._summaries = [
-                each for each in self.idle.summaries(self.request) if each.span.start >= start
-            ]
-        return self._summaries
+            self._summaries = self.idle.summaries(self.request)
+        lineage = self.request.lineage
+        # A summary may tell of what the user has deleted.
+        start = lineage.cut.stop if lineage.cut and lineage.in_doubt else 0
+        return [each for each in self._summaries if each.span.start >= start]
 
     @forking.cached_property
     def own_notes(self) -> OwnNotes | None:

@@ -11,6 +11,24 @@ from foldline._wire.request import read_items
 
 # The last messages that two branches share, among which the evidence is sought.
 _SHARED = 32
+# The rare messages that one conversation got call by call, and another of the same person's opened
+# with.
+_COPIED = """
+    WITH own AS MATERIALIZED (
+        SELECT id, message, time FROM points p WHERE conversation = ?1
+        AND NOT EXISTS (SELECT 1 FROM points WHERE message = p.message LIMIT 1 OFFSET 32)
+    )
+    SELECT c.id, body FROM own JOIN points other ON other.message = own.message
+    JOIN conversations c ON c.id = other.conversation JOIN messages ON key = own.message,
+    conversations me WHERE me.id = ?1 AND c.id != ?1 AND c.person = me.person AND (
+        (own.time = me.started AND other.time > c.started AND {other})
+        OR (other.time = c.started AND own.time > me.started AND {own})
+    )
+"""
+_SERVED = (
+    "(EXISTS (SELECT 1 FROM plans WHERE point = {0}.id)"
+    " OR EXISTS (SELECT 1 FROM plans WHERE anchor = {0}.id))"
+)
 
 
 class _Row(NamedTuple):
@@ -38,7 +56,8 @@ def _of(db: Connection, conversation: str) -> list[str]:
         # A subagent that inherits its launcher's history is a fork of it, too.
         parents = [] if _launched(db, row) else _rows(db, "id = ?", row.parent or "")
         parents = [each for each in parents if each.id not in found and _is_branch(db, row, each)]
-        new = {each.id: each for each in (*launched, *forks, *parents) if each.id not in found}
+        relatives = (*launched, *forks, *parents, *_copies(db, row))
+        new = {each.id: each for each in relatives if each.id not in found}
         found |= new
         waiting += new.values()
     return sorted(found, key=lambda id: -found[id].started)
@@ -52,6 +71,20 @@ def _rows(db: Connection, condition: str, value: str) -> list[_Row]:
 def _launched(db: Connection, row: _Row) -> bool:
     query = "SELECT 1 FROM labels WHERE conversation = ? AND launcher IS NOT NULL"
     return bool(db.execute(query, (row.id,)).fetchone())
+
+
+def _copies(db: Connection, row: _Row) -> list[_Row]:
+    """The branches that share no start with it, as when a user edits the first message."""
+    # A system prompt may serve many people, and one's chat may be the others' few-shot examples.
+    if row.person.startswith(people.PROMPT) or row.person == people.ANYONE or _launched(db, row):
+        return []
+    shared: dict[str, list[object]] = {}
+    query = _COPIED.format(own=_SERVED.format("own"), other=_SERVED.format("other"))
+    for id, body in db.execute(query, (row.id,)):
+        shared.setdefault(id, []).append(jsonutil.loads(body))
+    read = {id: read_items(WIRES[row.wire], items) for id, items in shared.items()}
+    ids = (id for id, each in read.items() if evidence.is_distinctive(each, range(len(each))))
+    return [copy for id in ids for copy in _rows(db, "id = ?", id)]
 
 
 def _is_branch(db: Connection, fork: _Row, parent: _Row) -> bool:

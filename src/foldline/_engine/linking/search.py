@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 from foldline._base.history import History, rounds
@@ -62,6 +63,7 @@ class Search:
         asked = [each for each in map(self._stored, points) if each]
         # A side request holds the conversation as a transcript, and has no replies of its own.
         aside = tuple(each.points[-1] for each in asked if each.anchor < 0)
+        base: History | None
         if earlier and not links and (again := self._by_changed_link(sent, at, earlier)):
             base, through = again, max(sent.anchor, at + 1)
         elif own := [each for each in asked if each.anchor >= 0 and self._is_own(each)]:
@@ -273,7 +275,7 @@ def _with_cut(lineage: Lineage, whole: History, found: Alignment) -> Lineage:
     stop = next(span.start for span in rounds(messages, cut.start) if cut.stop in span)
     if stop == cut.start:
         return lineage
-    doubtful = _rounds_in(whole, cut) <= _ONE_EXCHANGE
+    doubtful = _rounds_in(whole, cut) <= _ONE_EXCHANGE or _is_one_turn(whole, cut)
     cause: Cause = "trimmed or deleted" if doubtful else "trimmed"
     gone = range(cut.start, stop)
     # Thinking may be dropped from the front of a view, but not from behind messages that lag.
@@ -300,6 +302,13 @@ def _extends(history: History, start: History) -> bool:
 def _not_in_force(history: History, span: range) -> Iterator[int]:
     """A client sends again whatever still holds of its notices and declarations."""
     return (i for i in span if history.messages[i].role == "system" or history.messages[i].carried)
+
+
+def _is_one_turn(history: History, span: range) -> bool:
+    """Whether it is a request and all the work on it, however many calls that took."""
+    roles = (each.role for each in history.messages[span.start : span.stop + 1])
+    runs = groupby(role == "user" for role in roles if role != "system")
+    return [is_user for is_user, _ in runs] == [True, False, True]
 
 
 def _rounds_in(history: History, span: range) -> int:

@@ -11,6 +11,7 @@ from foldline._base import tokenizer
 from foldline._base.history import History, Size, rounds
 from foldline._base.plan import Plan, size_of
 from foldline._fold.budget import PlanInputs
+from foldline._fold.lineage import cut
 from foldline._fold.summaries import prompts
 from foldline._fold.summaries.types import OwnNotes, Summary, widest
 from foldline._fold.summaries.wanted import length_for
@@ -116,6 +117,9 @@ def _question(
     least: int,
 ) -> Question | None:
     """For the first of `ends` that leaves room for the answer, and has `least` new tokens."""
+    # The view from before a deletion still shows what was deleted.
+    if inputs.lineage.in_doubt and cut.outdates(plan, inputs.lineage):
+        return None
     known, start = widest(known), _covered(known)
     # A little is left over, since notes that overran their room would be shortened.
     pinned = plan.fold.pinned if plan.fold else 0
