@@ -406,7 +406,7 @@ def _answers(text: str, call: Call) -> Iterator[Part]:
     asked = as_dicts(arguments.get("questions")) or [arguments]
     questions = [as_text(each.get("question")) for each in asked]
     if answers := as_dict(as_dict(jsonutil.parsed(text)).get("answers")):
-        ids = {each.get("id"): question for each, question in zip(asked, questions, strict=True)}
+        ids = dict(zip((as_text(each.get("id")) for each in asked), questions, strict=True))
         for at, (name, answer) in enumerate(answers.items()):
             question = ids.get(name) or "".join(questions[at : at + 1])
             yield Part("user", "; ".join(jsonutil.strings(answer)), question=question)

@@ -112,3 +112,8 @@ ENDED = (
 def test_a_job_keeps_its_id_until_it_ends(start, id, end):
     assert f"m3 id {id}: " in section(after(start), "Started in the background")
     assert "Started in the background" not in after(start, end)
+
+
+def test_a_job_that_prints_an_error_is_still_running():
+    output = CODEX.format("running with session ID 482") + "error: no such crate"
+    assert "id 482" in section(after(step("exec_command", output, cmd="make")), "Started in the")

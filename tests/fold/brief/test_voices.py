@@ -236,3 +236,8 @@ def test_a_later_reminder_replaces_the_one_that_it_outdates(old, new):
     pinned = section(after(*turns), "Pinned")
     assert new in pinned
     assert old not in pinned
+
+
+def test_a_malformed_question_keeps_its_answer():
+    asking = step("question", json.dumps({"answers": {"a": WISH}}), questions=[{"id": []}])
+    assert WISH in as_the_users(after(asking))

@@ -78,7 +78,8 @@ def read(history: History, settings: Settings, start: int = 0) -> Activity:
         inside = _deleted(path, list(events)) if kind == "delete" else []
         if kind == "delete" and not inside and not files.ABSOLUTE.match(path):
             # The folder that the command ran in is not always known.
-            for each in (each for each in events if f"/{files.plain_path(path)}/" in each):
+            folder = f"/{files.plain_path(path)}/"
+            for each in (each for each in events if folder in each):
                 doubts.setdefault(each, []).append(Event(event.place, Effect("doubt", each)))
         for each in inside or [path] * ("*" not in path):
             (doubts if kind == "doubt" else events).setdefault(each, []).append(event)
@@ -125,15 +126,17 @@ def _noticed(history: History, start: int) -> Iterator[Event]:
 def _deleted(target: str, known: list[str]) -> list[str]:
     """The known files that go with a file, a folder or a pattern."""
     target = files.plain_path(target)
-    plain = {each: files.plain_path(each) for each in known}
+    name = _name(target).rpartition("*")[2].strip(".")
+    if not (named := [each for each in known if name in each]):
+        return []
     # A relative path may also start from the folder that holds all the absolute ones.
-    root = posixpath.commonprefix([each for each in plain.values() if files.ABSOLUTE.match(each)])
+    root = posixpath.commonprefix([each for each in known if each.startswith("/")])
     targets = {target, posixpath.join(root.rpartition("/")[0], target)}
-    return [each for each in known if any(_is_under(plain[each], one) for one in targets)]
+    return [each for each in named if any(_is_under(each, one) for one in targets)]
 
 
 def _is_under(path: str, target: str) -> bool:
-    start = "/".join(path.split("/")[: target.count("/") + 1])
+    start = "/".join(files.plain_path(path).split("/")[: target.count("/") + 1])
     return fnmatchcase(start, target) if "*" in target else start == target
 
 

@@ -138,7 +138,8 @@ def action(call: Call, result: Result | None) -> Action:
     path, start = first_text(arguments, *_PATH_KEYS), output[:200]
     edits = _EDITS.search(tool) and command != "view" and (path or "patch" in tool)
     first = start.strip().partition("\n")[0]
-    refused = exit_code is None and (
+    running = _RUNNING.search(text[: min(max(len(text) - len(output), 0), 400)]) is not None
+    refused = (exit_code is None and not running) and (
         bool(STOPPED.match(start) or _REFUSED.match(start))
         or bool(edits and not _SUCCEEDED.search(first) and _NOT_EDITED.search(first))
         or text.startswith("Script failed")
@@ -152,7 +153,7 @@ def action(call: Call, result: Result | None) -> Action:
         output=output,
         exit_code=exit_code,
         failed=result is None or result.failed or bool(exit_code) or refused,
-        running=_RUNNING.search(text[: min(max(len(text) - len(output), 0), 400)]) is not None,
+        running=running,
         opaque=opaque,
     )
 
