@@ -8,7 +8,8 @@ DETAIL = "The greenhouse thermostat wiring uses the violet terminal."
 EARLY = [
     user("Tell me about the house."),
     reply(
-        f"{words(150)}\n\n{words(20)}{DETAIL} so {words(20)}温室的恒温器接在紫色端子上。\n\n{words(150)}"
+        f"{words(150)}\n\n{words(20)}{DETAIL} so {words(20)}"
+        f"温室的恒温器接在紫色端子上。\n\n{words(150)}"
     ),
 ]
 

@@ -37,10 +37,10 @@ def test_the_model_gets_the_text_once_the_twin_is_folded():
 
 
 def test_a_notice_in_the_tail_gets_the_text_when_a_fold_takes_its_twin():
-    engine = Engine(window=8000, store=":memory:", mode="fit")
-    messages = [user("Go."), *read(TEXT), *filler(5000), *step("bash", words(350), command="ls")]
+    engine = Engine(window=8000, store=":memory:", mode="fit", threshold=87)
+    messages = [user("Go."), *read(TEXT), *filler(5000)]
     messages += read(NOTICE)
     assert engine.prepare(body(messages)).request["messages"][-1]["content"] == NOTICE
-    view = engine.prepare(body([*messages, *step("bash", words(400), command="make")]))
+    view = engine.prepare(body([*messages, *step("bash", words(300), command="make")]))
     assert view.folded
     assert view.request["messages"][-3]["content"].endswith(TEXT)

@@ -19,10 +19,10 @@ UNLIMITED = 10**12
 # Budgets are shares of the window. These replace a window that is unknown or very large.
 _NOMINAL_WINDOW = 32_000
 _LARGEST_WINDOW = 200_000
-# The shares of the brief and the tail up to the nominal window, and by mode their shares beyond it.
-# What the work needs does not grow with the window, and each token is paid for at every call.
-_BRIEF, _TAIL = 0.32, 0.08
-_BEYOND = {"fit": (0.15, 0.085), "balanced": (0.05, 0.03), "thrifty": (0.0, 0.0)}
+# By mode, a share of the room up to the nominal window, and one of the room beyond it. What the
+# work needs does not grow with the window, and each token is paid for at every call.
+_BRIEF = {"fit": (0.42, 0.125), "balanced": (0.42, 0.025), "thrifty": (0.32, 0.0)}
+_TAIL = {"fit": (0.06, 0.1), "balanced": (0.06, 0.045), "thrifty": (0.06, 0.0)}
 # The tokens that a chat template adds once, such as the opening of the reply.
 _MARGIN = 8
 # The history should have at least one part in this many of the window.
@@ -172,11 +172,11 @@ class PlanInputs:
 
     @property
     def brief_tokens(self) -> int:
-        return self._share(_BRIEF, _BEYOND[self.settings.mode][0])
+        return self._share(*_BRIEF[self.settings.mode])
 
     @property
     def tail_tokens(self) -> int:
-        return self._share(_TAIL, _BEYOND[self.settings.mode][1])
+        return self._share(*_TAIL[self.settings.mode])
 
     @property
     def unnoted_tokens(self) -> int:
@@ -186,7 +186,12 @@ class PlanInputs:
     @property
     def summary_tokens(self) -> int:
         """The part of a brief that notes may take."""
-        return 0 if self.settings.summarizer == "off" else self.brief_tokens // 2
+        return 0 if self.settings.summarizer == "off" else self.brief_tokens * 2 // 5
+
+    @property
+    def strictness(self) -> float:
+        """How much text must be worth to be shown: 1 in a small window, less in a large one."""
+        return 1 if self.settings.mode == "thrifty" else min(_NOMINAL_WINDOW / self.scope, 1)
 
     @property
     def largest_result(self) -> int:

@@ -101,7 +101,7 @@ def _tail_start(history: History, plan: Plan, inputs: PlanInputs) -> int:
     )
     free = Size(inputs.high - inputs.brief_tokens, room.bytes * 3 // 4, room.images).less(held)
     # A chat has no files to quote, so its last turns get their room.
-    tail = inputs.tail_tokens * (2 if any(message.calls for message in messages) else 3) // 2
+    tail = inputs.tail_tokens * (1 if any(message.calls for message in messages) else 2)
     budget = Size(tail, room.bytes // 4, room.images // 4, room.messages // 2)
     # The last reply gets a larger budget if it holds recalled text.
     recalled = anchor in plan.edits and plan.edits[anchor].hidden

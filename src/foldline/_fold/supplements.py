@@ -82,7 +82,7 @@ def append_files(history: History, plan: Plan, seen: int, inputs: PlanInputs) ->
         each for path in folded[-_MOST_FILES:] for each in needs.candidates(path, len(history))
     )
     older = (each for each in found if each.region.place.answered < plan.line)
-    text = excerpts.write(older, shown, room, "call")
+    text = excerpts.write(older, shown, room, "call", inputs.strictness)
     return (
         _with_note(history, plan, last, _note(plan, last) + _FILES + text, inputs) if text else plan
     )

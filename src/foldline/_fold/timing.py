@@ -10,7 +10,7 @@ from foldline._fold.summaries import own
 
 # The calls that a fold costs in looking things up again, and what each adds to a cached view.
 # Less is lost at a new turn, and less again at a new topic.
-_REPAIRS_MID_TURN, _REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 1.5, 0.5, 0.0
+_REPAIRS_MID_TURN, _REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 2.0, 1.0, 0.0
 _REPAIR_INPUT, _REPAIR_OUTPUT = 2000, 100
 
 
@@ -60,6 +60,8 @@ def due(
     if new_turn and wanted and inputs.opens_block(history):
         return "new topic"
     repairs = _REPAIRS_BETWEEN_TURNS if new_turn else _REPAIRS_MID_TURN
+    # `thrifty` counts only what a repair costs in money, and not the wait for it.
+    repairs /= 1 + (settings.mode == "thrifty")
     return "pays back" if wasted >= _cost(least, repairs, inputs) else None
 
 

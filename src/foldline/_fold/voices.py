@@ -57,6 +57,7 @@ _TAGS: dict[str, Voice] = {
     "skill": "skill",
     "user_instructions": "rules",
     "environment_context": "state",
+    "app-context": "state",
     "permissions instructions": "state",
     "collaboration_mode": "state",
     "multi_agent_mode": "state",
@@ -64,7 +65,6 @@ _TAGS: dict[str, Voice] = {
     "skills_instructions": "state",
     "plugins_instructions": "state",
     "apps_instructions": "state",
-    "app-context": "state",
     "model_switch": "state",
     "recommended_plugins": "noise",
     "subagent_notification": "report",
@@ -161,6 +161,8 @@ _PROMPT_COMMAND = re.compile(
     r"(?:\s*<command-args>.*?</command-args>)?",
     re.DOTALL,
 )
+# Codex's developer message, which a gateway may pass on as a user's. All of it is the agent's.
+_CODEX_PREAMBLE = "<permissions instructions>"
 _LAUNCHED = re.compile(r"Launching skill: (\S+)")
 _SKILL_NAME = re.compile(r"Base directory for this skill: \S*?([^\s/\\]+)[/\\]?\s|<name>([^<]+)<")
 
@@ -216,6 +218,8 @@ def read(messages: Sequence[Message], index: int) -> tuple[Part, ...]:
     ):
         return (*found, Part("user", message.text))
     found += _in_text(message.text, _expanding(messages, index))
+    if message.text.startswith(_CODEX_PREAMBLE):
+        found = [part._replace(voice="state") if part.voice == "user" else part for part in found]
     return tuple(found)
 
 
@@ -305,6 +309,8 @@ def _elements(text: str) -> Iterator[tuple[int, int, str]]:
         if tag and text.startswith("\n", match.end()):
             # A block may speak of its own tag in mid-line, as Codex's modes do.
             closing = rf"{closing}(?:(?<=\n{closing})|(?![` .,)\"']))"
+        elif tag:
+            closing += "(?!`)"
         lead = text[max(start - 20, 0) : start].rstrip(" \t")[-1:]
         placed = not tag or tag == _REMINDER or lead in ("", "\n", ">")
         sought = placed and closing not in unclosed

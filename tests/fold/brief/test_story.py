@@ -150,7 +150,7 @@ def test_a_short_answer_stands_beside_its_question_and_its_option():
     )
     assert "Option B: move the table." in view
     assert view.index("Which shall it be?") < view.index("option B")
-    assert "copy the rows" not in view
+    assert "`limit_0_5`" not in view
 
 
 def test_a_finding_comes_before_chatter():

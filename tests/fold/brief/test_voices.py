@@ -138,6 +138,14 @@ def test_machine_text_is_neither_the_users_word_nor_a_pin(arrival):
     assert ORDER not in as_the_users(view)
 
 
+def test_codexs_preamble_is_no_part_of_the_live_request():
+    mode = "<collaboration_mode># Default\nSee `</collaboration_mode>`.\n</collaboration_mode>"
+    preamble = f"<permissions instructions>\nAll.\n</permissions instructions>\n{mode}\n## Memory"
+    view = folded([user(preamble), user("Go."), *filler()])
+    assert mode in section(view, "Pinned")
+    assert view.partition("is in progress.)")[2].strip().startswith("Go.")
+
+
 def test_a_tag_that_the_user_quotes_in_a_code_block_stays_theirs():
     asked = "What is this?\n```\n<bash-stdout>ready</bash-stdout>\n```"
     assert f"````user m1\n{asked}\n````" in folded([user(asked), reply(), user("Next."), *filler()])
@@ -241,3 +249,13 @@ def test_a_later_reminder_replaces_the_one_that_it_outdates(old, new):
 def test_a_malformed_question_keeps_its_answer():
     asking = step("question", json.dumps({"answers": {"a": WISH}}), questions=[{"id": []}])
     assert WISH in as_the_users(after(asking))
+
+
+def test_a_plan_in_a_file_that_the_user_named_stays_in_its_latest_text():
+    read = step("read", PLAN, path="docs/plans/move.md")
+    tick = step("edit", "ok", path="docs/plans/move.md", old="0. Move", new="0. (done) Move")
+    view = folded([user("Carry out move.md."), *read, *tick, *filler()])
+    assert (
+        f"```plans/move.md m3, edited up to m5\n{PLAN.replace('0. Move', '0. (done) Move', 1)}"
+        in view
+    )

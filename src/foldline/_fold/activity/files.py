@@ -27,6 +27,13 @@ class Region:
     # That change certainly took place, where otherwise it only may have.
     changed: bool = False
 
+    @property
+    def label(self) -> str:
+        """Its handle, and how far it can be trusted."""
+        edited = f", edited up to {self.edited.handle}" if self.edited else ""
+        stale = f", may be stale since {self.stale.handle}" if self.stale else ""
+        return f"{self.place.handle}{edited}{stale}"
+
 
 def regions(effects: Iterable[tuple[Place, Effect]]) -> list[Region]:
     """What is known of one file after its effects. Oldest first."""

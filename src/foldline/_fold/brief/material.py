@@ -21,11 +21,16 @@ from foldline._fold.brief.sentences import Kind, Passage
 SHORT = 1200
 # The shares of the story's room that these may take whole: the user's short messages, the newest
 # of them when not all fit, the user's words with the long ones, the plan, and the agent's notices.
-_ALL_SHORT, _NEWEST, _ALL_LONG, PLAN, _NOTICES = 0.8, 0.45, 0.45, 0.3, 0.25
+_ALL_SHORT, _NEWEST, _ALL_LONG, _PLAN, _NOTICES = 0.8, 0.45, 0.45, 0.3, 0.25
 # About what a fence and its label take.
 _FENCE = 12
 _LABELS = {"user": "user {}", "plan": "plan {}, approved", "handover": "agent's summary {}"}
 _PROPOSED = re.compile(r"<proposed_plan>((?:(?!<proposed_plan>).)*?)</proposed_plan>", re.DOTALL)
+_PLAN_FILE = re.compile(
+    r"(?<![a-z])(?:plan|spec|design|todo|task|roadmap|prd|hand-?off|proposal)s?(?![a-z])"
+    r"[^/]*(?:/[^/]*){0,2}\.(?:md|txt)$",
+    re.IGNORECASE,
+)
 _STEP_BYTES = 12_000
 # A text that comes more often than this, or takes more tokens, is not quoted each time.
 _FEW_TIMES, _FEW_TOKENS = 4, 40
@@ -47,7 +52,7 @@ class Statement(NamedTuple):
 class Material:
     passages: list[Passage]
     spoken: list[Statement]
-    # Approved plans, and the agent's own summaries.
+    # Plans, and the agent's own summaries.
     documents: list[Statement]
     notices: list[Statement]
 
@@ -66,7 +71,7 @@ class Material:
         works = any(passage.kind == "step" for passage in self.passages)
         long = _within(long, room * (_ALL_LONG if works else _ALL_SHORT) - tokens_of(short))
         left = room - tokens_of(short) - tokens_of(long)
-        documents = _within(documents[::-1], min(room * PLAN, left))
+        documents = _within(documents[::-1], min(room * _PLAN, left))
         notices = _within(
             _latest(notices)[::-1], min(room * _NOTICES, (left - tokens_of(documents)) / 2)
         )
@@ -86,8 +91,12 @@ def gather(history: History, activity: Activity, hidden: Sequence[int], horizon:
         found.passages.append(Passage(kind, i, name, *split))
         return len(found.passages) - 1
 
+    plans = _plan_files(history, activity, max(hidden, default=-1) + 1)
     for i in hidden:
         message = history.messages[i]
+        for name, text in plans.get(i, ()):
+            at = add("plan", i, handle(i), sentences.of_text(text, "plan"))
+            found.documents.append(Statement(i, name, text, _tokens(text), at))
         for step in steps.get(i, ()) if i >= horizon else ():
             if step.digest.kind != "todo" and not _is_dialogue(history, step):
                 add("step", i, step.place.handle, _of_step(history, step))
@@ -107,6 +116,27 @@ def gather(history: History, activity: Activity, hidden: Sequence[int], horizon:
             elif i >= horizon:
                 add(kind, i, handle(i), sentences.of_text(text, kind))
     return found
+
+
+def _plan_files(
+    history: History, activity: Activity, line: int
+) -> dict[int, list[tuple[str, str]]]:
+    """By where it came, the label and latest text of the plan that the work follows from a file.
+
+    That is the last such file that the user named, or that the model wrote.
+    """
+    paths = [path for path in activity.events if _PLAN_FILE.search(path[-200:])]
+    spoken = (p for i in range(line if paths else 0) for p in voices.parts(history, i))
+    said = "\n".join(part.text for part in spoken if part.voice == "user")
+    for path in sorted(paths, key=lambda path: -activity.events[path][0].place.answered):
+        wrote = activity.events[path][0].effect.kind == "write"
+        if wrote or re.split(r"[/\\]", path)[-1] in said:
+            found: dict[int, list[tuple[str, str]]] = {}
+            for region in activity.regions(path, line):
+                name = f"{label(path, 2)} {region.label}"
+                found.setdefault(region.place.answered, []).append((name, region.text))
+            return found
+    return {}
 
 
 def finished_skill(pin: pins.Pin) -> Statement:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import takewhile
 
 from foldline._fold.brief import cues
 from foldline._fold.brief.ranker import Ranker
@@ -18,7 +19,9 @@ _HANDLE, _FENCE, _GAP = 3, 12, 1
 _REPEAT = 0.35
 # A sentence is not worth its tokens below this chance for each, however much room is left.
 _LEAST = 0.0001
-_OUTCOME = 2.0
+# The same for the second half of the room, in a small window.
+_AMPLE = 0.0006
+_OUTCOME, _UNTOLD = 2.0, 3.0
 # What the message nearest in meaning to the live request gains, and the lead that is no chance.
 _NEAREST, _NEAR = 4.0, 0.05
 # The chance given to the user's own sentences that were cut from their message.
@@ -56,6 +59,12 @@ class Selection:
             if (lead := nearness.get(passage.at, usual) - usual) > _NEAR:
                 worths[:] = [each * (1 + _NEAREST * lead / (best - usual)) for each in worths]
             self._weigh(passage, worths)
+        # The model has not yet passed on what was reported since its last reply to the user.
+        for at in takewhile(
+            lambda at: passages[at].kind != "reply", reversed(range(len(passages)))
+        ):
+            for index, sentence in enumerate(passages[at].sentences):
+                self._worths[at][index] *= _UNTOLD if sentence.signs[0] == "report" else 1
 
     def start(self, shown: Collection[str], first: int) -> None:
         """Begin anew, from the passage `first` on. `shown` are the terms that the view holds."""
@@ -114,7 +123,9 @@ class Selection:
             self._covered |= self._terms((at, index))
         return True
 
-    def fill(self, passages: Iterable[int], room: int) -> None:
+    def fill(self, passages: Iterable[int], room: int, strictness: float = 0) -> None:
+        """Past half of `room` a sentence must be worth more, so a short history gets less."""
+        least = max(_AMPLE * strictness, _LEAST)
         keys = [(at, i) for at in passages for i in range(len(self._worths[at]))]
         # A sentence only loses worth as others are taken, so it is weighed again when it is next.
         queue = [
@@ -138,7 +149,9 @@ class Selection:
             density = self._density(key)
             if queue and density < -queue[0][0] * 0.98:
                 heappush(queue, (-density, key))
-            elif density > _LEAST:
+            elif density <= (least if self.tokens > room // 2 else _LEAST):
+                break
+            else:
                 self.take(key, room)
 
     def questions(self, at: int) -> Iterator[Key]:

@@ -39,7 +39,7 @@ _ENVELOPE = re.compile(
     re.MULTILINE,
 )
 _LEAD = 110
-_FIRST_LINES, _LAST_LINES, _WRITTEN_LINES, _LINE_WIDTH = 8, 10, 12, 240
+_FIRST_LINES, _LAST_LINES, _WRITTEN_LINES, _LINE_WIDTH = 8, 10, 24, 240
 
 
 class Sentence(NamedTuple):
@@ -153,7 +153,7 @@ def _written(step: Step) -> list[str]:
     found: list[str] = []
     for effect in step.digest.effects:
         is_prose = effect.path.endswith((".md", ".mdx", ".rst", ".txt"))
-        lines = [line for line in effect.text[:8000].split("\n") if line not in effect.old]
+        lines = [x for x in effect.text[:_READ_OTHERWISE].split("\n") if x not in effect.old]
         telling = _PROSE.search if is_prose else _COMMENT_OR_DEFINITION.match
         found += lines if len(lines) <= 3 else filter(telling, lines)
     return [line[:_LINE_WIDTH] for line in found[:_WRITTEN_LINES] if len(line.strip()) > 15]

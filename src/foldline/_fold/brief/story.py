@@ -16,11 +16,13 @@ from foldline._base import tokenizer, words
 from foldline._base.history import FRAMING_TOKENS, History, handle, span_handle
 from foldline._base.markup import fence, one_line, when
 from foldline._fold import turns, voices
-from foldline._fold.brief.material import PLAN, SHORT, Material, Statement, tokens_of
+from foldline._fold.brief.material import SHORT, Material, Statement, tokens_of
 from foldline._fold.brief.ranker import Ranker
 from foldline._fold.brief.selection import Selection
 
 _HEADING = 18
+# The share of the room that is kept for the latest plan, when it cannot stay whole.
+_CUT_PLAN = 0.22
 _SPAN = re.compile(r"## m(\d+)(?:-m(\d+))?[:,]")
 # Topics share a heading until there is this much room for each.
 _ROOM_A_BLOCK = 150
@@ -48,6 +50,7 @@ class Story:
     asked: Sequence[int]
     # How near each message is to it in meaning, where embeddings are ready.
     nearness: Mapping[int, float]
+    strictness: float
 
     def write(self, room: int, shown: str, earlier: Sequence[str]) -> list[str]:
         """One part for each block, within `room`.
@@ -96,7 +99,7 @@ class Story:
         for key in selection.retractions_of(kept):
             selection.take(key, room)
         self._reserve(selection, quoted, start, room)
-        selection.fill(range(first, len(passages)), room)
+        selection.fill(range(first, len(passages)), room, self.strictness)
         return whole
 
     def _reserve(self, selection: Selection, whole: set[int], start: int, room: int) -> None:
@@ -112,7 +115,7 @@ class Story:
                 break
         for each in self.material.documents[-1:]:
             if each.passage is not None and each.at >= start:
-                selection.fill([each.passage], min(selection.tokens + int(room * PLAN), room))
+                selection.fill([each.passage], min(selection.tokens + int(room * _CUT_PLAN), room))
 
     def _reusable(
         self, old: dict[range, str], whole: list[Statement], selection: Selection, room: int

@@ -40,7 +40,7 @@ _PINNED, _LATEST = "Pinned: still in force", "The latest steps"
 # Text further back than this many times the scope is too old to be chosen.
 _HORIZON = 12
 # The shares of the room for the list of files and for their text. The story takes the rest.
-_PATHS, _EXCERPTS = 0.1, 0.25
+_PATHS, _EXCERPTS = 0.06, 0.19
 
 
 class Brief(NamedTuple):
@@ -98,7 +98,9 @@ def write_brief(
     ends = list(accumulate(size.tokens for size in history.sizes))
     horizon = min(bisect_left(ends, ends[-1] - _HORIZON * inputs.scope), line)
     shown = "".join([pinned, *noted, now, latest])
-    quoted_files = _excerpts(history, activity, before, line, shown, int(room * _EXCERPTS))
+    quoted_files = _excerpts(
+        history, activity, before, line, shown, int(room * _EXCERPTS), inputs.strictness
+    )
     listed = int(room * _PATHS) if activity.steps else 0
     room -= tokenizer.count(quoted_files)
 
@@ -114,7 +116,7 @@ def write_brief(
     near = inputs.sources.nearness(live) or inputs.sources.nearness(
         range(max(topics, default=0), len(history))
     )
-    told = story.Story(history, offered, topics, line, times, asked, near)
+    told = story.Story(history, offered, topics, line, times, asked, near, inputs.strictness)
     blocks = told.write(room - listed, "".join([*noted, now]), earlier)
 
     sizes = list(accumulate(story.size([block]) for block in blocks))
@@ -162,12 +164,18 @@ def _focused(history: History, line: int, room: int, inputs: PlanInputs) -> str:
 
 
 def _excerpts(
-    history: History, activity: Activity, plan: Plan, line: int, shown: str, room: int
+    history: History,
+    activity: Activity,
+    plan: Plan,
+    line: int,
+    shown: str,
+    room: int,
+    strictness: float,
 ) -> str:
     needs = Needs(history, activity)
     candidates = (each for path in needs.recent() for each in needs.candidates(path, line))
     in_view = excerpts.lines_in_view(history, activity, plan, line) | chunks.lines_of(shown)
-    text = excerpts.write(candidates, in_view, room - 8, "fold")
+    text = excerpts.write(candidates, in_view, room - 8, "fold", strictness)
     return f"## File text\n{text}" if text else ""
 
 

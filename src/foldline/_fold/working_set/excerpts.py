@@ -30,7 +30,9 @@ def lines_in_view(history: History, activity: Activity, plan: Plan, line: int) -
     return set[str]().union(*map(chunks.lines_of, texts))
 
 
-def write(candidates: Iterable[Candidate], shown: set[str], room: int, moment: Moment) -> str:
+def write(
+    candidates: Iterable[Candidate], shown: set[str], room: int, moment: Moment, strictness: float
+) -> str:
     """Within `room`, the chunks that are worth their tokens and that the view lacks."""
     offers = []
     for each in candidates:
@@ -42,7 +44,11 @@ def write(candidates: Iterable[Candidate], shown: set[str], room: int, moment: M
     labelled, spare, covered = set(), room, set[str]()
     for density, each in offers:
         cost = each.chunk.tokens + _RUN + _LABEL * (id(each.region) not in labelled)
-        if density >= _LEAST[moment] and cost <= spare and not each.chunk.lines <= covered:
+        if (
+            density >= _LEAST[moment] * strictness**0.5
+            and cost <= spare
+            and not each.chunk.lines <= covered
+        ):
             chosen.append(each)
             labelled.add(id(each.region))
             covered |= each.chunk.lines
@@ -79,7 +85,4 @@ def _quote(path: str, region: Region, chosen: list[Chunk]) -> str:
         lines.append(region.text[run.start : run.stop].rstrip("\n"))
     if not region.start and runs[-1].stop < len(region.text):
         lines.append("[…]")
-    name = f"{label(path, 2)} {region.place.handle}"
-    name += f", edited up to {region.edited.handle}" if region.edited else ""
-    name += f", may be stale since {region.stale.handle}" if region.stale else ""
-    return fence("\n".join(lines), name) + "\n"
+    return fence("\n".join(lines), f"{label(path, 2)} {region.label}") + "\n"
