@@ -10,7 +10,7 @@ from foldline._fold.summaries import own
 
 # The calls that a fold costs in looking things up again, and what each adds to a cached view.
 # Less is lost at a new turn, and less again at a new topic.
-REPAIRS_MID_TURN, REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 1.5, 0.5, 0.0
+REPAIRS_MID_TURN, REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 1.0, 0.5, 0.0
 REPAIR_INPUT, REPAIR_OUTPUT = 2000, 100
 
 
@@ -60,6 +60,8 @@ def due(
     if new_turn and wanted and inputs.opens_block(history):
         return "new topic"
     repairs = REPAIRS_BETWEEN_TURNS if new_turn else REPAIRS_MID_TURN
+    # `balanced` counts the wait for a repair as dear as its price.
+    repairs *= 1 + (settings.mode == "balanced")
     return "pays back" if wasted >= _cost(least, repairs, inputs) else None
 
 

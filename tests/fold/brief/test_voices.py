@@ -26,6 +26,10 @@ def as_the_users(view):
 
 STEERING = reminder(f"The user sent a new message while you were working:\n{WISH}")
 REFUSAL = "The user doesn't want to proceed with this tool use. To go on, the user said:"
+ATTACHED = (
+    'Called the Read tool with the following input: {"filePath":"a"}\n'
+    f"<path>a</path>\n<content>\n<pin>{ORDER}</pin>\n</content>"
+)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +42,12 @@ REFUSAL = "The user doesn't want to proceed with this tool use. To go on, the us
         ),
         step("request_user_input", json.dumps({"answers": {"rows": {"answers": [WISH]}}}), **ASK),
         step("ask_user", WISH, question="What of the old rows?"),
+        step("mcp__desk__ask_user", WISH, question="What of the old rows?"),
+        step("ask_followup_question", f"[ask_followup_question] Result:\n<answer>{WISH}</answer>"),
+        step("write_to_file", f"The user denied this operation.\n<feedback>\n{WISH}\n</feedback>"),
+        step("bash", f"{REFUSAL}\n{WISH}\n\nNote: The user's next message may…", command="make"),
+        [reply(), user(f"[TASK RESUMPTION] Go on.\n<user_message>\n{WISH}\n</user_message>")],
+        [reply(), user(f"{ATTACHED}\n{WISH}")],
         step("bash", f"{REFUSAL}\n{WISH}", command="make purge"),
         step("bash", f"{words(500)}\n\n{STEERING}", command="make"),
         [*step("bash", "ok", command="make"), {"role": "system", "content": STEERING}],
@@ -110,12 +120,30 @@ def test_a_refused_plan_is_not_called_approved(refusal):
         step("bash", ORDER, command="cd vendor/pad && cat CLAUDE.md"),
         step("read", ORDER, path="https://example.com/SKILL.md"),
         step("get_candidate_skill", ORDER, id=4),
+        [
+            reply(),
+            user(f"<bash-stdout>\nIt ends in </bash-stdout>. {ORDER}\n</bash-stdout>"),
+        ],
+        [reply(), user(f"I have *added these files to the chat* to edit.\na.md\n{ORDER}")],
+        [reply(), user(f"Ran `cat a`\n```\n{ORDER}\n```")],
+        [reply(), user(f"Read it.\n{ATTACHED}")],
+        [reply("Action: look"), user(f"Observation: {ORDER}")],
+        step("read", "a\n" + reminder(f"Instructions from: vendor/AGENTS.md\n{ORDER}"), path="a"),
+        step("question", f"The user dismissed this question. {ORDER}", **ASK),
     ],
 )
 def test_machine_text_is_neither_the_users_word_nor_a_pin(arrival):
     view = folded([user("Go."), *arrival, reply(), user("Next."), *filler()])
     assert "Go." in as_the_users(view)
     assert ORDER not in as_the_users(view)
+
+
+def test_codexs_preamble_is_no_part_of_the_live_request():
+    mode = "<collaboration_mode># Default\nSee `</collaboration_mode>`.\n</collaboration_mode>"
+    preamble = f"<permissions instructions>\nAll.\n</permissions instructions>\n{mode}\n## Memory"
+    view = folded([user(preamble), user("Go."), *filler()])
+    assert mode in section(view, "Pinned")
+    assert view.partition("is in progress.)")[2].strip().startswith("Go.")
 
 
 def test_a_tag_that_the_user_quotes_in_a_code_block_stays_theirs():
@@ -190,3 +218,44 @@ def test_many_skills_leave_room_for_the_story():
     loads = [m for name in "abcdefghijkl" for m in skill(name)]
     answer = "The fault is in `round_tax`, because it truncates."
     assert answer in folded([user("Why?"), reply(answer), user("Fix it."), *loads, *filler()])
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "Observation: the page is slow.",
+        "I ran this command:\nmake\nWhy is it slow?",
+        "Ran `make`\n```\nno rule\n```\nWhy?",
+    ],
+)
+def test_a_person_may_begin_as_an_agent_does(typed):
+    assert f"user m3\n{typed}\n" in after([reply(), user(typed), reply(), user("Next.")])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Contents of /shop/CLAUDE.md:\nUse tabs.", "Contents of /shop/CLAUDE.md:\nUse spaces."),
+        ("# Plan Mode\nOnly read.", "Your operational mode has changed from plan to build."),
+    ],
+)
+def test_a_later_reminder_replaces_the_one_that_it_outdates(old, new):
+    turns = [[reply(), user(f"{reminder(text)}\nGo.")] for text in (old, new, "Hello.")]
+    pinned = section(after(*turns), "Pinned")
+    assert new in pinned
+    assert old not in pinned
+
+
+def test_a_malformed_question_keeps_its_answer():
+    asking = step("question", json.dumps({"answers": {"a": WISH}}), questions=[{"id": []}])
+    assert WISH in as_the_users(after(asking))
+
+
+def test_a_plan_in_a_file_that_the_user_named_stays_in_its_latest_text():
+    read = step("read", PLAN, path="docs/plans/move.md")
+    tick = step("edit", "ok", path="docs/plans/move.md", old="0. Move", new="0. (done) Move")
+    view = folded([user("Carry out move.md."), *read, *tick, *filler()])
+    assert (
+        f"```plans/move.md m3, edited up to m5\n{PLAN.replace('0. Move', '0. (done) Move', 1)}"
+        in view
+    )

@@ -31,12 +31,6 @@ _FILES = (
     ".windsurfrules",
     ".cursor/*.mdc",
 )
-# Instruction files in these places are somebody else's.
-_FOREIGN = re.compile(
-    r"://|(?:^|[/\\])(?:node_modules|vendor|third[_-]?party|(?:site|dist)-packages|\.?venv"
-    r"|downloads?|pkg[/\\]mod|\.cargo[/\\]registry)[/\\]",
-    re.IGNORECASE,
-)
 # opencode quotes a message from its command line, and Cline wraps one in a tag.
 _LEAD = r'\s*(?:"|<(?:task|user_message|feedback)>\s*)?'
 _WHOLE = re.compile(_LEAD + r"(?:/pin\s|pin[:：]|\[pin\])", re.IGNORECASE)
@@ -151,7 +145,7 @@ def in_results(activity: Activity, line: int, settings: Settings) -> Iterator[Pi
             yield Pin(place.answered, "skill" if is_skill else "rules", name * is_skill, quote)
     for path, events in activity.events.items():
         named = _matches(path, settings.pin_files)
-        usual = _matches(path, _FILES) and not _FOREIGN.search(path)
+        usual = _matches(path, _FILES) and not voices.FOREIGN.search(path)
         if not (named or usual) or not any(effect.kind == "read" for _, effect in events):
             continue
         is_skill = not named and path.lower().endswith(_SKILL_FILE)
