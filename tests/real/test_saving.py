@@ -11,7 +11,7 @@ from tests.fake.prompt import count
 from tests.fake.provider import NOTES
 
 from . import notes
-from .agents import Claude, Pi
+from .agents import Claude
 from .proxy import FOLDLINE
 from .sandbox import sandboxed
 
@@ -19,15 +19,19 @@ WINDOW = 100_000
 PAGES = [notes.page(number, 450) for number in range(32)]
 # About 3,000 tokens, which is not the length that the estimate assumes.
 SUMMARY = f"<summary>\n{notes.page(99, 300)}\n</summary>"
-ASKS_FOR_SUMMARY = re.compile("TEXT ONLY|<conversation>")
+ASKS_FOR_SUMMARY = re.compile("TEXT ONLY")
 
 
 class ClaudeInWindow(Claude):
     output_price = 5
 
     def set_up(self, sandbox, address):
-        own = {"ANTHROPIC_MODEL": "claude-sonnet-4-5", "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000"}
-        return super().set_up(sandbox, address) | own
+        own = {"ANTHROPIC_MODEL": "claude-sonnet-5", "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000"}
+        # Its compaction strips the open round's thinking, which the fake refuses.
+        return super().set_up(sandbox, address) | own | {"MAX_THINKING_TOKENS": "0"}
+
+    def run(self, line):
+        return Say("Next step.", [self.call(line)])
 
 
 def run(agent, folder, *launcher):
@@ -47,7 +51,6 @@ def run(agent, folder, *launcher):
         notes.write(PAGES, sandbox.work)
         screen = agent.start(sandbox, upstream.removesuffix("/v1"), *launcher).finish()
     assert not provider.rejected and next(steps) == len(PAGES) + 1
-    print([(s.tokens, s.cached) for s in provider.seen])
     output = count(SUMMARY) * len(summaries) + count(NOTES) * len(provider.noted)
     return provider.bill + agent.output_price * output, len(summaries), screen
 
