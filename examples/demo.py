@@ -112,9 +112,7 @@ def show_bill(helped: Model, alone: Model) -> None:
         hits = sum(each.cached for each in model.served) / sum(sent)
         figures = f"{max(sent):>12,}{hits:>12.0%}{len(model.summaries):>11}{model.bill:>9,.0f}"
         print(f"{label:28}{figures}{model.bill / alone.bill:>6.0%}")
-    print(
-        f"A token costs {CACHE_READ} cached, {CACHE_WRITE} uncached, and {OUTPUT} in a summary."
-    )
+    print(f"A token costs {CACHE_READ} cached, {CACHE_WRITE} uncached and {OUTPUT} as output.")
 
 
 def require(kept: bool, failure: str) -> None:

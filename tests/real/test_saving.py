@@ -1,6 +1,5 @@
 """One script, with and without Foldline: the saving that `run` prints is the one that is billed."""
 
-import json
 import re
 from itertools import count as numbers
 
