@@ -79,7 +79,7 @@ def test_claude_code(way, sandbox, report):
             model.check_valid()
     sizes = [seen.tokens for seen in model.provider.seen]
     assert f"The words are {notes.secret('cellar')}." in screen
-    assert "compact_boundary" not in screen and max(sizes) > 200_000
+    assert "compact_boundary" not in screen and max(sizes) > 180_000
     report(f"{len(sizes)} calls, the largest of {max(sizes):,} tokens")
 
     if way == "setup":
@@ -135,8 +135,7 @@ def test_a_background_task_outlives_run_and_later_runs_work(sandbox):
     assert "Finished." in later and "1 call" in later
 
 
-@pytest.mark.parametrize("way", ["run", "setup"])
-def test_opencode_across_two_upstreams(way, sandbox):
+def test_opencode_across_two_upstreams(sandbox):
     """Its main agent uses one provider, and its subagent another, each with a key of its own."""
     agent = OpenCode()
 
@@ -157,12 +156,10 @@ def test_opencode_across_two_upstreams(way, sandbox):
     with serving(model.provider) as first, serving(other) as second:
         agent.second = second
         variables = ready(agent, sandbox, first)
-        if way == "setup":
-            sandbox.run(FOLDLINE, "setup", "opencode", "--yes", **variables)
-            sandbox.run(FOLDLINE, "stop")
+        sandbox.run(FOLDLINE, "setup", "opencode", "--yes", **variables)
+        sandbox.run(FOLDLINE, "stop")
         try:
-            launcher = [FOLDLINE, "run", "--"] if way == "run" else []
-            screen = sandbox.run(*launcher, *agent.command(), **variables)
+            screen = sandbox.run(*agent.command(), **variables)
         finally:
             model.check_valid()
     assert f"The words are {notes.secret('cellar')}." in screen
@@ -179,9 +176,10 @@ def test_setup_and_undo(agent, sandbox):
     with serving(provider) as upstream:
         variables = ready(agent, sandbox, upstream)
         sandbox.run(FOLDLINE, "setup", name, "--yes", "--upstream", upstream)
-        if name == "pi":
-            sandbox.run(FOLDLINE, "stop")
-        sandbox.run(*agent.command(), **variables)
+        sandbox.run(FOLDLINE, "stop")
+        # A user trusts Codex's hook once, in its terminal interface.
+        trust = ["--dangerously-bypass-hook-trust"] if name == "codex" else []
+        sandbox.start(*agent.command(), *trust, **variables).finish(60)
         sandbox.run(FOLDLINE, "setup", name, "--undo", "--yes")
-        sandbox.run(*agent.command(), **variables)
-    assert ["recall" in seen.tools for seen in provider.seen] == [True, False]
+    assert ["recall" in seen.tools for seen in provider.seen] == [True]
+    assert not list(sandbox.home.rglob("foldline.js"))

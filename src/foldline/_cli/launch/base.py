@@ -1,6 +1,7 @@
 """The types and helpers that each agent's launcher uses."""
 
 import json
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -15,6 +16,8 @@ from foldline._base.settings import PRESETS, validate
 
 # For an agent's hooks: an editor's PATH may lack `foldline`. -P keeps a project's modules out.
 FOLDLINE = (sys.executable, "-P", "-m", "foldline")
+# A hook that exits with 2 stops the prompt and is shown. So must an uninstalled Foldline's.
+START_HOOK = shlex.join([*FOLDLINE, "start", "--hook"]) + " || exit 2"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.settings import PRESETS
 from foldline._cli.launch.base import (
     FOLDLINE,
+    START_HOOK,
     Invocation,
     Launch,
     Route,
@@ -88,9 +89,7 @@ def variables(launch: Launch, address: str, upstream: str, *layers: Json) -> dic
 
 def with_hooks(settings: Json) -> Json:
     """Start the standing proxy whenever it is needed. A failure stops the prompt, and is shown."""
-    # Any failure must exit with 2, even that of a Foldline that has been uninstalled.
-    command = shlex.join([*FOLDLINE, "start", "--hook"]) + " || exit 2"
-    hooks, ours = dict(as_dict(settings.get("hooks"))), {"type": "command", "command": command}
+    hooks, ours = dict(as_dict(settings.get("hooks"))), {"type": "command", "command": START_HOOK}
     for event in ("SessionStart", "UserPromptSubmit"):
         hooks[event] = [*jsonutil.as_dicts(hooks.get(event)), {"hooks": [ours]}]
     return settings | {"hooks": hooks}

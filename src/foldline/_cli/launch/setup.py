@@ -16,7 +16,7 @@ from foldline._base.jsonutil import as_dict, parsed
 from foldline._base.settings import Files, load
 from foldline._cli import proxies
 from foldline._cli.launch import agents, claude, codex, standing
-from foldline._cli.launch.base import FOLDLINE, Launch, read_config
+from foldline._cli.launch.base import FOLDLINE, START_HOOK, Launch, read_config
 from foldline._cli.launch.standing import UNDER_RUN
 from foldline._cli.options import Flags
 from foldline._cli.output import plain
@@ -40,6 +40,10 @@ function started() {
   return status === 0;
 }
 
+"""
+_CODEX_HOOK = """
+[[hooks.UserPromptSubmit]]
+hooks = [{ type = "command", command = %s }]
 """
 _PI = """export default function (pi) {
   if (!started()) return;
@@ -109,7 +113,7 @@ def apply(flags: Flags, agent: str, yes: bool) -> int:
     if agreed:
         print(f"Done. Restart {agent}. `foldline setup {agent} --undo` takes this back.")
         if agent == "codex":
-            print("Codex cannot start Foldline, so run `foldline start` after each reboot.")
+            print("Trust the new hook in Codex (/hooks): it starts Foldline after a reboot.")
     return 0 if agreed else 1
 
 
@@ -152,14 +156,18 @@ def _codex(launch: Launch) -> Change:
     def text_for(address: str) -> str:
         """Edit one line, which keeps the file's comments and layout."""
         url = launch.through(address, upstream)
-        value = f"{json.dumps(url)}  # Needs `foldline start`. Undo: `foldline setup codex --undo`."
+        value = f"{json.dumps(url)}  # By `foldline setup codex`. Add --undo to take it back."
         found = re.finditer(r"""base_url\s*=\s*(["'])[^\r\n]*?\1""", text)
         edits = [f"{text[: m.start()]}base_url = {value}{text[m.end() :]}" for m in found]
+        hook = _CODEX_HOOK % json.dumps(START_HOOK, ensure_ascii=False)
         for edit in (*edits, f"{key} = {value}\n{text}"):
             with suppress(tomllib.TOMLDecodeError):
                 if codex.flattened(tomllib.loads(edit)) == config | {key: url}:
-                    return edit
-        raise FoldlineError(f"Cannot edit {path}. Give {key} a line of its own there.")
+                    tomllib.loads(edit + hook)
+                    return edit + hook
+        raise FoldlineError(
+            f"Cannot edit {path}. Give {key} a line of its own, and each hook a table."
+        )
 
     return path, text_for
 
@@ -194,6 +202,8 @@ def _without_ours(path: Path, before: str | None, after: str, now: str) -> str |
     if path.suffix == ".json":
         was = parsed((before or "{}").removeprefix("\ufeff")) or {}
         return _dumped(_reverted(was, parsed(after), read_config(path)))
+    hook = after[after.rindex(_CODEX_HOOK.partition("]]")[0]) :]
+    now, after = now.replace(hook, ""), after.removesuffix(hook)
     old, new = (before or "").splitlines(keepends=True), after.splitlines(keepends=True)
     # One line was replaced, or one was added.
     at = next(i for i, line in enumerate(new) if old[i : i + 1] != [line])

@@ -155,7 +155,7 @@ def stop() -> None:
             time.sleep(_POLL_SECONDS)
     print("The standing proxy has stopped.")
     for agent in record.setups:
-        then = "fail until `foldline start`" if agent == "codex" else "start it again"
+        then = "start it again" + ", if you have trusted its hook" * (agent == "codex")
         print(f"{agent} still points at it, and will {then}. See `foldline setup {agent} --undo`.")
 
 

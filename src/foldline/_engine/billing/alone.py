@@ -3,13 +3,13 @@
 Every saving is measured against this, since no agent sends its whole history for ever.
 """
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from foldline._base.history import History
 from foldline._base.prices import Prices
 from foldline._engine.billing.bill import Prompt
+from foldline._engine.models import agents
 
 _NOMINAL_WINDOW = 200_000
 _LONGEST_SUMMARY = 4000
@@ -37,15 +37,11 @@ class Compactor(NamedTuple):
 
 def compactor(agent: str, window: int | None, long_context: bool = False) -> Compactor:
     """`agent` is a User-Agent or a log's format. An unknown one compacts at 85% of the window."""
-    window, name = window or _NOMINAL_WINDOW, re.split(r"[^a-z]", agent.lower())[0]
+    window, name = window or _NOMINAL_WINDOW, agents.name_of(agent)
     usual = Compactor(window * 85 // 100, min(window // 12, _LONGEST_SUMMARY))
-    known = {
-        "claude": usual._replace(limit=min(window - 33_000, 340_000 if long_context else 167_000)),
-        "codex": usual._replace(limit=min(window, 272_000) * 9 // 10),
-        "opencode": usual._replace(limit=window - 32_000),
-        "qwencode": usual._replace(limit=window * 7 // 10),
-        "pi": usual._replace(limit=window - 16_384, tail=20_000, cached=False),
-    }.get(name, usual)
+    known = usual._replace(limit=agents.compacts_at(name, window, long_context) or usual.limit)
+    if name == "pi":
+        known = known._replace(tail=20_000, cached=False)
     # These agents' fixed margins are not meant for a small window.
     return known if known.limit - known.tail >= min(window, _NOMINAL_WINDOW) // 2 else usual
 

@@ -1,7 +1,6 @@
-"""Where each known agent would compact by itself. A fold must come before that."""
+"""Where each known agent compacts by itself. A fold must come before that."""
 
 import re
-from collections.abc import Callable
 
 from foldline._wire.request import Request, system_prompt
 
@@ -9,17 +8,7 @@ from foldline._wire.request import Request, system_prompt
 _MARGIN = 0.9
 # An agent is seldom told of a smaller window than the first, and assumes the second by default.
 _LEAST_TOLD, _ASSUMED = 64_000, 128_000
-# By User-Agent: the prompt's size at which it compacts, given the window and the request.
-_RULES: dict[str, Callable[[int, Request], float]] = {
-    # Behind a base URL it assumes 200k, unless the model was chosen with [1m].
-    "claude-cli/": lambda _, request: 340_000 if request.sender.long_context else 167_000,
-    "(?i)codex": lambda window, _: min(window, 272_000) * 0.89,
-    "opencode/": lambda window, request: (
-        window - min(request.wire.output_limit(request.body) or window, 32_000)
-    ),
-    "QwenCode/": lambda window, _: window * 0.7,
-    r"pi \(": lambda window, _: window - 16_384,
-}
+_LONG_CONTEXT = 1_000_000
 # With most providers, pi sends the SDK's User-Agent.
 _PI_PROMPT = "operating inside pi,"
 
@@ -31,10 +20,27 @@ def user_agent(request: Request) -> str:
     return "pi (" if is_pi else agent
 
 
+def name_of(agent: str) -> str:
+    """`agent` is a User-Agent or a log's format."""
+    return re.split(r"[^a-z]", agent.lower())[0]
+
+
+def compacts_at(name: str, window: int, long_context: bool) -> int | None:
+    """The prompt's size at which an agent that is told this window compacts."""
+    return {
+        # Behind a base URL it assumes 200k, unless the model was chosen with [1m].
+        "claude": min(window - 33_000, 340_000 if long_context else 167_000),
+        "codex": min(window, 272_000) * 9 // 10,
+        "opencode": window - 32_000,
+        "qwencode": window * 7 // 10,
+        "pi": window - 16_384,
+    }.get(name)
+
+
 def ceiling(request: Request, window: int | None) -> int | None:
     """The largest prompt, in the model's tokens, that does not make the client compact."""
-    agent = user_agent(request)
-    for pattern, rule in _RULES.items():
-        if re.match(pattern, agent):
-            return int(rule(max(window or _ASSUMED, _LEAST_TOLD), request) * _MARGIN)
-    return None
+    name = name_of(user_agent(request))
+    # Claude Code cannot be told a window, and goes by the model's name.
+    told = _LONG_CONTEXT if name == "claude" else max(window or _ASSUMED, _LEAST_TOLD)
+    limit = compacts_at(name, told, request.sender.long_context)
+    return int(limit * _MARGIN) if limit else None
