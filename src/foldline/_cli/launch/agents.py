@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -162,7 +163,10 @@ def _pi(launch: Launch) -> Route:
 
 def opencode_providers(launch: Launch) -> tuple[str, dict[str, str]]:
     """The upstream, and the base URL of each provider to redirect."""
-    environ, config = launch.environ, jsonutil.parsed(launch.ask("debug", "config").stdout)
+    # It exits with a lock held in its state folder, for which its next start would wait a minute.
+    with tempfile.TemporaryDirectory() as state:
+        said = launch.ask("debug", "config", XDG_STATE_HOME=state).stdout
+    environ, config = launch.environ, jsonutil.parsed(said)
     if not isinstance(config, dict):
         raise FoldlineError("`opencode debug config` must give plain JSON.")
     bases = _VENDORS | {

@@ -70,12 +70,12 @@ class Launch:
     def flag(self, *names: str) -> str:
         return next((value for _, value in reversed(self.flags(*names))), "")
 
-    def ask(self, *args: str) -> subprocess.CompletedProcess[str]:
+    def ask(self, *args: str, **variables: str) -> subprocess.CompletedProcess[str]:
         """Run the agent to ask for its configuration, so that its credentials are never read."""
         try:
             return subprocess.run(
                 [self.program, *args],
-                env=self.environ,
+                env={**self.environ, **variables},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
