@@ -115,3 +115,8 @@ def test_a_mistyped_variable_gets_a_warning_without_its_value(variable, advice):
     [warning] = loaded.warnings
     assert variable in warning and advice in warning and "77" not in warning
     assert loaded.settings == _settings.Settings()
+
+
+@pytest.mark.parametrize("zero", [0, "0"])
+def test_a_window_of_zero_is_found_per_model(zero):
+    assert _settings.validate({"window": zero}).window is None

@@ -1,7 +1,8 @@
 import pytest
 
 from foldline import Engine
-from tests.chats import body, reply, user, words
+from tests import chats
+from tests.chats import reply, user, words
 from tests.fake import Provider
 
 DETAIL = "The greenhouse thermostat wiring uses the violet terminal."
@@ -12,6 +13,12 @@ EARLY = [
         f"温室的恒温器接在紫色端子上。\n\n{words(150)}"
     ),
 ]
+
+
+def body(messages):
+    """With a tool. A chat without any has tests of its own."""
+    tool = {"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}
+    return chats.body(messages, tools=[tool])
 
 
 @pytest.fixture

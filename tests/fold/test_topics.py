@@ -5,6 +5,7 @@ import pytest
 from foldline._base.history import Call, Message, Result
 from foldline._fold.topics import block_starts
 from tests.chats import dialogue
+from tests.fold import five_topics
 
 BREAD = ("Why is my sourdough loaf so dense?", "The starter is weak. Feed the starter twice a day.")
 NOODLES = ("红烧牛肉面怎么做？", "先把牛肉焯水，再加香料炖两个小时，最后煮面。")
@@ -18,16 +19,30 @@ def same_turns(number, characters):
     ("before", "asked"),
     [
         (BREAD, "I need a cheap flight to Lisbon in March."),
-        (BREAD, "Explain how vaccines train the immune system."),
         (BREAD, "New topic: a name for my sourdough starter."),
         (BREAD, "Ok, let's change the subject."),
-        (NOODLES, "明天上海会下雨吗？"),
         (NOODLES, "好的，换个话题，牛肉多少钱？"),
         (NOODLES, "換個話題吧"),
     ],
 )
-def test_a_new_subject_or_a_cue_starts_a_block(before, asked):
+def test_a_cue_starts_a_block(before, asked):
     assert block_starts(dialogue(*before, asked)) == [2]
+
+
+@pytest.mark.parametrize(
+    ("before", "asked"),
+    [(BREAD, "Explain how vaccines train the immune system."), (NOODLES, "明天上海会下雨吗？")],
+)
+def test_new_words_alone_split_a_chat_only_after_a_pause_or_in_a_long_block(before, asked):
+    assert block_starts(dialogue(*before, asked)) == []
+    assert block_starts(dialogue(*before, asked), times=[0, 5, 3600]) == [2]
+    assert block_starts(same_turns(9, 1000) + dialogue(asked)) == [18]
+
+
+@pytest.mark.parametrize("chat", [five_topics.ENGLISH, five_topics.CHINESE], ids=["en", "zh"])
+def test_five_topics_make_five_blocks_or_six(chat):
+    starts = block_starts(dialogue(*five_topics.texts(chat)))
+    assert {8, 16, 24, 32} <= set(starts) and len(starts) <= 5
 
 
 @pytest.mark.parametrize(

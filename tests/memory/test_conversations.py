@@ -136,7 +136,7 @@ def test_each_span_is_flushed_once_through_retries_and_a_restart(settings, summa
 def test_a_running_conversation_sees_a_change_at_its_next_fold(memory):
     save(memory, "system/user.md", "Call me Ines.")
     provider, seen = Provider(), []
-    with closing(Engine(3000, ":memory:", memory=memory.folder)) as engine:
+    with closing(Engine(3000, ":memory:", memory=memory.folder, recall_tool=True)) as engine:
         for n in range(14):
             view = engine.prepare(body(chat(n)))
             seen.append(provider.accept(view.request))
@@ -275,3 +275,26 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch, memory, foldline):
         exec(example, {})
     save(memory, "projects/shop.md", examples("memory.md", "markdown")[0])
     assert "The shop's servers and deploys" in foldline("memory", "list")
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("Please remember that my locker is by the pool.", True),
+        ("请记住，我的柜子在泳池旁边。", True),
+        ("Do you remember that my locker is by the pool?", False),
+    ],
+)
+def test_a_short_chat_that_asks_to_remember_is_flushed_when_quiet(memory, said, kept):
+    now = [1_780_000_000.0]
+    settings = {"store": ":memory:", "memory": str(memory.folder), "run_jobs": False}
+    with closing(Core(validate(settings | {"window": 8000}), lambda: now[0])) as core:
+        for messages in ([user(said)], [user(said), reply(), user("Thanks.")]):
+            prepare(core, messages)
+            be_idle(core)
+            now[0] += 50
+            be_idle(core)
+            assert not memory.files()
+        now[0] += 20
+        be_idle(core)
+    assert any(said in memory.read(file.name) for file in memory.files()) == kept

@@ -66,6 +66,8 @@ class Message:
     signed: bool = False
     # A brief cannot replace it (it declares tools, say), so every fold keeps it unchanged.
     carried: bool = False
+    # Who speaks, where a chat has several members.
+    name: str = ""
 
 
 class Size(NamedTuple):
@@ -94,9 +96,10 @@ def total(sizes: Iterable[Size]) -> Size:
 
 def measure(message: Message) -> Size:
     texts = [message.text, message.reasoning, message.other]
+    texts += [speaker_line(message.name)] if message.name else []
     texts += [f"{call.name} {call.arguments}" for call in message.calls]
     texts += [result.text for result in message.results]
-    frames = 1 + 2 * len(message.calls) + len(message.results)
+    frames = 1 + bool(message.name) + 2 * len(message.calls) + len(message.results)
     tokens = (
         sum(tokenizer.count_each([*filter(None, texts)]))
         + FRAMING_TOKENS * frames
@@ -212,7 +215,13 @@ def original(message: Message) -> str:
     return "\n".join(_pieces(message))
 
 
+def speaker_line(name: str) -> str:
+    return f"[from {jsonutil.dumps(name).decode()}]"
+
+
 def _pieces(message: Message) -> Iterator[str]:
+    if message.name:
+        yield speaker_line(message.name)
     if message.reasoning:
         yield f"[reasoning]\n{message.reasoning}\n[end of reasoning]"
     yield from (result.text for result in message.results)

@@ -60,6 +60,9 @@ class RequestSources:
     def nearness(self, indexes: range) -> Mapping[int, float]:
         return self.embeddings.to_messages(self.request.history.keys, indexes)
 
+    def nearness_to(self, text: str) -> Mapping[int, float]:
+        return self.embeddings.to_query(self.request.history.keys, text, hurry=True)
+
     def memory(self, tokens: int) -> str:
         if self.memory_service and self._memory is None:
             self._memory = self.memory_service.pinned(self.request, self.settings, tokens)

@@ -14,6 +14,7 @@ from foldline._fold import hidden
 from foldline._fold.budget import Budget, PlanInputs, Sources
 from foldline._fold.lineage import handover
 from foldline._fold.plan import is_personal
+from foldline._fold.turns import is_chat
 from foldline._store import Recorded, Stamp, Store
 from foldline._wire.request import Request
 from foldline._wire.view import write_view
@@ -113,6 +114,8 @@ class Task:
             reserve=int(self.budget.reserve / self.budget.scale),
             previous=last.seen if last.stamp.setup == stamp.setup else 0,
             recall=request.recall or "",
+            chat=not request.wire.tool_names(request.body, request.system)
+            and is_chat(request.history),
         )
 
     def write(self, plan: Plan, conversation: str = "", folded: bool = False) -> Prepared:

@@ -23,6 +23,8 @@ _LARGEST_WINDOW = 200_000
 # work needs does not grow with the window, and each token is paid for at every call.
 _BRIEF = {"fit": (0.42, 0.125), "balanced": (0.42, 0.025), "thrifty": (0.32, 0.0)}
 _TAIL = {"fit": (0.06, 0.1), "balanced": (0.06, 0.045), "thrifty": (0.06, 0.0)}
+# The share of a chat's room that each turn's passages may take, and their most tokens.
+_PASSAGES, _MOST_PASSAGES = 0.4, 4000
 # The tokens that a chat template adds once, such as the opening of the reply.
 _MARGIN = 8
 # The history should have at least one part in this many of the window.
@@ -123,6 +125,9 @@ class Sources(Protocol):
     def nearness(self, indexes: range, /) -> Mapping[int, float]:
         """Each message's embedding similarity to the given ones, where the vectors are ready."""
 
+    def nearness_to(self, text: str, /) -> Mapping[int, float]:
+        """Each message's embedding similarity to a text, if that can be had at once."""
+
     def memory(self, tokens: int) -> str:
         """The memory's pinned text."""
 
@@ -164,6 +169,8 @@ class PlanInputs:
     reserve: int = 0
     # How many of the messages the previous call had, under this model, system prompt and tools.
     previous: int = 0
+    # A chat with no tools and no signed thinking. Its recalled passages last for one turn.
+    chat: bool = False
 
     @property
     def least_line(self) -> int:
@@ -182,6 +189,11 @@ class PlanInputs:
     @property
     def tail_tokens(self) -> int:
         return self._share(*_TAIL[self.settings.mode])
+
+    @property
+    def passage_tokens(self) -> int:
+        """What a chat's view keeps free for each turn's passages, once it has folded."""
+        return min(int(self.scope * _PASSAGES), _MOST_PASSAGES) if self.chat else 0
 
     @property
     def unnoted_tokens(self) -> int:

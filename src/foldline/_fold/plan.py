@@ -28,6 +28,8 @@ def next_plan(history: History, before: Plan, seen: int, inputs: PlanInputs) -> 
     """`before` was made for the first `seen` messages. Those are sent as they were, or folded."""
     if cut.outdates(before, inputs.lineage):
         before, seen, inputs = Plan(), 0, replace(inputs, stale_thinking=True)
+    if seen < len(history):
+        before = supplements.without_passages(history, before, inputs)
     plan = _first_sending(history, before, seen, inputs)
     plan = _fitted(history, plan, inputs, cut.due(history, plan, seen, inputs))
     plan = supplements.append_related(history, plan, seen, inputs)
@@ -42,6 +44,7 @@ def nears_fold(
     # An agent adds about this much while a model writes its notes.
     ahead = Ahead(max(inputs.tail_tokens, inputs.scope // 10), turn_over)
     inputs = replace(inputs, repeat=False, cold=cold)
+    plan = supplements.without_passages(history, plan, inputs)
     return _due(history, plan, plan.size(history), inputs, ahead) is not None
 
 

@@ -40,6 +40,12 @@ def due(
         return None
     if size.tokens + ahead.tokens > inputs.high:
         return "threshold"
+    if (
+        inputs.chat
+        and plan.fold
+        and size.tokens + ahead.tokens + inputs.passage_tokens > inputs.room.tokens
+    ):
+        return "room for passages"
     if settings.mode == "fit":
         return None
     if inputs.cold:

@@ -41,6 +41,8 @@ class Cue(StrEnum):
         r"|find|where|how (?:do|can) (?:i|we)|tell me about|information (?:on|about))\b"
         r"|我想|我需要|[请請][问問]|如何|有[没沒]有"
     )
+    # The openings that mark any question in Chinese, a follow-up too.
+    ASKING = r"[请請][问問]|如何|有[没沒]有|我想(?:知道|[问問]|了解)"
     REPLY = (
         r"^\W*(?:(?:yes|yeah|yep|yup|no|nope|nah|sure|ok|okay|alright|great|perfect|good(?! \w+ing)"
         r"|sounds|that|fine|cool|awesome|excellent|wonderful)\b"
@@ -79,6 +81,11 @@ def _cues(text: str) -> tuple[Cue, ...]:
     return tuple(cue for cue, pattern in _PATTERNS if pattern.search(text))
 
 
+def refers_back(request: str) -> bool:
+    """Whether a request leans on the turn before it: "and her?", "why is that?"."""
+    return not {Cue.SEQUEL, Cue.REFERENCE}.isdisjoint(_cues(request[:_CUE_CHARACTERS]))
+
+
 def without_switch(request: str) -> str:
     """Remove phrases such as "new topic", so that they don't count as shared subject words."""
     return _SWITCH.sub(" ", request[:_CUE_CHARACTERS]) + request[_CUE_CHARACTERS:]
@@ -106,6 +113,13 @@ _KNOWN_WORDS = -2.0
 _ECHO = -1.5
 _KNOWN_NAME = -1.5
 _PAUSE = 4.0
+# In a chat, where no file ties a request to its block, new words alone are weak evidence: people
+# seldom repeat themselves, least of all in a block of a turn or two.
+_UNCUED, _YOUNG = -1.0, -1.0
+_OPENERS = frozenset({Cue.SWITCH, Cue.GREETING, Cue.ASIDE})
+_ONLY_ASKING = -2.0
+# Most pairs of characters are new in any Chinese sentence, so single ones are compared too.
+_KNOWN_CHARACTERS = -2.0
 # A pause starts to count after ten minutes, and counts in full after six hours.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 600, 21_600
 
@@ -116,6 +130,7 @@ _READ_CHARACTERS = 2000
 class _Wording(NamedTuple):
     subjects: frozenset[str]
     names: frozenset[str]
+    glyphs: frozenset[str]
 
 
 @dataclass(slots=True)
@@ -123,6 +138,9 @@ class _Block:
     """What the open block has said so far."""
 
     characters: int = 0
+    requests: int = 0
+    # The characters of its subjects, in scripts without spaces.
+    glyphs: set[str] = field(default_factory=set)
     subjects: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
 
@@ -131,7 +149,9 @@ class _Block:
             said = _said(message)
             wording = _wording(said[:_READ_CHARACTERS])
             self.characters += len(said)
+            self.requests += message.role == "user"
             self.subjects |= wording.subjects
+            self.glyphs |= wording.glyphs
             self.names |= wording.names
         for call in message.calls:
             self.names |= _names(call.arguments[:_CUE_CHARACTERS])
@@ -150,18 +170,20 @@ def block_starts(
     linearly to zero at `peak`, where any turn starts a block.
     """
     starts: list[int] = []
-    block, last = _Block(), range(0)
+    block, last, is_chat = _Block(), range(0), True
     for turn in turns(messages):
         before = [messages[i] for i in last]
         # The first request starts no new block, even after a greeting from the assistant.
         if any(message.role == "user" for message in before):
             pause = times[turn.start] - times[last[-1]] if turn.start < len(times) else 0
             odds = _odds(messages[turn.start], before, block) + _pause_odds(pause)
+            odds += _caution(messages[turn.start], before, block) if is_chat else 0
             if 1 / (1 + math.exp(-odds)) >= _threshold(block.characters, start, peak):
                 starts.append(turn.start)
                 block = _Block()
         for i in turn:
             block.add(messages[i])
+            is_chat = is_chat and not messages[i].calls
         last = turn
     return starts
 
@@ -185,7 +207,7 @@ def _odds(request: Message, before: Sequence[Message], block: _Block) -> float:
     ending = _cues(reply.text[-_CUE_CHARACTERS:])
     closed = Cue.CLOSING in ending
 
-    subjects, names = _wording(said[:_READ_CHARACTERS])
+    subjects, names, _ = _wording(said[:_READ_CHARACTERS])
     known = len(subjects & block.subjects)
     recent = [_wording(text[:_READ_CHARACTERS]).subjects for text in (asked, reply.text)]
     echoed = len(subjects & recent[0] | subjects & recent[1])
@@ -205,6 +227,20 @@ def _odds(request: Message, before: Sequence[Message], block: _Block) -> float:
     return _PRIOR + cued + sum(weight * strength for weight, strength in features)
 
 
+def _caution(request: Message, before: Sequence[Message], block: _Block) -> float:
+    said = _said(request)
+    glyphs, cues = _wording(said[:_READ_CHARACTERS]).glyphs, _cues(said[:_CUE_CHARACTERS])
+    opens = not _OPENERS.isdisjoint(cues) or (Cue.OPENING in cues and Cue.ASKING not in cues)
+    closed = Cue.CLOSING in _cues(before[-1].text[-_CUE_CHARACTERS:])
+    closed = closed or Cue.THANKS in _cues(_said(before[0])[:_CUE_CHARACTERS])
+    return (
+        _UNCUED * (not (opens or closed))
+        + _YOUNG / max(block.requests, 1) ** 2
+        + _ONLY_ASKING * (Cue.ASKING in cues)
+        + _KNOWN_CHARACTERS * len(glyphs & block.glyphs) / max(len(glyphs), 1)
+    )
+
+
 def _pause_odds(seconds: float) -> float:
     if seconds <= _SHORTEST_PAUSE:
         return 0
@@ -217,7 +253,9 @@ def _said(message: Message) -> str:
 
 @memo.by_text(7)
 def _wording(text: str) -> _Wording:
-    return _Wording(frozenset(words.subjects(text)), _names(text))
+    subjects = words.subjects(text)
+    glyphs = "" if text.isascii() else "".join(filter(words.is_unspaced, subjects))
+    return _Wording(frozenset(subjects), _names(text), frozenset(glyphs))
 
 
 @memo.by_text(2)

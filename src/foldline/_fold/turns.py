@@ -5,11 +5,20 @@ import re
 from foldline._base.history import History
 from foldline._fold import voices
 
+_RECENT = 64
 _GO_AHEAD = re.compile(
     r"\W*(?:please )?(?:implement|go\b|yes|ok|approve|proceed|do it"
     r"|looks good|lgtm|好|可以|开始|执行)",
     re.IGNORECASE,
 )
+
+
+def is_chat(history: History) -> bool:
+    """Whether it has no calls and no signed thinking, nor lately a result given as text."""
+    if any(message.calls or message.signed for message in history.messages):
+        return False
+    recent = range(max(len(history) - _RECENT, 0), len(history))
+    return not any(voices.is_result(history, i) for i in recent)
 
 
 def last_request(history: History, stop: int, start: int = 0) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from foldline._base import cache, jsonutil, people, tokenizer
 from foldline._base.errors import FoldlineError, TooLarge
-from foldline._base.history import FRAMING_TOKENS, History, Message, Size, chain, measure, total
+from foldline._base.history import FRAMING_TOKENS, History, Size, chain, measure, total
 from foldline._base.jsonutil import Json
 from foldline._base.lineage import WHOLE, Lineage
 from foldline._base.people import Sender
@@ -17,6 +17,9 @@ from foldline._wire.base import RECALL_NAMES, Tool, Wire, recall_tool
 
 MAX_MESSAGES = 100_000
 _UNKNOWN = Sender()
+# A long history is looked up in the cache by runs of this many messages.
+_RUN = 32
+_RUN_BYTES = 200 * _RUN
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +74,7 @@ def read_request(
     model = jsonutil.as_text(body.get("model"))
     wire, items = wire.for_upstream(model), wire.items(body)
     # The leading system items stay out of the hash chain, since clients put the date in them.
-    raw_system = list(takewhile(lambda raw: _read(wire, raw)[0].role == "system", items))
+    raw_system = list(takewhile(lambda raw: _is_system(wire, raw), items))
     history = read_items(wire, items[len(raw_system) :])
     taken = wire.tool_names(body, raw_system) if beside else []
     body, recall = _offer(wire, body, raw_system, offer_recall)
@@ -107,8 +110,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 def speaker(history: History) -> str:
     """The `name` on Chat's user messages, if they have just one. Several make a group."""
-    asks = (jsonutil.as_dict(each.raw) for each in history.messages if each.role == "user")
-    names = {jsonutil.as_text(raw.get("name")) for raw in asks} - {""}
+    names = {each.name for each in history.messages if each.name and each.role == "user"}
     return jsonutil.content_hash(names.pop()) if len(names) == 1 else ""
 
 
@@ -119,13 +121,28 @@ def _prompt_person(
 
 
 def read_items(wire: Wire, items: Sequence[Any]) -> History:
-    messages, keys, sizes = [], [], []
-    for raw in items:
-        message, key, size = _read(wire, raw)
-        messages.append(message)
-        keys.append(key)
-        sizes.append(size)
-    return History(messages, keys, sizes, chain(keys))
+    keys: list[str] = []
+    sizes: list[Size] = []
+    points: list[str] = []
+    for start in range(0, len(items), _RUN):
+        run, point = items[start : start + _RUN], points[-1] if points else ""
+        if len(run) == _RUN:
+            key = wire.name, point, jsonutil.fingerprint(run)
+            read = cache.get(key, _RUN_BYTES, _read_run, wire, run, point)
+        else:
+            read = _read_run(wire, run, point)
+        keys += read[0]
+        sizes += read[1]
+        points += read[2]
+    return History(list(map(wire.read, items)), keys, sizes, points)
+
+
+def _read_run(
+    wire: Wire, run: Sequence[Any], point: str
+) -> tuple[Sequence[str], Sequence[Size], Sequence[str]]:
+    """The keys, sizes and points of the messages that follow `point`."""
+    keys, sizes = zip(*(_key_and_size(wire, raw) for raw in run), strict=True)
+    return keys, sizes, tuple(chain(keys, point))
 
 
 def _offer(
@@ -144,9 +161,12 @@ def _offer(
     return body, None
 
 
-def _read(wire: Wire, raw: Any) -> tuple[Message, str, Size]:
-    key, size = cache.get((wire.name, jsonutil.fingerprint(raw)), 0, _hash_and_measure, wire, raw)
-    return wire.read(raw), key, size
+def _is_system(wire: Wire, raw: Any) -> bool:
+    return read_items(wire, [raw]).messages[0].role == "system"
+
+
+def _key_and_size(wire: Wire, raw: Any) -> tuple[str, Size]:
+    return cache.get((wire.name, jsonutil.fingerprint(raw)), 0, _hash_and_measure, wire, raw)
 
 
 def _hash_and_measure(wire: Wire, raw: Any) -> tuple[str, Size]:

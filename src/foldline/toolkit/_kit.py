@@ -161,6 +161,11 @@ class Toolkit:
         sent = space.views.last_call(read.history)
         if not sent or sent.frame != frame_of(read):
             sent = SentView.of(read, space.core.prepare(read, record=False))
+        elif (
+            stored := space.core.store.last_plan(read.history)
+        ) and stored.plan.line > sent.plan.line:
+            # A fold on demand makes no model call.
+            sent = sent._replace(plan=stored.plan)
         gauge = _gauge.measure(sent, read.history)
         return gauge if padded is request else replace(gauge, tail=0)
 

@@ -93,6 +93,12 @@ def test_compact(chat, model):
     assert "folded" not in ran.err
 
 
+def test_context_shows_the_fold_that_compact_made(chat):
+    ran = chat(*PAGES[:5], "/context", "/compact", "/context")
+    before, after = re.findall(r"^brief +([\d,]+)", ran.out, re.M)
+    assert before == "0" != after
+
+
 def test_a_failed_compact_keeps_the_history(chat, model):
     def answer(seen):
         return Say("ok") if seen.body["model"] == "tiny" else Say("")

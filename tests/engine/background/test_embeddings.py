@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sqlite3
+import sys
 import threading
 import time
 from contextlib import closing
@@ -140,3 +141,20 @@ def test_forgetting_removes_the_vectors(engine, tmp_path):
 def test_the_url_needs_a_model():
     with pytest.raises(FoldlineError, match="embeddings_model"):
         Engine(store=":memory:", embeddings_url="http://127.0.0.1:1/v1")
+
+
+def test_local_embeddings_name_their_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fastembed", None)
+    with pytest.raises(FoldlineError, match=r"foldline\[embeddings\]"):
+        Engine(store=":memory:", embeddings_url="local")
+
+
+def test_a_chats_turn_gets_a_passage_that_shares_no_word_with_it(engine):
+    messages = HISTORY[:2]
+    for n in range(30):
+        messages += [user(f"Chatter {n}."), reply(f"I will chatter of x{n}. {words(250)}")]
+    engine.prepare(body([*messages, user("Ok.")]))
+    idle()
+    view = engine.prepare(body([*messages, user("A loaf?")]))
+    _, passages = view.request["messages"][-1]["content"]
+    assert "On sourdough." in passages["text"]

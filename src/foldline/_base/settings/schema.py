@@ -24,6 +24,7 @@ from foldline._base.settings.values import (
     Amount,
     Count,
     Digest,
+    Embedder,
     Folder,
     Key,
     Keys,
@@ -107,7 +108,7 @@ class Settings(BaseModel):
 
     # Limits of a view
     window: Annotated[Window | None, HARMLESS] = None
-    """Tokens, for the prompt and the reply together. Unset: found per model."""
+    """Tokens, for the prompt and the reply together. Unset or 0: found per model."""
     max_messages: Annotated[Annotated[Count, Field(ge=0)] | None, HARMLESS] = None
     """Fold when the view holds more messages, system messages included. A call and its result are
     two. The newest round is never split for it."""
@@ -137,10 +138,11 @@ class Settings(BaseModel):
     """More files that are pinned once read, by the end of their path or a pattern."""
 
     # Embeddings
-    embeddings_url: Annotated[Url | None, RESTART] = None
-    """The base URL of an OpenAI-style server, or a preset."""
+    embeddings_url: Annotated[Embedder | None, RESTART] = None
+    """The base URL of an OpenAI-style server, a preset, or `local`, which runs the model in this
+    process and needs `foldline[embeddings]`."""
     embeddings_model: Annotated[str | None, RESTART] = None
-    """The model's name there."""
+    """The model's name there. With `local`, one that FastEmbed lists; unset, a multilingual one."""
     embeddings_key: Annotated[SecretStr | None, RESTART] = None
     """Its key, if it needs one. A client's credential never goes there."""
 
@@ -219,6 +221,11 @@ class Settings(BaseModel):
     show_stats: Annotated[bool, RESTART] = True
     """Print a line for each fold."""
 
+    @field_validator("window", mode="before")
+    @classmethod
+    def _zero_is_unset(cls, window: Any) -> Any:
+        return None if type(window) in (int, str) and window in (0, "0") else window
+
     @field_validator("keys", mode="before")
     @classmethod
     def _tenants(cls, table: Any) -> Any:
@@ -240,7 +247,7 @@ class Settings(BaseModel):
     def _check_combinations(self) -> Self:
         if self.topic_split_start >= self.topic_split_peak:
             raise ValueError("topic_split_start must be below topic_split_peak")
-        if self.embeddings_url and not self.embeddings_model:
+        if self.embeddings_url not in (None, "local") and not self.embeddings_model:
             raise ValueError("embeddings_url needs embeddings_model")
         if self.captions_url and not self.captions_model:
             raise ValueError("captions_url needs captions_model")

@@ -66,6 +66,10 @@ def _summarizer(value: str) -> str:
     return word if word in ("upstream", "off") else _base_url(value)
 
 
+def _embedder(value: str) -> str:
+    return "local" if value.strip().lower() == "local" else _base_url(value)
+
+
 def _digest(value: Any) -> Any:
     if not callable(value) and value not in get_args(DigestKind):
         raise ValueError(f"give one of {', '.join(get_args(DigestKind))}")
@@ -79,6 +83,7 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Url = Annotated[str, AfterValidator(_base_url)]
 UpstreamName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Summarizer = Annotated[str, AfterValidator(_summarizer)]
+Embedder = Annotated[str, AfterValidator(_embedder)]
 Folder = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
 StoreAddress = Annotated[str, BeforeValidator(_store), Field(min_length=1)]
 

@@ -1,4 +1,4 @@
-"""Vectors for the dialogue, from an OpenAI-style endpoint. Without them, matching is lexical."""
+"""Vectors for the dialogue, from a server or a local model. Without them, matching is lexical."""
 
 import logging
 import math
@@ -13,6 +13,7 @@ from foldline._base.errors import FoldlineError, Unavailable, UpstreamFailed
 from foldline._base.history import History, Message
 from foldline._base.http import json_headers
 from foldline._base.settings import Settings
+from foldline._engine.background.local_embeddings import DEFAULT_MODEL, LocalModel
 from foldline._engine.background.worker import Worker
 from foldline._engine.client import Backoff, Endpoint, HelperClient
 from foldline._store import Store
@@ -40,7 +41,8 @@ _FAILURES = (FoldlineError, RuntimeError, LookupError, TypeError, ValueError, Ar
 class Embeddings:
     def __init__(self, settings: Settings, store: Store, client: HelperClient) -> None:
         self._settings, self._store, self._client = settings, store, client
-        self._model = settings.embeddings_model or ""
+        self._model = settings.embeddings_model or DEFAULT_MODEL
+        self._local = LocalModel(self._model) if settings.embeddings_url == "local" else None
         url = f"{(settings.embeddings_url or '').removesuffix('/embeddings')}/embeddings"
         self._endpoint = Endpoint("the endpoint", url, json_headers(settings.embeddings_key))
         # Texts by their message's key.
@@ -67,18 +69,22 @@ class Embeddings:
         chosen = [vectors[i] for i in focus if i in vectors]
         return _nearness(vectors, _unit(map(sum, zip(*chosen, strict=False)))) if chosen else {}
 
-    def to_query(self, keys: Sequence[str], query: str) -> dict[int, float]:
+    def to_query(self, keys: Sequence[str], query: str, *, hurry: bool = False) -> dict[int, float]:
         """Each message's similarity to a query. Empty if the query cannot be embedded in time."""
-        vectors = self._stored(keys) if self._available else {}
-        try:
-            return (
-                _nearness(vectors, self._embed([_clipped(query)], _QUERY_SECONDS)[0])
-                if vectors
-                else {}
-            )
-        except _FAILURES as error:
-            self._fail(error)
+        slow = hurry and self._is_slow
+        if slow or not self._available or not (vectors := self._stored(keys)):
             return {}
+        try:
+            [vector] = self._embed([_clipped(query)], _HURRIED_SECONDS if hurry else _QUERY_SECONDS)
+        except _FAILURES as error:
+            if hurry:
+                self._hurried.fail()
+            else:
+                self._fail(error)
+            return {}
+        if hurry:
+            self._hurried.succeed()
+        return _nearness(vectors, vector)
 
     def centroid(self, texts: Sequence[str]) -> bytes | None:
         """The mean vector of some texts. It waits for the endpoint, so it is for idle time."""
@@ -95,7 +101,7 @@ class Embeddings:
         self, text: str, groups: Mapping[int, Sequence[bytes]], *, hurry: bool
     ) -> dict[int, float]:
         """A text's similarity to each group's centroid, from 0 (unrelated) to 1 (identical)."""
-        slow = hurry and self._hurried.paused
+        slow = hurry and self._is_slow
         if not groups or not self._available or slow:
             return {}
         texts = [_clipped(text), *(_UNRELATED if self._floor is None else ())]
@@ -130,6 +136,8 @@ class Embeddings:
 
     def _save(self, texts: dict[str, str]) -> None:
         try:
+            if self._local and self._available:
+                self._local.load()
             keys = lacking_vectors(self._store, list(texts), self._model) if self._available else []
             for start in range(0, len(keys), _BATCH):
                 batch = keys[start : start + _BATCH]
@@ -142,12 +150,18 @@ class Embeddings:
             self._fail(error)
 
     def _embed(self, texts: list[str], seconds: float) -> "list[array[float]]":
+        if self._local:
+            return list(map(_unit, self._local.embed(texts)))
         body = {"model": self._model, "input": texts}
         status, answer = self._client.post(self._endpoint, body, seconds)
         if status != 200:
             raise UpstreamFailed(f"status {status}")
         rows = jsonutil.as_dicts(jsonutil.loads(answer)["data"])
         return [_unit(row["embedding"]) for row in sorted(rows, key=lambda r: r.get("index", 0))]
+
+    @property
+    def _is_slow(self) -> bool:
+        return not self._local.is_loaded if self._local else self._hurried.paused
 
     @property
     def _available(self) -> bool:

@@ -148,6 +148,8 @@ class Idle:
             if jobs := schedule.new_jobs(self._queue, seen):
                 self._queue.add(jobs, self._clock())
                 self.jobs.wake()
+            if self._settings.memory and not seen.request.lineage.in_doubt:
+                schedule.flush_when_quiet(self._queue, seen, self._clock())
             if self._settings.memory and self._settings.thread_tokens:
                 schedule.thread(self._queue, seen, self._clock())
 

@@ -1,10 +1,13 @@
 """Queue the work that a history calls for. Queueing is idempotent."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foldline._base.history import rounds, total
+from foldline._base.history import History, rounds, total
 from foldline._engine.types import Origin, Prepared
+from foldline._fold import voices
+from foldline._fold.brief import cues
 from foldline._fold.budget import PlanInputs
 from foldline._fold.summaries.wanted import length_for, wanted
 from foldline._store.jobs import Job, Queue
@@ -12,6 +15,12 @@ from foldline._wire.request import Request
 
 # A conversation that has been silent for this long is linked into its thread as it stands.
 _SILENT_SECONDS = 300
+_QUIET_SECONDS = 60
+_REMEMBER = re.compile(
+    r"\bremember\b|\b(?:don['’]t|do not|never) forget\b|[记記]住|不要忘", re.IGNORECASE
+)
+# Requests that come in quick succession are scheduled as one, so look back this many messages.
+_RECENT = 16
 # A flush that failed gets one more try at each later fold, up to this many in all.
 _MOST_FLUSH_TRIES = 12
 
@@ -37,6 +46,28 @@ def flush(queue: Queue, request: Request, line: int, conversation: str, now: flo
             if job.state in ("failed", "rejected") and job.tries < _MOST_FLUSH_TRIES
         ]
         queue.add(again, now, anew=True)
+
+
+def flush_when_quiet(queue: Queue, seen: StoredRequest, now: float) -> None:
+    """Debounce a flush after "please remember": a short conversation may never fold."""
+    request, history = seen.request, seen.request.history
+    earlier = [job for job in queue.on_chain(history.points) if job.kind == "flush"]
+    last = earlier[-1] if earlier else None
+    start = last.stop if last else 0
+    if last and last.state == "queued" and last.result.get("quiet"):
+        longer = last._replace(point=history.points[-1], stop=len(history))
+        # A fold has hidden part of its span, so it is put off no more.
+        delay = 0 if seen.prepared.plan.line > last.start else _QUIET_SECONDS
+        queue.add([longer], now, delay=delay, anew=True)
+    elif any(_asks_to_remember(history, i) for i in range(start, len(history))[-_RECENT:]):
+        span = range(start, len(history))
+        job = queue.job("flush", span, request, seen.prepared.conversation, quiet=True)
+        queue.add([job], now, delay=_QUIET_SECONDS)
+
+
+def _asks_to_remember(history: History, index: int) -> bool:
+    said = voices.users_words(history.messages, index)
+    return any(_REMEMBER.search(each) and cues.is_rule(each) for each in cues.rules_and_facts(said))
 
 
 def new_jobs(queue: Queue, seen: StoredRequest) -> list[Job]:

@@ -22,6 +22,8 @@ SHORT = 1200
 # The shares of the story's room that these may take whole: the user's short messages, the newest
 # of them when not all fit, the user's words with the long ones, the plan, and the agent's notices.
 _ALL_SHORT, _NEWEST, _ALL_LONG, _PLAN, _NOTICES = 0.8, 0.45, 0.45, 0.3, 0.25
+# In a chat the newest messages are as likely to be small talk as any.
+_NEWEST_IN_CHAT = 0.15
 # About what a fence and its label take.
 _FENCE = 12
 _LABELS = {"user": "user {}", "plan": "plan {}, approved", "handover": "agent's summary {}"}
@@ -55,6 +57,7 @@ class Material:
     # Plans, and the agent's own summaries.
     documents: list[Statement]
     notices: list[Statement]
+    is_chat: bool
 
     def whole(self, start: int, room: int) -> list[Statement]:
         """Those from `start` on that stay whole. The first are the first to give way."""
@@ -65,7 +68,9 @@ class Material:
         spoken = _once(spoken)
         short = [each for each in spoken if len(each.text) <= SHORT]
         if tokens_of(short) > room * _ALL_SHORT:
-            short = _within(short[::-1], room * _NEWEST)[::-1]
+            short = _within(short[::-1], room * (_NEWEST_IN_CHAT if self.is_chat else _NEWEST))[
+                ::-1
+            ]
         long = sorted((each for each in spoken if len(each.text) > SHORT), key=lambda q: q.tokens)
         # Without tools there is little else to tell.
         works = any(passage.kind == "step" for passage in self.passages)
@@ -80,7 +85,7 @@ class Material:
 
 def gather(history: History, activity: Activity, hidden: Sequence[int], horizon: int) -> Material:
     """What the `hidden` messages offer. Before `horizon`, only the user's words and plans count."""
-    found = Material([], [], [], [])
+    found = Material([], [], [], [], not activity.steps and turns.is_chat(history))
     steps: dict[int, list[Step]] = {}
     for step in activity.steps:
         steps.setdefault(step.place.answered, []).append(step)
@@ -106,7 +111,7 @@ def gather(history: History, activity: Activity, hidden: Sequence[int], horizon:
             if kind in ("user", "plan", "handover"):
                 at = add(kind, i, handle(i), sentences.of_text(text, kind))
                 name = _LABELS[kind].format(handle(i))
-                name += _speaker(message.raw) if kind == "user" else ""
+                name += _speaker(message.name) if kind == "user" else ""
                 if message.attachments and kind == "user":
                     name += f", with {len(message.attachments)} attached"
                 quote = Statement(i, name, text, _tokens(text) + _tokens(question), at, question)
@@ -157,9 +162,8 @@ def _tokens(text: str) -> int:
     return tokenizer.count(text) + _FENCE * bool(text)
 
 
-def _speaker(raw: object) -> str:
-    name = raw.get("name") if isinstance(raw, dict) else None
-    return f", named {label(name)}" if isinstance(name, str) and label(name) else ""
+def _speaker(name: str) -> str:
+    return f", named {label(name)}" if label(name) else ""
 
 
 def _is_dialogue(history: History, step: Step) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import takewhile
 
-from foldline._fold.brief import cues
+from foldline._fold.brief import chat, cues
 from foldline._fold.brief.ranker import Ranker
 from foldline._fold.brief.sentences import Passage
 
@@ -31,12 +31,16 @@ _ANSWERS = re.compile(
     r"\W*(?:(?:yes|yeah|yep|no|nope|ok|okay|sure|go|do|both|the \w+ one)\b|[好是不对對可要])", re.I
 )
 _OPTION = re.compile(r"(?i:option|approach|选项|方案) ?([A-Z1-9])\b|^\W*([A-Z1-9])\W*$")
-_RARE, _SHARED = 0.55, 2
+_RARE, _SHARED, _UPDATES = 0.55, 2, 2
 
 
 class Selection:
     def __init__(
-        self, passages: Sequence[Passage], ranker: Ranker, nearness: Mapping[int, float]
+        self,
+        passages: Sequence[Passage],
+        ranker: Ranker,
+        nearness: Mapping[int, float],
+        is_chat: bool = False,
     ) -> None:
         self._passages, self._rarity = passages, ranker.rarity
         self._worths = ranker.chances()
@@ -65,6 +69,10 @@ class Selection:
         ):
             for index, sentence in enumerate(passages[at].sentences):
                 self._worths[at][index] *= _UNTOLD if sentence.signs[0] == "report" else 1
+        # In a chat, the user's later statements on the subject of each of their statements.
+        self._updates: dict[Key, list[Key]] = {}
+        if is_chat:
+            self._weigh_chat()
 
     def start(self, shown: Collection[str], first: int) -> None:
         """Begin anew, from the passage `first` on. `shown` are the terms that the view holds."""
@@ -101,6 +109,21 @@ class Selection:
                     worths[index] += share * (_LASTING if cues.LASTING.search(text) else _RULE)
                 elif cues.FACT.search(text):
                     worths[index] += share**2 * _FACT
+
+    def _weigh_chat(self) -> None:
+        latest: dict[str, Key] = {}
+        for at, passage in reversed(list(enumerate(self._passages))):
+            by_user, worths = passage.kind == "user", self._worths[at]
+            # Pasted documents are not about the user.
+            share = min(1, 20 / len(worths))
+            for index in range(len(worths)) if by_user or passage.kind == "reply" else ():
+                text, terms = passage.sentence(index), self._terms((at, index))
+                rare = sorted(((self._rarity[term], term) for term in terms), reverse=True)
+                worth = chat.worth(text, by_user, sum(rarity for rarity, _ in rare[:2]) / 2)
+                worths[index] += share * worth
+                if by_user and worth and share == 1:
+                    later = (latest.setdefault(t, (at, index)) for r, t in rare if r > _RARE)
+                    self._updates[at, index] = [key for key in later if key[0] > at][:_UPDATES]
 
     def whole(self, at: int) -> None:
         """Count a passage as shown in full, at a cost that the caller has met."""
@@ -190,22 +213,24 @@ class Selection:
 
     def _needed(self, key: Key) -> list[Key]:
         """A sentence with its heading, and with whatever later takes it back."""
-        needed, waiting = [], [key]
+        needed, waiting, first = [], [key], key
         while waiting:
             key = waiting.pop()
             if key[0] >= self._first and key not in self._keys and key not in needed:
                 needed.append(key)
                 if (parent := self._passages[key[0]].sentences[key[1]].parent) >= 0:
                     waiting.append((key[0], parent))
-                waiting += self._taking_back(key)
+                # In a long chat, updates of updates would lead from one subject to all the others.
+                if key == first or key not in self._updates:
+                    waiting += self._taking_back(key)
         return needed
 
     def _taking_back(self, key: Key) -> list[Key]:
         """The latest retraction on the same subject, by the same speaker."""
         passage, terms = self._passages[key[0]], self._terms(key)
-        by_user = passage.kind == "user"
+        by_user, updates = passage.kind == "user", self._updates.get(key, [])
         if by_user and not cues.is_rule(passage.sentence(key[1])):
-            return []
+            return updates
         if not by_user and not {"reason", "finding"} & set(passage.sentences[key[1]].signs):
             return []
         shared: dict[Key, float] = {}
@@ -221,7 +246,7 @@ class Selection:
             ends = (bisect_left(self._retractions, (key[0] + n, 0)) for n in (1, 5))
             near = self._retractions[slice(*ends)]
             found += [k for k in near if self._passages[k[0]].kind == "user"][:1]
-        return sorted(found)[-3 if by_user else -1 :]
+        return sorted(found)[-3 if by_user else -1 :] + updates
 
     def _cost(self, keys: list[Key]) -> int:
         opened = {at for at, _ in keys} - self._opened

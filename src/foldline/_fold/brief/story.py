@@ -61,7 +61,7 @@ class Story:
         request = "" if last is None else voices.users_words(self.history.messages, last)
         passages = self.material.passages
         ranker = Ranker(self.history, passages, frozenset(words.subjects(request[:4000])))
-        selection = Selection(passages, ranker, self.nearness)
+        selection = Selection(passages, ranker, self.nearness, self.material.is_chat)
         old = {span: part for part in earlier if (span := _span_of(part))}
         # A block ends where the last brief did, so that the next one can keep what is before it.
         cuts = [span.stop for span in old][-1:]

@@ -1,11 +1,10 @@
 """A history cut into passages that can be ranked, and the chosen ones quoted within a budget."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from foldline._base import cache, markup, tokenizer, words
+from foldline._base import markup, tokenizer, words
 from foldline._base.errors import FoldlineError
 from foldline._base.history import Message, handle, original, result_handle
 
@@ -14,7 +13,6 @@ _PASSAGE_BYTES = 900
 # Where to end a passage, best first. A call's arguments are JSON, so their newlines are escaped.
 _BREAKS = ("\n", "\\n", "。", ". ", " ")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt\\])")
-_PIECE_BYTES, _TERM_BYTES = 500, 60
 # With less room than this, no further passage is worth trying.
 _SMALLEST_QUOTE = 12
 _MOST_MISFITS = 40
@@ -23,7 +21,7 @@ _PAGE_NOTE = 32
 
 
 class Passage(NamedTuple):
-    # Its place among all the passages.
+    # Its place in its segment of the index.
     number: int
     # The position of its message in the history.
     at: int
@@ -33,70 +31,58 @@ class Passage(NamedTuple):
     # Where it starts in the original that its handle names; None when it is all of that.
     offset: int | None
     text: str
-    terms: Counter[str]
+    # The count of its terms.
     length: int
     # It ends in a question, so the next passage is likely the answer.
     asks: bool
 
 
-class _Piece(NamedTuple):
-    start: int
-    end: int
-    terms: Counter[str]
-    length: int
-    asks: bool
+class Original(NamedTuple):
+    at: int
+    handle: str
+    source: str
+    # What `look_up` returns, and how much of that an earlier original holds too.
+    text: str
+    skip: int = 0
+    # It holds JSON, whose newlines are escaped.
+    escaped: bool = False
 
 
-def split(messages: Sequence[Message]) -> list[Passage]:
-    """Every passage, in order: a short original whole, and a long one cut between lines."""
-    passages: list[Passage] = []
-    for at, name, source, text, skip in _originals(messages):
-        for start, end, terms, length, asks in _pieces(text[skip:], bool(messages[at].calls)):
-            offset = None if end - start == len(text) else skip + start
-            part = text[skip + start : skip + end]
-            passages.append(
-                Passage(len(passages), at, name, source, offset, part, terms, length, asks)
-            )
-    return passages
-
-
-def _originals(messages: Sequence[Message]) -> Iterator[tuple[int, str, str, str, int]]:
-    """Position, handle, source, what `look_up` returns, and how much of that was given before."""
+def originals(messages: Sequence[Message], span: range) -> Iterator[Original]:
     tools: dict[str, str] = {}
-    for at, message in enumerate(messages):
+    # Results at the start of the span answer calls before it.
+    start = span.start
+    while start and messages[start].results:
+        start -= 1
+    while start and messages[start].role == messages[start - 1].role == "assistant":
+        start -= 1
+    for at in range(start, span.stop):
+        message = messages[at]
         for call in message.calls:
             # The label is outside the code fence, so the tool's name is sanitised.
             tools[call.id] = f"{markup.label(call.name)} result"
+        if at < span.start:
+            continue
         if not message.results:
-            yield at, handle(at), message.role, original(message), 0
+            yield Original(at, handle(at), message.role, original(message), 0, bool(message.calls))
         for position, result in enumerate(message.results):
             name = result_handle(message, at, position)
             text = original(message) if name == handle(at) else result.text
-            yield at, name, tools.get(result.call_id, "tool result"), text, 0
+            yield Original(at, name, tools.get(result.call_id, "tool result"), text)
         if message.results and message.text:
             results = Message(None, "tool", results=message.results, reasoning=message.reasoning)
-            yield at, handle(at), "user", original(message), len(original(results)) + 1
+            yield Original(at, handle(at), "user", original(message), len(original(results)) + 1)
 
 
-def _cost(pieces: tuple[_Piece, ...]) -> int:
-    """Roughly the bytes that a text and its terms take in the cache."""
-    sizes = (each.end - each.start + _TERM_BYTES * len(each.terms) for each in pieces)
-    return sum(sizes) + _PIECE_BYTES * (len(pieces) + 1)
-
-
-def _pieces(text: str, escaped: bool) -> tuple[_Piece, ...]:
-    return cache.get((text, escaped), _cost, _cut, text, escaped)
-
-
-def _cut(text: str, escaped: bool) -> tuple[_Piece, ...]:
-    pieces, start = [], 0
+def split(whole: Original, number: int) -> Iterator[tuple[Passage, list[str]]]:
+    """Each passage with its terms: a short original whole, and a long one cut between lines."""
+    text, start = whole.text, whole.skip
     while start < len(text):
-        end = _end(text, start)
-        part = text[start:end]
-        terms = words.terms(_ESCAPE.sub(_unescape, part) if escaped else part)
-        pieces.append(_Piece(start, end, Counter(terms), len(terms), words.asks(part)))
-        start = end
-    return tuple(pieces)
+        part = text[start : _end(text, start)]
+        terms = words.terms(_ESCAPE.sub(_unescape, part) if whole.escaped else part)
+        offset = None if len(part) == len(text) else start
+        yield Passage(number, *whole[:3], offset, part, len(terms), words.asks(part)), terms
+        start, number = start + len(part), number + 1
 
 
 def _end(text: str, start: int) -> int:
@@ -128,8 +114,13 @@ def page(text: str, offset: int, max_tokens: int) -> str:
     return f"{page}\n[{len(rest) - len(page)} more characters: offset={offset + len(page)}]"
 
 
-def quote(ranked: Iterable[Passage], max_tokens: int, times: Sequence[float]) -> str:
-    """As many of the best passages as fit, in the order of the conversation."""
+def quote(
+    ranked: Iterable[Passage], max_tokens: int, times: Sequence[float], *, days: bool = False
+) -> str:
+    """As many of the best passages as fit, in the order of the conversation.
+
+    A label gives the time where it changes, or with `days` only the date.
+    """
     chosen: dict[str, Passage] = {}
     room, misfits = max_tokens, 0
     for passage in ranked:
@@ -137,14 +128,14 @@ def quote(ranked: Iterable[Passage], max_tokens: int, times: Sequence[float]) ->
             break
         if passage.text in chosen:
             continue
-        cost = tokenizer.count(_write([passage], times if not chosen else ()) + "\n")
+        cost = tokenizer.count(_write([passage], times if not chosen else (), days) + "\n")
         if cost <= room:
             chosen[passage.text] = passage
             room -= cost
         else:
             misfits += 1
     kept = list(chosen.values())
-    while tokenizer.count(text := _write(kept, times)) > max_tokens and kept:
+    while tokenizer.count(text := _write(kept, times, days)) > max_tokens and kept:
         kept.pop()
     return text
 
@@ -165,10 +156,10 @@ def narrow(
     return ""
 
 
-def _write(passages: Iterable[Passage], times: Sequence[float]) -> str:
+def _write(passages: Iterable[Passage], times: Sequence[float], days: bool = False) -> str:
     """Each passage has a fence of its own, so that no text can forge the label of another."""
     joined: list[Passage] = []
-    for passage in sorted(passages, key=lambda each: each.number):
+    for passage in sorted(passages, key=lambda each: (each.at, each.number)):
         last = joined[-1] if joined else None
         if (
             last
@@ -183,7 +174,8 @@ def _write(passages: Iterable[Passage], times: Sequence[float]) -> str:
         label = f"{passage.handle} {passage.source}"
         if passage.offset is not None:
             label += f", offset {passage.offset}"
-        if passage.at < len(times) and (time := markup.when(times[passage.at])) != shown:
+        time = markup.when(times[passage.at]) if passage.at < len(times) else shown
+        if (time := time.partition(" ")[0] if days else time) != shown:
             label += f", {time}"
             shown = time
         quotes.append(markup.fence(passage.text, label))

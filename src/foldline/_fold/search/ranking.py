@@ -7,15 +7,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from foldline._base import tokenizer, words
 from foldline._base.history import Message
 from foldline._fold.search import passages
+from foldline._fold.search.index import Hits, Index
 from foldline._fold.search.passages import Passage
 from foldline._fold.topics import without_switch
-
-# For one term: the index of each passage that holds it, and how many times.
-_Hits = dict[int, int]
 
 _NOTHING = "Nothing in the conversation matches. Try other words, or fewer."
 _NO_ROOM = "Something matches, but it needs more tokens than were allowed."
@@ -33,6 +32,8 @@ _NEARNESS = 0.6
 # These bound the work that a pasted log can cause.
 _QUERY_CHARACTERS = 4000
 _MOST_TERMS = 32
+# Of a common term, only the newest hits are scored.
+_MOST_HITS = 250
 
 _QUOTED = re.compile(r'["`“「]([^"`”」\n]{2,200})["`”」]')
 _PROPER = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
@@ -44,6 +45,14 @@ _COVERAGE = 0.5
 _PLENTY = 4.0
 _MOST_RELATED = 6
 _FEW_HOLDERS = 8
+
+
+class Ranking(NamedTuple):
+    hits: dict[str, Hits]
+    # By passage. The best hit on the terms scores about 1.
+    scores: dict[int, float]
+    # How much of the query that hit holds, weighed by rarity: from 0 to about 1.
+    coverage: float
 
 
 def search(
@@ -58,9 +67,8 @@ def search(
 
     `nearness` is the cosine similarity of the query to the message at each index that has one.
     """
-    found, query = passages.split(messages), query[:_QUERY_CHARACTERS].strip()
-    hits = _hits(found, words.terms(query))
-    scores = _blend(found, _scores(found, hits, _prefix_hits(found, hits)), nearness or {})
+    index, query = Index(messages), query[:_QUERY_CHARACTERS].strip()
+    found, (hits, scores, _) = index.passages, rank(index, words.terms(query), nearness or {})
     exact = _exact(found, query)
     order = sorted(scores.keys() | exact, key=lambda i: (-exact.get(i, 0), -scores.get(i, 0), -i))
     # With no hit on any term, fall back to a substring match.
@@ -89,17 +97,27 @@ def related(
     subjects = words.subjects(without_switch(request))
     if not subjects:
         return ""
-    found = passages.split(_worth_reading(messages, words.names(request)[:_MOST_TERMS]))
-    hits = _hits(found, subjects)
+    index = Index(_worth_reading(messages, words.names(request)[:_MOST_TERMS]))
+    found, hits = index.passages, _hits(index, subjects)
     anchors = _named(found, hits, request) | _discussed(found, hits, request, messages)
     if not anchors:
         return ""
-    scores = _blend(found, _scores(found, hits, {}), {})
+    scores = _blend(found, _scores(index, hits, {}), {})
     # What follows a question or a call is its answer.
     answers = {i + 1 for i in anchors if found[i].asks or messages[found[i].at].calls}
     order = sorted((anchors | answers) & scores.keys(), key=lambda i: (-scores[i], -i))
     best = [found[i] for i in order if found[i].text not in request][:_MOST_RELATED]
     return passages.quote([each for each in best if each.text not in shown], max_tokens, times)
+
+
+def rank(index: Index, terms: Iterable[str], nearness: Mapping[int, float]) -> Ranking:
+    hits = _hits(index, terms)
+    scores = _scores(index, hits, _prefix_hits(index, hits))
+    # A term that nothing holds counts as a rare one: the history has no word on it.
+    rarities = sorted(words.rarity(len(each) or 1, len(index.passages)) for each in hits.values())
+    most = sum(rarities[-_MOST_TERMS:]) / (1 + _K1)
+    coverage = max(scores.values(), default=0) / most if most > 0 else 0
+    return Ranking(hits, _blend(index.passages, scores, nearness), coverage)
 
 
 def _worth_reading(messages: Sequence[Message], names: Sequence[str]) -> list[Message]:
@@ -120,44 +138,36 @@ def _worth_reading(messages: Sequence[Message], names: Sequence[str]) -> list[Me
     ]
 
 
-def _hits(found: Sequence[Passage], terms: Iterable[str]) -> dict[str, _Hits]:
-    hits: dict[str, _Hits] = {term: {} for term in terms}
-    for i, passage in enumerate(found):
-        for term in passage.terms.keys() & hits.keys():
-            hits[term][i] = passage.terms[term]
-    return hits
+def _hits(index: Index, terms: Iterable[str]) -> dict[str, Hits]:
+    return {term: index.hits(term) for term in dict.fromkeys(terms)}
 
 
-def _prefix_hits(found: Sequence[Passage], terms: Iterable[str]) -> dict[str, _Hits]:
+def _prefix_hits(index: Index, terms: Iterable[str]) -> dict[str, Hits]:
     """Hits on terms that start alike, which stemming misses: "injury", "injured"; a short hash."""
-    roots = {term: term[:5] if term.isalpha() else term for term in terms if len(term) > 3}
-    starts = tuple(roots.values())
-    vocabulary = set[str]().union(*(passage.terms for passage in found))
-    longer = [term for term in vocabulary if term.startswith(starts)]
-    shorter = [term[:4] for term in roots if term.isalpha()]
-    by_prefix: dict[str, _Hits] = {term: defaultdict(int) for term in roots}
-    for other, hits in _hits(found, longer + shorter).items():
-        for term, root in roots.items():
-            if other.startswith(root) or other == term[:4]:
-                for i, count in hits.items():
-                    by_prefix[term][i] += count
-    return by_prefix
+    return {term: index.hits(*_alike(index, term)) for term in terms if len(term) > 3}
+
+
+def _alike(index: Index, term: str) -> list[str]:
+    if not term.isalpha():
+        return index.terms_from(term)
+    return list(dict.fromkeys([term[:4], *index.terms_from(term[:5])]))
 
 
 def _scores(
-    found: Sequence[Passage], hits: Mapping[str, _Hits], by_prefix: Mapping[str, _Hits]
+    index: Index, hits: Mapping[str, Hits], by_prefix: Mapping[str, Hits]
 ) -> dict[int, float]:
     """BM25, where a passage scores for each term by the best hit on it or near it."""
-    usual = fmean([passage.length for passage in found] or [0]) or 1
-    damping = [_K1 * (1 - _B + _B * passage.length / usual) for passage in found]
+    found = index.passages
     present = [term for term in hits if hits[term] or by_prefix.get(term)]
     scores: dict[int, float] = defaultdict(float)
     for term in sorted(present, key=lambda term: len(hits[term]))[:_MOST_TERMS]:
         own: dict[int, float] = {}
         for weight, counts in ((1.0, hits[term]), (_PREFIX_MATCH, by_prefix.get(term, {}))):
             rarity = weight * words.rarity(len(counts), len(found))
-            for i, count in counts.items():
-                own.setdefault(i, rarity * count / (count + damping[i]))
+            for i in sorted(counts)[-_MOST_HITS:]:
+                count = counts[i]
+                damping = _K1 * (1 - _B + _B * found[i].length / index.mean_length)
+                own.setdefault(i, rarity * count / (count + damping))
         for i, score in _spread(found, own).items():
             scores[i] += score
     return scores
@@ -222,7 +232,7 @@ def _weight(holders: int, among: int) -> float:
     return words.rarity(max(holders, 1), among + 50) / words.rarity(1, among + 50)
 
 
-def _named(found: Sequence[Passage], hits: Mapping[str, _Hits], request: str) -> set[int]:
+def _named(found: Sequence[Passage], hits: Mapping[str, Hits], request: str) -> set[int]:
     """The passages that hold a rare identifier or path of the request."""
     holders = {
         name: [i for i in hits.get(name.casefold(), ()) if name in found[i].text]
@@ -235,7 +245,7 @@ def _named(found: Sequence[Passage], hits: Mapping[str, _Hits], request: str) ->
 
 
 def _discussed(
-    found: Sequence[Passage], hits: Mapping[str, _Hits], request: str, messages: Sequence[Message]
+    found: Sequence[Passage], hits: Mapping[str, Hits], request: str, messages: Sequence[Message]
 ) -> set[int]:
     """The passages of dialogue that share much with the request.
 

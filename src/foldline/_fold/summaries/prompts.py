@@ -28,17 +28,19 @@ What was chosen, by whom and why, and which options were turned down and why.
 Causes, errors and their fixes, measurements, review comments, answers given, and what was tried \
 in vain. Where a belief proved wrong, say so and give what replaced it.
 ## Details
-Files changed or created and what changed in each; what the user said of people and dates; \
-commands, settings, ids, links and values that would be hard to find again.
+What each speaker said of themselves and of their people, tastes, plans and dates, with the \
+latest value of whatever changed; files changed or created and what changed in each; commands, \
+settings, ids, links and values that would be hard to find again.
 ## Current state
-Branch, commits, what is pushed and what is uncommitted, the latest result of each test or build, \
-and what has not been checked.
+Where things stand. In work on code: branch, commits, what is pushed and what is uncommitted, the \
+latest result of each test or build, and what has not been checked.
 ## Open work
-What remains, what was put off, questions that await an answer, and the next step.
+What remains, what was put off, what the assistant promised, questions that await an answer, and \
+the next step.
 
-Prefer the specific fact to a description of it, and skip routine steps. Copy names, paths and \
-numbers exactly as they appear, and work out no new ones: a line with one that is not in the \
-conversation is discarded. Write in the language that the user writes in."""
+Prefer the specific fact to a description of it, and skip routine steps and small talk. Copy \
+names, paths and numbers exactly as they appear, and work out no new ones: a line with one \
+that is not in the conversation is discarded. Write in the language that the user writes in."""
 
 _PAUSE = (
     "Pause the work, and call no tool. This message is not from the user and is no part of the "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from foldline._base.history import Call, Message, Result, Role
+from foldline._base.history import Call, Message, Result, Role, speaker_line
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
 from foldline._base.plan import OWN_TEXT, Edit, Fold
 from foldline._wire import content
@@ -40,8 +40,18 @@ class Chat(Wire):
         if not isinstance(raw, dict):
             return Message(raw, "user", other=content.as_json(raw))
         role = _ROLES.get(as_text(raw.get("role")), "user")
+        # Most of a long chat is this, and it is read at every call.
+        if (
+            len(raw) == 2
+            and role != "tool"
+            and type(text := raw.get("content")) is str
+            and "role" in raw
+        ):
+            return Message(raw, role, text)
         text, attachments, other, extra = content.read(raw.get("content"))
         message = Message(raw, role, text, attachments=attachments, other=other, extra_tokens=extra)
+        if "name" in raw and role in ("user", "assistant"):
+            message.name = as_text(raw["name"])
         if role == "tool":
             message.text, message.results = "", (Result(as_text(raw.get("tool_call_id")), text),)
         elif role == "assistant":
@@ -94,6 +104,13 @@ class Chat(Wire):
             return raw
         rest = {key: value for key, value in raw.items() if key not in _THINKING_FIELDS}
         return rest if rest.get("content") or _calls(rest) else None
+
+    def opening(
+        self, fold: Fold, request: Sequence[Json], carried: Sequence[Json], attached: Sequence[Json]
+    ) -> list[Json]:
+        # The brief is no member's message, and some chat templates refuse two user messages in a
+        # row. So each name moves in front of its owner's words.
+        return super().opening(fold, list(map(_name_in_content, request)), carried, attached)
 
     def answers(
         self, results: Sequence[tuple[str, str]], shown: ResultImages = NO_IMAGES
@@ -150,6 +167,13 @@ def _bridged(items: list[Any]) -> list[Any]:
                 bridged.append(dict(_BRIDGE))
         bridged.append(raw)
     return bridged
+
+
+def _name_in_content(raw: Json) -> Json:
+    if not (name := as_text(raw.get("name"))):
+        return raw
+    parts = [*content.parts(speaker_line(name)), *content.parts(raw.get("content"))]
+    return {key: value for key, value in raw.items() if key != "name"} | {"content": parts}
 
 
 def _calls(raw: Json) -> list[Json]:

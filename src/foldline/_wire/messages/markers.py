@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from foldline._base.jsonutil import Json, as_dict, as_text
+from foldline._base.markup import FOR_THIS_TURN
 from foldline._base.plan import Fold
 from foldline._wire import content
 
@@ -91,6 +92,10 @@ def _places(
     earlier = islice((at for at in reversed(free) if int(blocks[at].holder) < reply), 1)
     end = len(blocks) - 1 if auto else max(last, default=0)
     bridge = [at for at in earlier if end - at >= _LOOK_BACK]
+
+    # A chat's passages leave at the next turn, which can read only an entry that ends before them.
+    if len(free) > 1 and as_text(blocks[free[-1]].value.get("text")).startswith(FOR_THIS_TURN):
+        last = [min(at, free[-2]) for at in (free[-1:] if auto else last)]
 
     stable = behind(fold.stable if fold else 0)
     return list(dict.fromkeys([*last, *fixed[:1], *bridge, *stable, *fixed, *kept]))
