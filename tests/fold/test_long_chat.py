@@ -2,12 +2,15 @@
 
 import json
 import random
+from contextlib import closing
 
 import pytest
 
 from foldline import Engine
 from foldline._base.history import Message
 from foldline._base.markup import FOR_THIS_TURN
+from foldline._base.settings import validate
+from foldline._engine import Core, forgetting
 from foldline._fold.search import Index, for_turn
 from foldline._wire import WIRES
 from foldline._wire.request import read_items
@@ -140,3 +143,17 @@ def test_a_long_history_read_from_the_cache_shows_a_change_made_in_place():
     assert after.points[:40] == before.points[:40]
     assert not set(after.points[40:]) & set(before.points)
     assert after.keys[41:] == before.keys[41:]
+
+
+def test_a_long_historys_times_are_right_from_the_cache_and_after_it_is_erased():
+    now, messages = [1.0], [*small_talk(70), user("Ok.")]
+    history = read_items(WIRES["chat"], messages)
+    with closing(Core(validate({"store": ":memory:"}), lambda: now[0])) as core:
+        for now[0], count in ((1.0, 101), (2.0, 139)):
+            sent = core.prepare(core.read(WIRES["chat"], body(messages[:count]), False))
+        expected = [1] * 101 + [2] * 38 + [3] * 2
+        assert core.store.times(history, 3) == core.store.times(history, 3) == expected
+        forgetting.forget(core.store, None, sent.conversation)  # As another process would.
+        now[0] = 4.0
+        core.prepare(core.read(WIRES["chat"], body(messages), False))
+        assert core.store.times(history, 5) == [4] * 141

@@ -84,6 +84,11 @@ def grow(db: Connection, history: History, wire: str, model: str, now: float, pe
     return Grown(conversation, shifted)
 
 
+def times_to(db: Connection, point: str) -> tuple[float, ...]:
+    rows = db.execute(ANCESTORS + "SELECT time FROM chain ORDER BY back DESC", (point,))
+    return tuple(time for (time,) in rows)
+
+
 def calls_at(db: Connection, point: str) -> int:
     return int(db.execute(f"SELECT calls {_OWNER}", (point,)).fetchone()[0])
 

@@ -8,7 +8,7 @@ from itertools import islice
 from types import ModuleType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from foldline._base import jsonutil
+from foldline._base import cache, jsonutil
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.history import History
 from foldline._base.lineage import WHOLE, Lineage
@@ -22,6 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _BATCH_ROWS = 100
+_CHECKPOINT = 128
 
 
 class Conversation(NamedTuple):
@@ -57,6 +58,8 @@ class Store:
         postgres = is_postgres(address)
         self.db: Database = _postgres().Postgres(address) if postgres else Sqlite(address)
         self.path = self.db.path
+        # Stands for this store in the shared cache.
+        self._token = object()
 
     @staticmethod
     def exists(address: str) -> bool:
@@ -118,9 +121,17 @@ class Store:
         """When each message was first seen."""
         with self.db.reading() as db:
             known = histories.known_length(db, history)
-            query = histories.ANCESTORS + "SELECT time FROM chain ORDER BY back DESC"
-            rows = db.execute(query, (history.points[known - 1],)) if known else ()
-            return [time for (time,) in rows] + [now] * (len(history) - known)
+            # A chat asks at every turn, so the times up to a checkpoint are cached. Its own time
+            # is in the key: that changes if the history is erased and sent again.
+            start = max(known - 1, 0) // _CHECKPOINT * _CHECKPOINT
+            points = list(history.points[start:known])
+            query = "SELECT id, time FROM points WHERE id = ANY(?)"
+            found = dict(db.execute(query, (points,)).fetchall())
+            times = [found.get(point, now) for point in points]
+            if start:
+                key = self._token, points[0], times[0]
+                times[:1] = cache.get(key, 32 * start, histories.times_to, db, points[0])
+            return times + [now] * (len(history) - len(times))
 
     @_retried
     def originals(self, name: str) -> tuple[str, list[Any], list[float]]:
