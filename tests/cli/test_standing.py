@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from foldline import FoldlineError
-from foldline._cli import proxies
+from foldline._base import proxies
 from foldline._cli.launch import setup, standing
 from foldline._cli.options import Flags
 from tests.serve.rig import TOOL, Client, request
@@ -49,7 +49,9 @@ def test_from_start_to_stop(foldline, upstream, provider, tmp_path):
     finally:
         standing.stop()
     assert "`foldline start`" in proxies.status_line(b'{"session_id": "s"}')
-    assert foldline("status").returncode == 3
+    stopped = foldline("status", PYTHONPROFILEIMPORTTIME="1")
+    assert stopped.returncode == 3 and "platformdirs" in stopped.stderr
+    assert not re.search("typer|pydantic|aiohttp", stopped.stderr), "these would make it slow"
     assert standing.read().flags == {"window": "4k"}
 
 

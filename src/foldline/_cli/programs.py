@@ -135,12 +135,9 @@ def status(line: Line = False) -> None:
 
     It exits with 3 if none is running.
     """
-    from foldline._cli import proxies
+    from foldline._base import proxies
 
-    if line:
-        print(proxies.status_line(sys.stdin.buffer.read()))
-    elif not proxies.print_status():
-        raise typer.Exit(3)
+    raise typer.Exit(proxies.status(line))
 
 
 @takes("upstream", upstream="Where its requests go. By default, where they go now.")

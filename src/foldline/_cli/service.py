@@ -21,11 +21,10 @@ from contextlib import (
 )
 from typing import Any
 
-from foldline._base import paths, tokenizer
+from foldline._base import paths, proxies, tokenizer
 from foldline._base import settings as _settings
 from foldline._base.errors import FoldlineError
 from foldline._base.settings import PRESETS, Loaded, Settings
-from foldline._cli import proxies
 from foldline._cli.options import Flags
 from foldline._cli.output import notes_line
 from foldline._engine import Core

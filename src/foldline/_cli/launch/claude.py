@@ -7,6 +7,7 @@ from pathlib import Path
 
 from foldline._base import jsonutil
 from foldline._base.jsonutil import Json, as_dict, as_text
+from foldline._base.proxies import write_atomically
 from foldline._base.settings import PRESETS
 from foldline._cli.launch.base import (
     FOLDLINE,
@@ -19,7 +20,6 @@ from foldline._cli.launch.base import (
     same_server,
     unknown,
 )
-from foldline._cli.proxies import write_atomically
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 STATUS_LINE = {"type": "command", "command": shlex.join([*FOLDLINE, "status", "--line"])}

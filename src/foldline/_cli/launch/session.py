@@ -15,9 +15,10 @@ from pathlib import Path
 
 import platformdirs
 
+from foldline._base import proxies
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.settings import Settings
-from foldline._cli import options, proxies
+from foldline._cli import options
 from foldline._cli.launch import claude, standing
 from foldline._cli.launch.agents import AGENTS, any_program
 from foldline._cli.launch.base import Invocation, Launch

@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from foldline._base import proxies
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import as_dict, parsed
 from foldline._base.settings import Files, load
-from foldline._cli import proxies
 from foldline._cli.launch import agents, claude, codex, standing
 from foldline._cli.launch.base import FOLDLINE, START_HOOK, Launch, read_config
 from foldline._cli.launch.standing import UNDER_RUN

@@ -16,11 +16,10 @@ from urllib.parse import urlsplit
 import platformdirs
 from filelock import FileLock
 
-from foldline._base import paths
+from foldline._base import paths, proxies
 from foldline._base.errors import FoldlineError
-from foldline._cli import proxies
+from foldline._base.proxies import Proxy
 from foldline._cli.options import Flags
-from foldline._cli.proxies import Proxy
 
 # `run` sets this variable, and what `setup` installed then stands aside.
 UNDER_RUN = "UNDER_FOLDLINE_RUN"

@@ -16,7 +16,6 @@ from urllib.parse import urlencode, urlsplit
 import platformdirs
 
 from foldline._base.errors import FoldlineError
-from foldline._cli.output import counted, plain_line
 
 _SECONDS = 5
 _NOT_RUNNING = "Foldline is not running. `foldline start` starts it."
@@ -93,12 +92,20 @@ def known() -> Iterator[Proxy]:
             yield Proxy(*json.loads(file.read_bytes()))
 
 
+def status(line: bool) -> int:
+    """`foldline status`. Returns its exit status."""
+    if not line:
+        return 0 if print_status() else 3
+    print(status_line(sys.stdin.buffer.read() if sys.stdin else b""))
+    return 0
+
+
 def status_line(given: bytes) -> str:
     """Claude Code gives its session as JSON."""
     try:
         session = str(json.loads(given)["session_id"])
     except (ValueError, LookupError, TypeError):
-        raise FoldlineError("--line needs JSON with a session_id on standard input.") from None
+        return "Foldline: --line needs JSON with a session_id on standard input."
     answers = [found for proxy in known() if (found := proxy.sessions(session)) is not None]
     if figures := next(filter(None, answers), None):
         return f"Foldline: {_figures(figures[0])}"
@@ -113,7 +120,7 @@ def print_status() -> bool:
         direct = f"{proxy.address}/_foldline/#token={proxy.token}"
         print(f"  inspector: {direct if sys.stdout.isatty() else proxy.inspector}")
         for each in sessions:
-            print(f"  {each['conversation']} {plain_line(each['model'])}: {_figures(each)}")
+            print(f"  {each['conversation']} {each['model']!a}: {_figures(each)}")
     if not running:
         print(_NOT_RUNNING)
     return bool(running)
@@ -125,5 +132,5 @@ def _figures(session: dict[str, Any]) -> str:
     size += f" of {window / 1000:,.0f}k ({view / window:.0%})" if window else ", window unknown"
     bill = f"saved about {saved:.0%}" if saved >= 0.005 else "no saving yet"
     bill = f"about {-saved:.0%} dearer" if saved <= -0.005 else bill
-    folds, recalls = counted(session["folds"], "fold"), counted(session["recall_calls"], "recall")
-    return f"view {size}, {folds}, {recalls}, {bill}"
+    counts = ((session["folds"], "fold"), (session["recall_calls"], "recall"))
+    return ", ".join([f"view {size}", *(f"{n} {noun}{'s' * (n != 1)}" for n, noun in counts), bill])
