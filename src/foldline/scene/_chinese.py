@@ -78,7 +78,7 @@ _YOU = "[你您妳](?![们俩])"
 _REQUEST = (
     "帮[我忙个]|[给替教陪夸]我|告诉我|提醒|[叫喊]我|请问|麻烦|推荐|翻译|解释|总结|介绍|查询|搜索|生成"
     "|[来讲说写画查搜算放唱编列出抽换发做想起选看猜播报定设记改找念夸骂举造加排掷][一几两十]?"
-    r"[个下首张段句份道条篇遍]|([查算说讲看想搜评夸教])\1|再[来讲说写给发抽算查]|继续|[换改][成为]"
+    r"[个下首张段句份道条篇遍封局]|([查算说讲看想搜评夸教])\1|再[来讲说写给发抽算查]|继续|[换改][成为]"
     "|闭嘴|出来"
 )
 _QUESTION_WORD = (
@@ -93,24 +93,29 @@ _GREETING = (
 )
 _BREAK = r"[\s,:、!?。~…]"
 _LEAD_IN = re.compile(
-    rf"(?:^|{_BREAK})(?:{_GREETING}|那么?|对了|[话我]说|所以|[哎诶欸嘿哇啊哦哈]+|好的?|请问)?$"
+    rf"(?:^|{_BREAK})(?:{_GREETING}|那么?|对了|[话我]说|所以|[哎诶欸嘿哇啊哦哈]+|好的?"
+    "|请问?|我想问一?下?|麻烦|呼叫|来)?$|[啊呀啦]$"
 )
-_MAY_I_ASK = re.compile("我?想?问[一问]?下?")
+_MAY_I_ASK = re.compile("问[一问]?下?")
 # What stands before a name that is the object of a verb or a preposition, or is pointed at.
 _OBJECT = re.compile(
-    "(?:[问让叫找跟和与给把被比对用听连像喊拉逗玩骂夸怪靠信教踢是说有替等这那个的家们]"
+    "(?:[问让叫找跟和与给把被比用听连像喊拉逗玩骂夸怪靠信教踢说有替等这那个家们过上]|(?<!不)[对是]"
     "|问一?下|觉得|感觉|发现|以为|不如|调戏|欺负|喜欢|试试|艾特|心疼)$"
 )
-# What follows a name that is the subject of a comment, even in a question.
+# What follows a name that is the subject of a comment, whatever else the sentence holds.
 _COMMENT = re.compile(
-    "的|[^觉记晓]得|[说讲给算写推发报画用][荐]?的|是不是又?[挂坏傻抽卡死掉没被出]|是[谁个真]|好像|又"
-    "|(?:今天|最近)?(?:怎么|咋)[又不没还老这了]|这[个么]?(?:机器人|名字|家伙|货)|那边|居然|竟然|果然"
-    "|该不会|不[会能]|.{0,6}[他她它]"
+    f"的|[^觉记晓]得|.的|推荐的|..的$|[都在又没不]?[问叫说夸骂比让喊理回]{_YOU}|好像|又|那边|居然"
+    "|竟然|果然|该不会|是不是又?[挂坏傻抽卡死掉没被出]|是[谁个真]|去哪|把.*[错漏忘丢]了|.*就好了"
+    "|(?:今天|最近)?(?:怎么|咋|为啥|为什么)[又不没还老这了]|这[个么]?(?:机器人|名字|家伙|货)"
 )
-# The same, where nothing is asked.
+_ORDER = re.compile(
+    f"{_REQUEST}|[我帮请快把别给查]|不要|告诉|[跟向和]大家|[带等救理回骂送借拉]{{1,2}}[我命]"
+    r"|好久不见|(?P<twice>\w)(?P=twice)$"
+)
+# What follows the subject of a comment, where nothing is asked.
 _STATEMENT = re.compile(
     "[真太挺也都还就才比被已老总好这刚昨没连能会很最是]|上[次回]|之前|确实|其实|根本|简直|越来越"
-    "|每次|有点|不|可以|说|今天|.{1,4}[都很真太挺]|.*了$"
+    "|每次|有点|不|可以|说|.{1,4}[都很真太挺好不]|.*[了过]"
 )
 # Characters that end a noun and rarely open a remark: 小红书, 小明星.
 _BOUND = re.compile("[书帽星伞衣鞋器园区厂们子儿性化式型款版叠扣磨腾](?![期座])")
@@ -118,7 +123,7 @@ _BOUND = re.compile("[书帽星伞衣鞋器园区厂们子儿性化式型款版�
 
 def name_use(before: str, after: str) -> str:
     """How a name is used, from the text on each side of it."""
-    rest = re.sub("^(?:同学|老师|医生|经理|[哥姐酱啊呀])", "", after)
+    rest = re.sub("^(?:同学|老师|医生|经理|[哥姐酱啊呀啦])", "", after)
     if before.endswith("@") or (_MAY_I_ASK.fullmatch(before) and re.match(_BREAK, rest)):
         return "call"
     if _BOUND.match(after):
@@ -129,27 +134,30 @@ def name_use(before: str, after: str) -> str:
         return "about"
     if re.search(r"\w", rest):
         return "call" if re.match(_YOU, rest) else "inside"
-    calls = _ASKS.search(before) or re.search(f"{_YOU}|一下|([吧啊呀了啦呗]|{_GREETING})$", before)
+    if re.search(_TO_GROUP, before):
+        return "about"
+    calls = _ASKS.search(before) or re.search(f"{_YOU}|一下|([吧了呗]|{_GREETING})$", before)
     return "call" if calls else "closes"
 
 
 def _opening_use(rest: str) -> str:
+    if re.search(r"(?<!其)它|^\W*[他她](?!们|.*[你您])", rest) and not _ASKS.search(rest):
+        return "comment"
     if re.match(rf"\W*$|{_BREAK}|{_YOU}|{_GREETING}$|在[吗不么嘛]", rest):
         return "call"
     clause = re.split("[,。!]", rest)[0]
-    if re.match(f".{{1,2}}的$|(?:[都在又没不]?[问叫说夸骂比让喊理回]){_YOU}", clause):
+    if _COMMENT.match(clause):
         return "comment"
-    if re.match(
-        f"{_REQUEST}|[我帮请快把别给查]|[带等救理回骂送借拉]{{1,2}}我|.*(?<![比欺跟和给陪帮]){_YOU}",
-        clause,
-    ):
+    if _ORDER.match(clause) or re.match(f"[^,]*(?<![比跟和给陪帮]){_YOU}|.*谢谢?你", rest):
         return "orders"
-    # 小折能订票吗 is as often put to the others.
-    if re.match("(?:[能会是](?!不[能会])|可以)(?!.*[帮给教陪])", clause) and _ASKS.search(clause):
-        return "wonders"
-    if _COMMENT.match(rest) or re.search(f"{_CUES['everyone']}|{_CUES['anyone']}", rest):
+    if re.search(_TO_GROUP, rest):
         return "comment"
-    if _ASKS.search(clause) and not re.match("昨|上[次回]|之前|刚|每次|.*就好了", clause):
+    if re.match("(?:[能会是](?!不[能会])|不[能会]|可以)(?!.*[帮给教陪个])", clause):
+        # 小折能订票吗 may as well be put to the others.
+        return "wonders" if _ASKS.search(clause) else "comment"
+    if _ASKS.search(clause) and not re.match(
+        "上[次回]|每次|.*把.*了$|.*(?:推荐|翻译|总结)(?:的|得)", clause
+    ):
         return "asks"
     return "comment" if _STATEMENT.match(clause) else "opens"
 
@@ -158,7 +166,7 @@ _CUES = {
     "everyone": "大家|各位|你们|你俩|诸位|大伙|[弟妹人友学志佬伴子居长]们|全体|群里|通知"
     "|集合|接龙|举手|扣1|^都[^行可是]|,都|说一声|散了",
     "anyone": "有人|有没有(?:人|[大懂会一要想])|有大[佬神]|有[^没别其].*的[吗没]|哪位"
-    "|还有谁|来个人|谁[有能来要会知在去想家帮还把跟给写]|人呢|^求|约[吗不]|[去用买看吃]过的",
+    "|还有谁|来个人|谁[有能来要会知在去想家帮还把跟给写用]|人呢|^求|约[吗不]|[去用买看吃]过的",
     "plans": "要不|还.{1,3}(?:吗|不.?)$|来不来|去不去|来着|算我|转我"
     "|[你您](?:家|那|上次|几点|们公司)",
     "lookup": "怎么[算做说办回写用弄读走去]|多[少久远大]|是[什啥]|[什啥]么?意思|区别|为[什啥]|如何"
@@ -187,6 +195,7 @@ _CUES = {
     "done": "[了啦啊]\\W*$",
     "media": r"^\[.{1,4}\]|^\W+$",
 }
+_TO_GROUP = f"{_CUES['everyone']}|{_CUES['anyone']}"
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _CUES.items()}
 
 
