@@ -91,8 +91,10 @@ class Participants:
     ) -> None:
         shape = text.terms, text.words, text.asks, text.is_command
         title = "" if sender in self._kept else self._unclaimed(opening_title(text.folded))
-        reading = to, confidence, named, is_chinese(text.folded), title
-        utterance = Utterance(id, sender, self.position, time, *shape, *reading)
+        chinese = is_chinese(text.folded)
+        utterance = Utterance(
+            id, sender, self.position, time, *shape, to, confidence, named, chinese, title
+        )
         person = self.meet(sender)
         if not person.spoken:
             person.arrived = self.position

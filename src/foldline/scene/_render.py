@@ -105,7 +105,7 @@ class SceneWriter:
         elif current.trigger is Trigger.NAME:
             whom = words.about_you
         elif current.addressee is not None and current.addressee == self.bot:
-            whom = words.maybe_you
+            whom = words.maybe_you or words.unclear
         else:
             whom = words.for_group if current.confidence >= SURE else words.unclear
         return [whom, words.may_keep_silent, tool, words.only_data]

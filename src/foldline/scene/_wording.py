@@ -22,7 +22,6 @@ class Wording:
     # Guidance, by whom the message is for.
     for_you: str
     follow_up: str
-    maybe_you: str
     for_everyone: str
     about_you: str
     for_other: str
@@ -37,6 +36,8 @@ class Wording:
     nobody_known: str
     image: str
     poked: str
+    # Guidance where the bot is only the likeliest addressee. If it is empty, `unclear` serves.
+    maybe_you: str = ""
 
     def __post_init__(self) -> None:
         for part in fields(self):
