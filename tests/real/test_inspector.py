@@ -85,7 +85,7 @@ def test_from_the_list_to_an_original_by_keyboard_alone(page, sandbox, shown):
     press("Enter")
     heading(page).to_have_text(showcase.OPENING)
     expect(page.locator(".blocks a")).to_have_count(3)
-    expect(page.locator("svg .reason").first).to_have_text("threshold")
+    expect(page.locator("svg .reason").first).to_have_text("notes ready")
 
     chart = page.get_by_role("slider")
     for _ in range(6):
@@ -93,11 +93,11 @@ def test_from_the_list_to_an_original_by_keyboard_alone(page, sandbox, shown):
             press("Tab")
     press("Home")
     press("]")
-    expect(page.locator(".tip")).to_contain_text("fold: threshold")
+    expect(page.locator(".tip")).to_contain_text("fold: notes ready")
     fold = int(chart.get_attribute("aria-valuenow"))
     press("Enter")
     heading(page).to_contain_text(f"Call {fold} of")
-    expect(page.locator(".notice.fold")).to_contain_text("reached the threshold")
+    expect(page.locator(".notice.fold")).to_contain_text("notes for this fold were ready")
     press("ArrowRight")
     expect(page.locator(".notice")).to_contain_text(f"keeps the fold made at call {fold}")
 

@@ -94,6 +94,7 @@ export function conversationTable(rows) {
 const FOLD_REASONS = {
   "window full": "The view would not have fitted the window.",
   threshold: "The view reached the threshold.",
+  "notes ready": "The notes for this fold were ready.",
   "pays back": "Reading old messages at every call had come to cost more than a fold.",
   "cache expired": "The cache had expired, so a fold cost nothing extra.",
   "new topic": "The user turned to a new topic.",
