@@ -115,7 +115,7 @@ _KNOWN_NAME = -1.5
 _PAUSE = 4.0
 # In a chat, where no file ties a request to its block, new words alone are weak evidence: people
 # seldom repeat themselves, least of all in a block of a turn or two.
-_UNCUED, _YOUNG = -1.0, -1.0
+_UNCUED, _YOUNG = -0.9, -1.0
 _OPENERS = frozenset({Cue.SWITCH, Cue.GREETING, Cue.ASIDE})
 _ONLY_ASKING = -2.0
 # Most pairs of characters are new in any Chinese sentence, so single ones are compared too.
