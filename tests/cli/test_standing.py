@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import socket
+import subprocess
 import threading
 from pathlib import Path
 
@@ -10,7 +12,8 @@ import pytest
 
 from foldline import FoldlineError
 from foldline._base import proxies
-from foldline._cli.launch import setup, standing
+from foldline._cli.launch import agents, claude, setup, standing
+from foldline._cli.launch.base import Launch
 from foldline._cli.options import Flags
 from tests.serve.rig import TOOL, Client, request
 
@@ -146,3 +149,55 @@ def test_undo_restores_codexs_line_though_another_is_like_it(set_up):
     file.write_bytes(b"# later\n" + file.read_bytes())
     setup.undo("codex", True)
     assert file.read_bytes() == b"# later\n" + text.encode()
+
+
+@pytest.mark.parametrize(
+    "text", [CODEX, "\ufeff" + CODEX, CODEX.rstrip(), 'model = "m"', "\ufeff# mine\r\n\r\n", ""]
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_undo_of_an_edited_codex_file_whatever_its_line_ends(set_up, text, end):
+    def saved(text):
+        return re.sub(r"\r?\n", end, text).encode()
+
+    file = own(".codex/config.toml", text)
+    setup.apply(Flags({"upstream": GATE}), "codex", True)
+    file.write_bytes(saved(file.read_bytes().decode() + "[projects.a]\n"))
+    setup.undo("codex", True)
+    ended = text + "\n" * (text[-1:] not in ("", "\n"))
+    assert file.read_bytes() == saved(ended + "[projects.a]\n")
+
+
+@pytest.mark.parametrize("indent", [None, "\t"])
+def test_setup_keeps_claudes_layout_and_shows_no_key(set_up, capsys, indent):
+    text = json.dumps({"env": {"ANTHROPIC_AUTH_TOKEN": "secret"}}, indent=indent) + "\n"
+    file = own(".claude/settings.json", "\ufeff" + text.replace("\n", "\r\n"))
+    set_up("claude")
+    assert file.read_bytes().decode().startswith(f'\ufeff{{\r\n{indent or "  "}"env"')
+    setup.undo("claude", True)
+    assert "secret" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("text", "wanted"), [("{}", "https://shell.example"), (CLAUDE, GATE)])
+def test_setup_does_not_change_where_run_sends_a_key(set_up, tmp_path, text, wanted):
+    own(".claude/settings.json", text)
+    set_up("claude")
+    shell = {"ANTHROPIC_BASE_URL": "https://shell.example"}
+    launch = Launch("claude", [], shell, None, tmp_path, standing=standing.named())
+    assert claude.claude(launch)[0] == wanted
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_opencodes_plugin_leaves_a_provider_that_has_moved(set_up, monkeypatch, tmp_path):
+    monkeypatch.setattr(agents, "opencode_providers", lambda _: (GATE, {"openai": GATE}))
+    monkeypatch.setattr(setup, "FOLDLINE", [shutil.which("true")])
+    set_up("opencode")
+    plugin = Path(standing.read().setups["opencode"]["path"]).read_text()
+    trial = f"""for (const url of ["{GATE}", "https://other.example/v1", ""]) {{
+      const config = {{}};
+      process.env.OPENAI_BASE_URL = url;
+      await (await Foldline()).config(config);
+      console.log(Boolean(config.provider));
+    }}"""
+    (file := tmp_path / "trial.mjs").write_text(plugin + trial)
+    said = subprocess.check_output([shutil.which("node"), file], env={}, text=True)
+    assert said.split() == ["true", "false", "false"]

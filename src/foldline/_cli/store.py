@@ -54,8 +54,7 @@ def _open(settings: "Settings") -> "closing[Store]":
 def list_conversations(flags: Flags) -> None:
     """Show the stored conversations, newest first."""
     from foldline._base.markup import one_line
-    from foldline._engine import titles
-    from foldline._store import Store, browse
+    from foldline._store import Store, browse, titles
 
     address = flags.tenant_settings().store
     found, named = [], {}

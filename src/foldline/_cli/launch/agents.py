@@ -26,6 +26,9 @@ from foldline._cli.launch.claude import claude
 from foldline._cli.launch.codex import codex
 
 _VENDORS = {name: PRESETS[name] for name in ("openai", "anthropic", "deepseek", "openrouter")}
+# Where each built-in provider leads unless it is configured.
+PI_BASES = _VENDORS | {"openai-codex": "https://chatgpt.com/backend-api"}
+OPENCODE_BASES = _VENDORS | {"anthropic": PRESETS["anthropic"] + "/v1"}
 _LITELLM = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     "anthropic": ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
@@ -136,7 +139,7 @@ def _litellm(launch: Launch) -> Route:
 def pi_providers(launch: Launch) -> tuple[str, dict[str, str]]:
     """The upstream, and the base URL of each provider to redirect."""
     home = launch.folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
-    bases = _VENDORS | {"openai-codex": "https://chatgpt.com/backend-api"}
+    bases = dict(PI_BASES)
     own = as_dict(read_config(home / "models.json").get("providers"))
     for name, provider in own.items():
         base = as_text(as_dict(provider).get("baseUrl")) or bases.get(name, "")
@@ -169,10 +172,9 @@ def opencode_providers(launch: Launch) -> tuple[str, dict[str, str]]:
     environ, config = launch.environ, jsonutil.parsed(said)
     if not isinstance(config, dict):
         raise FoldlineError("`opencode debug config` must give plain JSON.")
-    bases = _VENDORS | {
-        "openai": environ.get("OPENAI_BASE_URL") or PRESETS["openai"],
-        "anthropic": environ.get("ANTHROPIC_BASE_URL") or PRESETS["anthropic"] + "/v1",
-    }
+    bases = dict(OPENCODE_BASES)
+    for name in ("openai", "anthropic"):
+        bases[name] = environ.get(f"{name.upper()}_BASE_URL") or bases[name]
     for name, provider in as_dict(config.get("provider")).items():
         own = as_dict(as_dict(provider).get("options")).get("baseURL") or as_dict(provider).get(
             "api"

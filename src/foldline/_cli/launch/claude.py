@@ -9,6 +9,7 @@ from foldline._base import jsonutil
 from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.proxies import write_atomically
 from foldline._base.settings import PRESETS
+from foldline._cli.launch import standing
 from foldline._cli.launch.base import (
     FOLDLINE,
     START_HOOK,
@@ -40,7 +41,9 @@ def claude(launch: Launch) -> Route:
     ]
     if {base_url(each) for each in projects} - {"", base_url(user)} and not launch.upstream:
         raise unknown(f"This project's Claude Code settings set {BASE_URL}")
-    upstream, layers = upstream_of(launch, flagged, user), [user, *projects, flagged]
+    # The shell's key belongs to the shell's base URL, which only `setup` has outranked.
+    own = {} if launch.environ.get(BASE_URL) and _added_by_setup(user) else user
+    upstream, layers = upstream_of(launch, flagged, own), [user, *projects, flagged]
 
     def point(address: str) -> Invocation:
         ours = variables(launch, address, upstream, *layers)
@@ -63,6 +66,15 @@ def user_file(launch: Launch) -> Path:
 
 def base_url(settings: Json) -> str:
     return as_text(as_dict(settings.get("env")).get(BASE_URL))
+
+
+def _added_by_setup(user: Json) -> bool:
+    setup = standing.read().setups.get("claude", {})
+    before, after = (
+        base_url(as_dict(jsonutil.parsed(as_text(setup.get(when)).removeprefix("\ufeff"))))
+        for when in ("before", "after")
+    )
+    return not before and after == base_url(user)
 
 
 def upstream_of(launch: Launch, *layers: Json) -> str:

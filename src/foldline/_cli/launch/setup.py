@@ -24,6 +24,7 @@ from foldline._cli.output import plain
 # The file, and its new text given the proxy's address.
 Change = tuple[Path, Callable[[str], str]]
 
+_BOM = "\ufeff"
 _SCRIPT = """// Written by `foldline setup %(agent)s`, and removed by the same with --undo.
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
@@ -31,6 +32,8 @@ import fs from "node:fs";
 const [program, ...args] = %(start)s;
 // Each provider's base URL, and the one that leads there through Foldline.
 const moved = %(moved)s;
+// Where a provider leads if nothing gives it a base URL.
+const usual = %(usual)s;
 
 // If Foldline cannot start, say why, and leave the providers as they are.
 function started() {
@@ -51,7 +54,7 @@ _PI = """export default function (pi) {
   const own = fs.existsSync(models) ? JSON.parse(fs.readFileSync(models, "utf8")).providers : {};
   for (const [name, [was, baseUrl]] of Object.entries(moved)) {
     // A provider that now has another host has that host's key too.
-    if ((own?.[name]?.baseUrl ?? was) === was) pi.registerProvider(name, { baseUrl });
+    if ((own?.[name]?.baseUrl || usual[name]) === was) pi.registerProvider(name, { baseUrl });
   }
   pi.on("before_agent_start", () => void started());
 }
@@ -59,11 +62,15 @@ _PI = """export default function (pi) {
 _OPENCODE = """export const Foldline = async () => ({
   async config(config) {
     if (!started()) return;
+    const { OPENAI_BASE_URL: openai, ANTHROPIC_BASE_URL: anthropic } = process.env;
+    const variables = { openai, anthropic };
     for (const [name, [was, baseURL]] of Object.entries(moved)) {
-      const provider = ((config.provider ??= {})[name] ??= {});
+      const provider = config.provider?.[name] ?? {};
+      const own = provider.options?.baseURL || provider.api || variables[name];
       // A provider that now has another host has that host's key too.
-      if ((provider.options?.baseURL ?? provider.api ?? was) !== was) continue;
+      if ((own || usual[name]) !== was) continue;
       provider.options = { ...provider.options, baseURL };
+      (config.provider ??= {})[name] = provider;
     }
   },
   "chat.message": async () => void started(),
@@ -124,7 +131,8 @@ def undo(agent: str, yes: bool) -> int:
     now, restored = _read(path), setup["before"]
     if now not in (setup["after"], restored):
         restored = now and _without_ours(path, setup["before"], setup["after"], now)
-        print(f"{path} has changed since. Those changes stay.")
+        fate = "go with it" if path.suffix == ".js" else "stay"
+        print(f"{path} has changed since. Those changes {fate}.")
     if restored != now:
         if not _agreed(path, now, restored, yes):
             return 1
@@ -141,9 +149,17 @@ def _claude(launch: Launch) -> Change:
 
     def text_for(address: str) -> str:
         ours = claude.variables(launch, address, upstream, settings)
-        new = claude.with_hooks(settings | {"env": as_dict(settings.get("env")) | ours})
+        own = as_dict(settings.get("env"))
+        # Ours go first: a comma after the last line would put that line, maybe a key, in the diff.
+        added = {name: value for name, value in ours.items() if name not in own}
+        new = claude.with_hooks(settings | {"env": added | own | ours})
         new.setdefault("statusLine", claude.STATUS_LINE)
-        return _dumped(new)
+        if not claude.base_url(settings):
+            print(
+                f"This outranks {claude.BASE_URL} in your shell: every key and login will go to "
+                f"{upstream}. For another provider, use `foldline run -- claude`."
+            )
+        return _dumped(new, _read(path) or "")
 
     return path, text_for
 
@@ -151,7 +167,7 @@ def _claude(launch: Launch) -> Change:
 def _codex(launch: Launch) -> Change:
     path, (key, upstream) = launch.folder("CODEX_HOME", "~/.codex"), codex.base_url(launch)
     path /= "config.toml"
-    config, text = codex.flattened(read_config(path)), (_read(path) or "").removeprefix("\ufeff")
+    config, text = codex.flattened(read_config(path)), (_read(path) or "").removeprefix(_BOM)
 
     def text_for(address: str) -> str:
         """Edit one line, which keeps the file's comments and layout."""
@@ -164,7 +180,7 @@ def _codex(launch: Launch) -> Change:
             with suppress(tomllib.TOMLDecodeError):
                 if codex.flattened(tomllib.loads(edit)) == config | {key: url}:
                     tomllib.loads(edit + hook)
-                    return edit + hook
+                    return _styled(edit + hook, _read(path) or "")
         raise FoldlineError(
             f"Cannot edit {path}. Give {key} a line of its own, and each hook a table."
         )
@@ -174,23 +190,29 @@ def _codex(launch: Launch) -> Change:
 
 def _opencode(launch: Launch) -> Change:
     path = launch.folder("XDG_CONFIG_HOME", "~/.config") / "opencode/plugins/foldline.js"
-    return path, _script(launch, "opencode", agents.opencode_providers(launch)[1], _OPENCODE)
+    bases = agents.opencode_providers(launch)[1]
+    return path, _script(launch, "opencode", bases, agents.OPENCODE_BASES, _OPENCODE)
 
 
 def _pi(launch: Launch) -> Change:
     home = launch.folder("PI_CODING_AGENT_DIR", "~/.pi/agent").absolute()
     body = _PI % json.dumps(str(home / "models.json"))
     return home / "extensions/foldline.js", _script(
-        launch, "pi", agents.pi_providers(launch)[1], body
+        launch, "pi", agents.pi_providers(launch)[1], agents.PI_BASES, body
     )
 
 
-def _script(launch: Launch, agent: str, bases: dict[str, str], body: str) -> Callable[[str], str]:
+def _script(
+    launch: Launch, agent: str, bases: dict[str, str], usual: dict[str, str], body: str
+) -> Callable[[str], str]:
     def text_for(address: str) -> str:
         moved = {name: [url, launch.through(address, url)] for name, url in bases.items()}
         start = json.dumps([*FOLDLINE, "start", "--hook"])
         values = {"agent": agent, "start": start, "moved": json.dumps(moved, indent=2)}
-        return _SCRIPT % (values | {"under_run": UNDER_RUN}) + body
+        return (
+            _SCRIPT % (values | {"under_run": UNDER_RUN, "usual": json.dumps(usual, indent=2)})
+            + body
+        )
 
     return text_for
 
@@ -200,17 +222,28 @@ def _without_ours(path: Path, before: str | None, after: str, now: str) -> str |
     if path.suffix == ".js":
         return before
     if path.suffix == ".json":
-        was = parsed((before or "{}").removeprefix("\ufeff")) or {}
-        return _dumped(_reverted(was, parsed(after), read_config(path)))
-    hook = after[after.rindex(_CODEX_HOOK.partition("]]")[0]) :]
-    now, after = now.replace(hook, ""), after.removesuffix(hook)
-    old, new = (before or "").splitlines(keepends=True), after.splitlines(keepends=True)
+        was = parsed((before or "{}").removeprefix(_BOM)) or {}
+        return _dumped(_reverted(was, parsed(after.removeprefix(_BOM)), read_config(path)), now)
+    return _without_codex_lines(path, before or "", after, now)
+
+
+def _without_codex_lines(path: Path, before: str, after: str, now: str) -> str:
+    """Compare lines without their ends, which an editor may have changed."""
+    old, (*new, header, hook) = (text.removeprefix(_BOM).splitlines() for text in (before, after))
     # One line was replaced, or one was added.
     at = next(i for i, line in enumerate(new) if old[i : i + 1] != [line])
-    ours, theirs = new[at], old[at] if len(old) == len(new) else ""
-    if ours not in now and (url := re.search(r'http://127[^"]*', ours)) and url[0] in now:
-        raise FoldlineError(f"Foldline's line in {path} was edited. Remove {url[0]} by hand.")
-    return now.replace(ours, theirs)
+    ours, end = new[at], r"(?:\r?\n|\Z)"
+    table = rf"{re.escape(header)}{end}{re.escape(hook)}"
+    # A line break came with the hook. Keep it where it alone ends the line before.
+    now = re.sub(rf"(?<=\n)\r?\n{table}{end}|\r?\n{table}(?:\r?\n\Z)?", "", now)
+    if sum(map(bool, new)) > sum(map(bool, old)):
+        now = re.sub(re.escape(ours) + end, "", now)
+    else:
+        now = now.replace(ours, old[at])
+    for left in (*re.findall(r'http://127[^"]*', ours)[:1], "foldline start --hook"):
+        if left in now and left not in before:
+            raise FoldlineError(f"Foldline's lines in {path} were edited. Remove {left} by hand.")
+    return now
 
 
 def _reverted(before: Any, after: Any, now: Any) -> Any:
@@ -232,7 +265,10 @@ def _reverted(before: Any, after: Any, now: Any) -> Any:
 
 def _agreed(path: Path, before: str | None, after: str | None, yes: bool) -> bool:
     # No context: the lines beside ours may hold a key.
-    old, new = ((text or "").splitlines() for text in (before, after))
+    old, new = ((text or "").removeprefix(_BOM).splitlines() for text in (before, after))
+    if path.suffix == ".json" and before and after:
+        # In one layout, or a file that was written on one line would be shown whole.
+        old, new = (_dumped(parsed("\n".join(lines)), "").splitlines() for lines in (old, new))
     was, will = (os.devnull if text is None else str(path) for text in (before, after))
     print(plain("\n".join(difflib.unified_diff(old, new, was, will, n=0, lineterm=""))))
     with suppress(EOFError):
@@ -261,8 +297,16 @@ def _write(path: Path, expected: str | None, text: str | None) -> None:
         proxies.write_atomically(path, text.encode(), mode)
 
 
-def _dumped(settings: Any) -> str:
-    return json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+def _dumped(settings: Any, like: str) -> str:
+    indent = found[1] if (found := re.search(r'\n([ \t]+)"', like)) else "  "
+    return _styled(json.dumps(settings, indent=indent, ensure_ascii=False) + "\n", like)
+
+
+def _styled(text: str, like: str) -> str:
+    """With that file's byte order mark, and its line ends if they are all CRLF."""
+    if like.count("\r\n") == like.count("\n") > 0:
+        text = re.sub(r"\r?\n", "\r\n", text)
+    return _BOM * like.startswith(_BOM) + text
 
 
 _AGENTS: dict[str, Callable[[Launch], Change]] = {

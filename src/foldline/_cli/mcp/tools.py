@@ -9,9 +9,8 @@ from foldline._base.errors import NotFound
 from foldline._base.jsonutil import Json, as_text
 from foldline._base.markup import fence, one_line, when
 from foldline._base.people import OWNER
-from foldline._engine import titles
 from foldline._engine.api import Engine, core_of
-from foldline._store import Store, projects
+from foldline._store import Store, projects, titles
 from foldline._wire import WIRES
 from foldline._wire.base import Tool
 from foldline._wire.request import read_request

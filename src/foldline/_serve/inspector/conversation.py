@@ -9,11 +9,11 @@ from foldline._base.history import History, Message, handle
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
 from foldline._base.settings import Settings
-from foldline._engine import Core, titles
+from foldline._engine import Core
 from foldline._fold import topics
 from foldline._serve.inspector import listing
 from foldline._serve.inspector.query import Query
-from foldline._store import Store, browse
+from foldline._store import Store, browse, titles
 from foldline._store.calls import calls_of
 from foldline._wire import WIRES
 from foldline._wire.base import Wire

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
-from foldline._engine import Core, titles
+from foldline._engine import Core
 from foldline._serve.inspector.query import Query
-from foldline._store import Store, browse
+from foldline._store import Store, browse, titles
 from foldline._store.browse import Branch
 from foldline._store.totals import Totals, by_conversation, totals
 

@@ -10,8 +10,8 @@ from foldline._base.errors import NotFound
 from foldline._base.history import Message
 from foldline._base.markup import one_line
 from foldline._fold import voices
-from foldline._store import Store
 from foldline._store.browse import Overview
+from foldline._store.store import Store
 from foldline._wire import WIRES
 
 _WIDTH = 160
