@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from foldline._cli.replay.logs.source import zstd
 from tests.cli.replay.command import COMMAND, dialogue, figures, replay, task, write
 from tests.cli.replay.logs.samples import LOGS, jsonl
 
@@ -13,7 +14,8 @@ from tests.cli.replay.logs.samples import LOGS, jsonl
 def test_a_folder_is_walked_for_logs_and_no_store_is_made(tmp_path):
     (tmp_path / "a" / "b").mkdir(parents=True)
     for agent, records in LOGS.items():
-        (tmp_path / "a" / "b" / agent).write_bytes(gzip.compress(jsonl(records).encode()))
+        packer = zstd if agent.startswith("codex") else gzip
+        (tmp_path / "a" / "b" / agent).write_bytes(packer.compress(jsonl(records).encode()))
     (tmp_path / "a" / "notes.txt").write_text("Not a log")
     (tmp_path / "foldline.toml").write_text('store = "mine.db"')
     found = figures(tmp_path, "a", "a/b/pi", "--config", "foldline.toml")

@@ -2,8 +2,10 @@
 
 import codecs
 import gzip
+import io
 import json
 import re
+import sys
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +14,15 @@ from typing import Any
 from foldline._base.errors import FoldlineError, TooLarge
 from foldline._base.jsonutil import MAX_DEPTH, check_depth
 
-# On disk, and again after gunzip. A log is held in memory, at several times its size.
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+# On disk, and again after decompression. A log is held in memory, at several times its size.
 MAX_BYTES = 256 * 2**20
 
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC, _ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _VISIBLE = re.compile(r"\S")
 _DECODER = json.JSONDecoder()
 
@@ -60,7 +67,11 @@ def _read(path: Path) -> bytes:
     too_large = TooLarge(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a log, unzipped.")
     try:
         with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+            stream: io.BufferedIOBase = file
+            if file.peek().startswith(_GZIP_MAGIC):
+                stream = gzip.GzipFile(fileobj=file)
+            elif file.peek().startswith(_ZSTD_MAGIC):  # Codex compresses its older logs.
+                stream = zstd.ZstdFile(file)
             # Check the first bytes before the size, so that a large non-log is just skipped.
             head = stream.read(4096)
             if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"[", b""):
@@ -68,8 +79,8 @@ def _read(path: Path) -> bytes:
             if path.stat().st_size > MAX_BYTES:
                 raise too_large
             rest = stream.read(MAX_BYTES + 1 - len(head))
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise FoldlineError(f"{path} is a damaged gzip file: {error}.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
+        raise FoldlineError(f"{path} is a damaged gzip or zstd file: {error}.") from None
     except OSError as error:
         raise FoldlineError(f"{path} cannot be read: {error.strerror}.") from None
     if len(head) + len(rest) > MAX_BYTES:
