@@ -91,18 +91,19 @@ def test_search_by_meaning_works_inside_an_event_loop(engine):
 
 
 def test_a_block_near_in_meaning_keeps_its_detail(engine):
-    messages = HISTORY[:4]
+    steps = " ".join(f"Then came knead{k}a and rest{k}b." for k in range(40))
+    messages = [HISTORY[0], reply(f"On sourdough. {steps}")]
     for n in range(5):
         fixes = (f"Then came x{n}y{k} and z{k}w{n}." for k in range(75))
         messages += [user(f"New topic: chatter {n}."), reply(f"chatter {' '.join(fixes)}")]
-    messages += [user("New topic: my loaf is flat.")]
-    engine.prepare(body(messages))
+    messages += [user("New topic: my loaf is flat."), *step("ponder", "ok")]
+    assert not engine.prepare(body(messages)).folded
     idle()
     messages += step("ponder", words(1900))
     view = engine.prepare(body(messages))
     assert view.folded
-    assert BREAD in shown(view)
-    assert BREAD not in shown(Engine(window=8000, store=":memory:").prepare(body(messages)))
+    without = Engine(window=8000, store=":memory:").prepare(body(messages))
+    assert shown(view).count("knead") > 2 * shown(without).count("knead") + 5
 
 
 def test_no_request_waits_for_the_endpoint(engine, server):

@@ -206,7 +206,7 @@ def test_a_pause_gets_its_notes_while_the_view_is_cached():
     with working(
         model=model, clock=[lambda: now[0]], models={"m": {"cache_lifetime": 0.5}}
     ) as agent:
-        for _ in range(4):
+        for _ in range(5):
             agent.step(2400)
         agent.step(calls=False)
         assert not agent.asked and asked.wait(30)
