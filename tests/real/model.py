@@ -1,7 +1,9 @@
 """A scripted model for the strict fake, and the checks that every run must pass."""
 
 from collections.abc import Callable, Generator
+from itertools import pairwise, takewhile
 
+from foldline._base.markup import FOR_THIS_TURN
 from tests.fake import Provider, Say, Seen
 
 from . import notes
@@ -35,7 +37,7 @@ class Model:
 
     def check_stable(self) -> None:
         folded = [n for n in range(1, len(self._folds)) if self._folds[n] > self._folds[n - 1]]
-        changed = [seen.number for seen in self.provider.seen if not seen.extends]
+        changed = [b.number for a, b in pairwise(self.provider.seen) if not _keeps_prefix(a, b)]
         assert changed == folded, "the prefix must change at folds, and only there"
 
     def figures(self, history: int) -> str:
@@ -47,6 +49,15 @@ class Model:
             f"{history:,} tokens of results in a "
             f"window of {self.provider.window:,}, {cached:.0%} cached"
         )
+
+
+def _keeps_prefix(before: Seen, after: Seen) -> bool:
+    """In a chat without tools, the passages at the end of a request may leave at the next."""
+    parts = before.prompt.parts
+    kept = list(takewhile(lambda part: not part.text.startswith(FOR_THIS_TURN), parts))
+    if before.tools or any(part.text for part in parts[len(kept) + 1 :]):
+        return after.extends
+    return after.prompt.parts[: len(kept)] == kept
 
 
 def recalling(seen: Seen, subject: str, text: str, **how: str) -> Generator[Say, Seen, str]:
