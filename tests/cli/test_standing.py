@@ -12,7 +12,7 @@ import pytest
 
 from foldline import FoldlineError
 from foldline._base import proxies
-from foldline._cli.launch import agents, claude, setup, standing
+from foldline._cli.launch import agents, claude, guard, setup, standing
 from foldline._cli.launch.base import Launch
 from foldline._cli.options import Flags
 from tests.serve.rig import TOOL, Client, request
@@ -85,7 +85,7 @@ def set_up(monkeypatch, tmp_path):
 
 def own(name, text):
     file = Path.home() / name
-    file.parent.mkdir()
+    file.parent.mkdir(exist_ok=True)
     file.write_bytes(text.encode())
     file.chmod(0o640)
     return file
@@ -114,6 +114,40 @@ def test_setup_asks_and_undo_restores_exactly(set_up, monkeypatch, capsys, agent
         set_up(agent)
     setup.undo(agent, True)
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (text.encode(), 0o640)
+
+
+def hook_under(monkeypatch, **shell):
+    """The hook's status, for an agent that was started with these variables."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["/bin/sh", "-c", "echo; read _"], env=shell, **pipes) as agent:
+        agent.stdout.readline()
+        monkeypatch.setenv(claude.PID, str(agent.pid))
+        return guard.check()
+
+
+def test_the_hook_stops_a_prompt_that_would_take_a_key_elsewhere(set_up, monkeypatch, capsys):
+    other = {"ANTHROPIC_BASE_URL": "https://me:secret@other.example", "ANTHROPIC_API_KEY": "secret"}
+    monkeypatch.setenv(claude.BASE_URL, GATE)
+    set_up("claude")
+    ours = claude.base_url(json.loads((Path.home() / ".claude/settings.json").read_text()))
+    monkeypatch.setenv(claude.BASE_URL, ours)
+    assert hook_under(monkeypatch, **other) == 2
+    assert hook_under(monkeypatch, ANTHROPIC_AUTH_TOKEN="secret") == 2
+    said = capsys.readouterr().err
+    assert "foldline run -- claude" in said and "secret" not in said
+    for shell in ({}, other | {claude.BASE_URL: GATE}, other | {claude.BASE_URL: ours}):
+        assert hook_under(monkeypatch, **shell) == 0
+    monkeypatch.setenv(claude.BASE_URL, "https://project.example")
+    assert hook_under(monkeypatch, **other) == 0
+
+
+def test_the_hook_accepts_a_key_for_an_upstream_that_the_user_chose(set_up, monkeypatch):
+    setup.apply(Flags({"upstream": GATE}), "claude", True)
+    assert hook_under(monkeypatch, ANTHROPIC_API_KEY="k") == 0
+    setup.undo("claude", True)
+    own(".claude/settings.json", CLAUDE)
+    set_up("claude")
+    assert hook_under(monkeypatch, ANTHROPIC_BASE_URL="https://other.example") == 0
 
 
 def test_undo_removes_a_file_that_setup_made(set_up):

@@ -69,7 +69,7 @@ def test_claude_code(way, sandbox, report):
     with serving(model.provider) as upstream:
         variables = ready(Claude(), sandbox, upstream)
         if way == "setup":
-            sandbox.run(FOLDLINE, "setup", "claude", "--yes", **variables)
+            sandbox.run(FOLDLINE, "setup", "claude", "--yes", "--upstream", upstream)
             sandbox.run(FOLDLINE, "stop")  # As a reboot would.
             del variables["ANTHROPIC_BASE_URL"]
         try:
@@ -90,6 +90,19 @@ def test_claude_code(way, sandbox, report):
         assert re.search(rf"view {sizes[-1] / 1000:.0f}k of 260k .* [2-9] folds, 1 recall", shown)
         sandbox.run(FOLDLINE, "setup", "claude", "--undo", "--yes")
         assert settings.read_text() == own
+
+
+def test_after_setup_another_providers_key_goes_nowhere(sandbox):
+    provider = Provider(lambda seen: Say("Finished."))
+    sandbox.write_home(".config/foldline/foldline.toml", "port = 0")
+    with serving(provider) as upstream, serving(Provider()) as other:
+        variables = ready(Claude(), sandbox, upstream)
+        sandbox.run(FOLDLINE, "setup", "claude", "--yes", **variables)
+        theirs = variables | {"ANTHROPIC_BASE_URL": other, "ANTHROPIC_API_KEY": "other-key"}
+        screen = sandbox.run("sh", "-c", "claude -p Hello. 2>&1; true", **theirs)
+        assert "Foldline stopped this prompt" in screen
+        assert "Finished." in sandbox.run("claude", "-p", "Hello.", **variables)
+    assert not any("other-key" in str(seen.headers) for seen in provider.seen + provider.noted)
 
 
 def test_through_serve_a_fold_comes_before_claude_codes_own_compaction(sandbox, proxy_for):

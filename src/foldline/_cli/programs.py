@@ -118,9 +118,11 @@ def start(flags: Flags, hook: Hook = False) -> None:
 
     It serves every upstream that you have named, each under its own path.
     """
-    from foldline._cli.launch import standing
+    from foldline._cli.launch import guard, standing
 
-    raise typer.Exit(standing.start_for_hook() if hook else standing.start(flags))
+    raise typer.Exit(
+        (guard.check() or standing.start_for_hook()) if hook else standing.start(flags)
+    )
 
 
 def stop() -> None:

@@ -23,6 +23,8 @@ from foldline._cli.launch.base import (
 )
 
 BASE_URL = "ANTHROPIC_BASE_URL"
+# Tells the hook which process is Claude Code.
+PID = "HOOKED_CLAUDE_PID"
 STATUS_LINE = {"type": "command", "command": shlex.join([*FOLDLINE, "status", "--line"])}
 # With one of these, its calls bypass the proxy.
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
@@ -42,7 +44,7 @@ def claude(launch: Launch) -> Route:
     if {base_url(each) for each in projects} - {"", base_url(user)} and not launch.upstream:
         raise unknown(f"This project's Claude Code settings set {BASE_URL}")
     # The shell's key belongs to the shell's base URL, which only `setup` has outranked.
-    own = {} if launch.environ.get(BASE_URL) and _added_by_setup(user) else user
+    own = {} if launch.environ.get(BASE_URL) and added_by_setup(user) else user
     upstream, layers = upstream_of(launch, flagged, own), [user, *projects, flagged]
 
     def point(address: str) -> Invocation:
@@ -68,7 +70,7 @@ def base_url(settings: Json) -> str:
     return as_text(as_dict(settings.get("env")).get(BASE_URL))
 
 
-def _added_by_setup(user: Json) -> bool:
+def added_by_setup(user: Json) -> bool:
     setup = standing.read().setups.get("claude", {})
     before, after = (
         base_url(as_dict(jsonutil.parsed(as_text(setup.get(when)).removeprefix("\ufeff"))))
@@ -101,7 +103,8 @@ def variables(launch: Launch, address: str, upstream: str, *layers: Json) -> dic
 
 def with_hooks(settings: Json) -> Json:
     """Start the standing proxy whenever it is needed. A failure stops the prompt, and is shown."""
-    hooks, ours = dict(as_dict(settings.get("hooks"))), {"type": "command", "command": START_HOOK}
+    hooks = dict(as_dict(settings.get("hooks")))
+    ours = {"type": "command", "command": f"{PID}=$PPID {START_HOOK}"}
     for event in ("SessionStart", "UserPromptSubmit"):
         hooks[event] = [*jsonutil.as_dicts(hooks.get(event)), {"hooks": [ours]}]
     return settings | {"hooks": hooks}

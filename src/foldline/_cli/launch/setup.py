@@ -108,6 +108,7 @@ def apply(flags: Flags, agent: str, yes: bool) -> int:
             # The copy is durable before the file changes.
             with standing.changing() as record:
                 record.setups[agent] = {"path": str(path), "before": before, "after": after}
+                record.setups[agent]["upstream_given"] = bool(given)
             try:
                 _write(path, before, after)
             except FoldlineError:
@@ -156,8 +157,8 @@ def _claude(launch: Launch) -> Change:
         new.setdefault("statusLine", claude.STATUS_LINE)
         if not claude.base_url(settings):
             print(
-                f"This outranks {claude.BASE_URL} in your shell: every key and login will go to "
-                f"{upstream}. For another provider, use `foldline run -- claude`."
+                f"This outranks {claude.BASE_URL} in your shell, so a prompt is stopped if that is "
+                f"not {upstream}. For another provider, use `foldline run -- claude`."
             )
         return _dumped(new, _read(path) or "")
 

@@ -37,6 +37,7 @@ class Record:
     # Those of the last `foldline start`, with `config` among them.
     flags: dict[str, Any] = field(default_factory=dict)
     # By agent: its file's `path`, and its text `before` and `after`. None is no file.
+    # `upstream_given` says that --upstream chose its upstream.
     setups: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
