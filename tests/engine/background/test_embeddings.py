@@ -99,7 +99,7 @@ def test_a_block_near_in_meaning_keeps_its_detail(engine):
     messages += [user("New topic: my loaf is flat."), *step("ponder", "ok")]
     assert not engine.prepare(body(messages)).folded
     idle()
-    messages += step("ponder", words(1900))
+    messages += step("ponder", words(1900)) + step("ponder", words(600))
     view = engine.prepare(body(messages))
     assert view.folded
     without = Engine(window=8000, store=":memory:").prepare(body(messages))
