@@ -159,9 +159,9 @@ def test_opencode_keeps_the_users_inline_settings(route, program):
     with asks():
         route("opencode")
     url, _, variables = route("opencode", "-m", "gate/x", OPENCODE_CONFIG_CONTENT='{"share": 0}')
-    moved = {"share": 0, "provider": {"gate": {"options": {"baseURL": via(GATE, True)}}}}
+    moved = {"share": 0, "provider": {"gate": {"options": {"baseURL": via(GATE)}}}}
     assert (url, json.loads(variables["OPENCODE_CONFIG_CONTENT"])) == (GATE, moved)
-    assert variables["OPENCODE_DISABLE_AUTOCOMPACT"] == "1"
+    assert list(variables) == ["OPENCODE_CONFIG_CONTENT"], "other providers need its compaction"
 
 
 def test_any_program_keeps_each_vendor_at_its_own_upstream(route):

@@ -116,6 +116,13 @@ def test_setup_asks_and_undo_restores_exactly(set_up, monkeypatch, capsys, agent
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (text.encode(), 0o640)
 
 
+def test_setup_leaves_compaction_on_for_projects_that_bypass_the_proxy(set_up):
+    set_up("claude")
+    variables = json.loads((Path.home() / ".claude/settings.json").read_text())["env"]
+    assert variables.keys() <= {claude.BASE_URL, "ENABLE_TOOL_SEARCH"}
+    assert "/foldline/" in variables[claude.BASE_URL], "only this path folds before the agent does"
+
+
 def hook_under(monkeypatch, **shell):
     """The hook's status, for an agent that was started with these variables."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

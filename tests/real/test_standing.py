@@ -79,7 +79,8 @@ def test_claude_code(way, sandbox, report):
             model.check_valid()
     sizes = [seen.tokens for seen in model.provider.seen]
     assert f"The words are {notes.secret('cellar')}." in screen
-    assert "compact_boundary" not in screen and max(sizes) > 180_000
+    assert "compact_boundary" not in screen
+    assert max(sizes) > 180_000 if way == "run" else max(sizes) < 167_000
     report(f"{len(sizes)} calls, the largest of {max(sizes):,} tokens")
 
     if way == "setup":

@@ -190,15 +190,13 @@ def _opencode(launch: Launch) -> Route:
     if not isinstance(inline := jsonutil.parsed(launch.environ.get(variable) or "{}"), dict):
         raise FoldlineError(f"{variable} must hold plain JSON.")
     upstream, chosen = opencode_providers(launch)
-    off = ("OPENCODE_DISABLE_AUTOCOMPACT", "OPENCODE_DISABLE_PRUNE") if launch.folds else ()
 
+    # Its compaction stays on: the one switch also covers providers that bypass the proxy.
     def point(address: str) -> Invocation:
         for name, url in chosen.items():
             provider = inline.setdefault("provider", {}).setdefault(name, {})
-            provider.setdefault("options", {})["baseURL"] = launch.through(
-                address, url, sole=launch.folds
-            )
-        return Invocation(launch.args, {variable: json.dumps(inline)} | dict.fromkeys(off, "1"))
+            provider.setdefault("options", {})["baseURL"] = launch.through(address, url)
+        return Invocation(launch.args, {variable: json.dumps(inline)})
 
     return upstream, point
 

@@ -48,7 +48,7 @@ def claude(launch: Launch) -> Route:
     upstream, layers = upstream_of(launch, flagged, own), [user, *projects, flagged]
 
     def point(address: str) -> Invocation:
-        ours = variables(launch, address, upstream, *layers)
+        ours = variables(launch, address, upstream, *layers, sole=launch.folds)
         settings = flagged | {"env": as_dict(flagged.get("env")) | ours}
         if not any("statusLine" in layer for layer in layers):
             settings["statusLine"] = STATUS_LINE
@@ -84,12 +84,14 @@ def upstream_of(launch: Launch, *layers: Json) -> str:
     return for_messages(launch.behind(next(filter(None, urls), PRESETS["anthropic"])))
 
 
-def variables(launch: Launch, address: str, upstream: str, *layers: Json) -> dict[str, str]:
-    """Those that point it at the proxy, and leave the compacting to Foldline."""
+def variables(
+    launch: Launch, address: str, upstream: str, *layers: Json, sole: bool
+) -> dict[str, str]:
+    """Those that point it at the proxy. `sole` also leaves the compacting to Foldline."""
     own: Json = dict(launch.environ)
     for layer in layers:
         own |= as_dict(layer.get("env"))
-    sole = launch.folds and not any(map(own.get, _CLOUDS))
+    sole = sole and not any(map(own.get, _CLOUDS))
     ours = {BASE_URL: launch.through(address, upstream, sole=sole).removesuffix("/v1")}
     if sole:
         ours["DISABLE_AUTO_COMPACT"] = "1"

@@ -90,9 +90,7 @@ def apply(flags: Flags, agent: str, yes: bool) -> int:
     settings = load(flags.values, os.environ, Files(Path(config) if config else None)).settings
     given = settings.upstream if flags.values["upstream"] else None
     program, environ = shutil.which(agent) or agent, {**os.environ, UNDER_RUN: "1"}
-    launch = Launch(
-        program, [], environ, given, Path(), settings.enabled, standing=standing.named()
-    )
+    launch = Launch(program, [], environ, given, Path(), standing=standing.named())
     # From the home folder, so that no project's settings become the user's own.
     os.chdir(Path.home())
     path, text_for = _AGENTS[agent](launch)
@@ -149,7 +147,8 @@ def _claude(launch: Launch) -> Change:
     upstream = claude.upstream_of(launch, settings)
 
     def text_for(address: str) -> str:
-        ours = claude.variables(launch, address, upstream, settings)
+        # Its compaction stays on: a project's own base URL outranks this one, and gets no folds.
+        ours = claude.variables(launch, address, upstream, settings, sole=False)
         own = as_dict(settings.get("env"))
         # Ours go first: a comma after the last line would put that line, maybe a key, in the diff.
         added = {name: value for name, value in ours.items() if name not in own}
