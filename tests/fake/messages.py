@@ -36,6 +36,7 @@ class Turn:
     role: str
     path: str
     blocks: dict[str, dict]  # by path
+    cleared: set[str] = field(default_factory=set)  # the paths of those that `clear_at` hides
 
     def values(self, kind: str, name: str) -> list[str]:
         return [block[name] for block in self.blocks.values() if block["type"] == kind]
@@ -73,11 +74,16 @@ def read(body: dict, headers: Mapping[str, str], rules: Collection[str]) -> Prom
     # The choice of tool is rendered before the messages: changing it costs their cache.
     prompt.parts.append(text("", "choice", json.dumps(body.get("tool_choice") or {"type": "auto"})))
     for turn in turns:
-        prompt.parts.append(frame(turn.role))
+        if turn.blocks.keys() - turn.cleared:
+            prompt.parts.append(frame(turn.role))
         if turn.role == "assistant":
             prompt.results.clear()
         for path, block in turn.blocks.items():
+            start = len(prompt.parts)
             _read_block(prompt, block, turn.role, path)
+            if path in turn.cleared:  # Signatures still cover it, so it must be sent unchanged.
+                del prompt.parts[start:]
+                prompt.blocks[-1] = start
     if body.get("cache_control"):  # the automatic marker, which lands on the last block
         _mark(prompt, body["cache_control"])
     _check_limits(prompt)
@@ -95,13 +101,21 @@ def _turns(messages: list[dict]) -> list[Turn]:
     for at, message in enumerate(messages):
         role, path = message["role"], f"messages.{at}"
         require(role in ("user", "assistant", "system"), f'{path}: Unexpected role "{role}"')
+        clear_at = message.get("clear_at")
+        require(
+            clear_at is None or (role == "system" and clear_at in ("next_user_message", "never")),
+            f"{path}.clear_at: only 'next_user_message' or 'never', on a system message",
+        )
         # Claude Code changes the effort with a system message that holds nothing else.
         if role == "system" and message.get("output_config") and not message["content"]:
             continue
         require(message["content"], f"{path}: all messages must have non-empty content")
         if not turns or turns[-1].role != role:
             turns.append(Turn(role, path, {}))
-        turns[-1].blocks |= _blocks(message["content"], f"{path}.content")
+        blocks = _blocks(message["content"], f"{path}.content")
+        turns[-1].blocks |= blocks
+        if clear_at == "next_user_message" and any(m["role"] == "user" for m in messages[at:]):
+            turns[-1].cleared.update(blocks)
     return turns
 
 

@@ -99,6 +99,8 @@ REFUSED = [
     ("messages", [S, U], {}, "first message"),
     ("messages", [U, A, S], {}, "must follow"),
     ("messages", [U, S, U], {}, "must precede"),
+    ("messages", [U | {"clear_at": "never"}], {}, "clear_at"),
+    ("messages", [U, S | {"clear_at": "soon"}], {}, "clear_at"),
     ("messages", [user(*[marked()] * 4)], {"cache_control": {"type": "ephemeral"}}, "Found 5"),
     ("messages", [user(marked(ttl="1h"))], {"system": [marked()]}, "must not come after"),
     ("messages", [U, assistant(marked() | {"type": "thinking"}), U], {}, "cache_control"),
@@ -171,6 +173,17 @@ def test_overflow(overflow, words):
     provider.accept(request("chat", U, max_tokens=95))
     with pytest.raises(Rejected):
         provider.accept(request("chat", U, max_tokens=96))
+
+
+def test_clear_at_hides_a_system_message_once_a_user_message_follows():
+    def seen(*history):
+        return Provider().accept(request("messages", *history), "messages")
+
+    expiring = S | {"clear_at": "next_user_message"}
+    assert "Be brief." in seen(U, expiring).text
+    assert "Be brief." in seen(U, S | {"clear_at": "never"}, A, U).text
+    later, without = seen(U, expiring, A, U), seen(U, A, U)
+    assert (later.text, later.tokens) == (without.text, without.tokens)
 
 
 def test_ollama_truncates_in_silence():
