@@ -65,6 +65,18 @@ def test_passages_come_for_one_turn_and_only_that_turn_is_rewritten(engine):
     assert not later.folded
 
 
+def test_passages_come_and_leave_in_front_of_a_closing_instruction(engine):
+    note = {"role": "system", "content": "Stay in character."}
+    engine.prepare(body([*EARLY[:-1], note]))
+    view = engine.prepare(body([*ASKED, note]))
+    *kept, asked, last = view.request["messages"]
+    assert "biscuit" in asked["content"][-1]["text"] and last == note
+    assert engine.prepare(body([*ASKED, note])).request == view.request
+
+    later = engine.prepare(body([*ASKED, reply(), user("Thanks!"), note]))
+    assert later.request["messages"] == [*kept, ASKED[-1], reply(), user("Thanks!"), note]
+
+
 def test_a_follow_up_takes_its_subject_from_the_turn_before(engine):
     engine.prepare(body(ASKED))
     assert "biscuit" in passages(engine.prepare(body([*ASKED, reply(), user("Why that one?")])))

@@ -33,6 +33,9 @@ _MOST_FILES = 8
 def append_related(history: History, plan: Plan, seen: int, inputs: PlanInputs) -> Plan:
     """Add the original passages to a new request that returns to a folded topic."""
     last = len(history) - 1
+    # Companion apps put a standing instruction behind the newest message.
+    while inputs.chat and last > 0 and history.messages[last].role == "system":
+        last -= 1
     request = history.messages[last]
     if not plan.fold or last < seen or last in plan.edits or not voices.is_request(history, last):
         return plan
