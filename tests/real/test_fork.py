@@ -6,7 +6,7 @@ import foldline
 from foldline.toolkit import Subagents, Toolkit
 
 from . import notes
-from .test_llama import REPLY, Call, Llama
+from .test_llama import PASSAGES, REPLY, Call, Llama
 
 
 def test_a_fork_of_a_folded_conversation_hits_the_cache(sandbox, report, tmp_path, caplog):
@@ -34,8 +34,9 @@ def test_a_fork_of_a_folded_conversation_hits_the_cache(sandbox, report, tmp_pat
 
     parent, fork = calls[-2:]
     assert found.forked and found.text.startswith("It is ")
-    # The cache may lose the end of the last prompt, where the template opens the reply.
-    assert fork.prompt - fork.computed >= parent.prompt - 8 > 300, calls
+    # The cache may lose the end of the last prompt, where the template opens the reply, and the
+    # passages that the parent had for its own turn.
+    assert fork.prompt - fork.computed >= parent.prompt - 8 - PASSAGES > 300, calls
     report(
         f"the parent's prompt had {parent.prompt:,} tokens; "
         f"the fork's had {fork.prompt:,}, of which {fork.computed:,} were computed"

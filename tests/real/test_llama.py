@@ -17,6 +17,7 @@ from .sdks import CONVERSATIONS
 
 WINDOW, LINES = 2048, 30
 REPLY = 32
+PASSAGES = WINDOW * 2 // 5
 # A model cut to a few layers could otherwise answer with nothing, or with half a character.
 ANSWERS = 'root ::= "It is " ("small" | "quiet" | "old") "."'
 
@@ -73,9 +74,11 @@ def test_five_windows(wire, sandbox, report):
 
     assert f"ctx: {WINDOW} (/props)" in proxy.log
     assert "the upstream says" not in proxy.log, "a view overflowed, and was sent again"
-    for before, call in pairwise(calls):
-        # The cache may lose the end of the last prompt, where the template opens the reply.
-        assert call.folded or call.prompt - call.computed >= before.prompt - 8, calls
+    for at, (before, call) in enumerate(pairwise(calls)):
+        # The cache may lose the end of the last prompt, where the template opens the reply. Once a
+        # chat has folded, that end also has the passages for its turn.
+        lost = 8 + PASSAGES * any(each.folded for each in calls[: at + 1])
+        assert call.folded or call.prompt - call.computed >= before.prompt - lost, calls
     assert 0 < proxy.folds < len(calls) / 2
 
     direct = CONVERSATIONS[wire](llama.address, stream=False, limit=REPLY)
