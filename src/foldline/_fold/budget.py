@@ -22,7 +22,7 @@ _LARGEST_WINDOW = 200_000
 # By mode, a share of the room up to the nominal window, and one of the room beyond it. What the
 # work needs does not grow with the window, and each token is paid for at every call.
 _BRIEF = {"fit": (0.42, 0.125), "balanced": (0.42, 0.025), "thrifty": (0.32, 0.0)}
-_TAIL = {"fit": (0.06, 0.1), "balanced": (0.06, 0.045), "thrifty": (0.06, 0.0)}
+_TAIL = {"fit": (0.06, 0.1), "balanced": (0.06, 0.035), "thrifty": (0.06, 0.0)}
 # The share of a chat's room that each turn's passages may take, and their most tokens.
 _PASSAGES, _MOST_PASSAGES = 0.4, 4000
 # The tokens that a chat template adds once, such as the opening of the reply.

@@ -12,6 +12,8 @@ from foldline._fold.summaries import own
 # Less is lost at a new turn, and less again at a new topic.
 REPAIRS_MID_TURN, REPAIRS_BETWEEN_TURNS, _REPAIRS_BETWEEN_TOPICS = 1.0, 0.5, 0.0
 REPAIR_INPUT, REPAIR_OUTPUT = 2000, 100
+# `balanced` also counts the user's wait for a repair.
+_WITH_WAIT = 1.6
 
 
 class Ahead(NamedTuple):
@@ -66,8 +68,7 @@ def due(
     if new_turn and wanted and inputs.opens_block(history):
         return "new topic"
     repairs = REPAIRS_BETWEEN_TURNS if new_turn else REPAIRS_MID_TURN
-    # `balanced` counts the wait for a repair as dear as its price.
-    repairs *= 1 + (settings.mode == "balanced")
+    repairs *= _WITH_WAIT if settings.mode == "balanced" else 1
     return "pays back" if wasted >= _cost(least, repairs, inputs) else None
 
 
