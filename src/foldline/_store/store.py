@@ -258,7 +258,9 @@ def _postgres() -> ModuleType:
     try:
         from foldline._store import postgres
     except ImportError:
-        raise Unavailable("A PostgreSQL store needs: pip install 'foldline[postgres]'") from None
+        raise Unavailable(
+            "A PostgreSQL store needs, in the clone: pip install '.[postgres]'"
+        ) from None
     return postgres
 
 

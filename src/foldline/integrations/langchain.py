@@ -30,7 +30,9 @@ try:
     from langchain_core.tools import StructuredTool, ToolException
     from langchain_core.utils.function_calling import convert_to_openai_tool
 except ModuleNotFoundError as error:
-    raise ImportError("The middleware needs an extra: pip install 'foldline[langchain]'") from error
+    raise ImportError(
+        "The middleware needs an extra. In the clone: pip install '.[langchain]'"
+    ) from error
 
 __all__ = ["FoldlineMiddleware"]
 

@@ -140,7 +140,7 @@ class Settings(BaseModel):
     # Embeddings
     embeddings_url: Annotated[Embedder | None, RESTART] = None
     """The base URL of an OpenAI-style server, a preset, or `local`, which runs the model in this
-    process and needs `foldline[embeddings]`."""
+    process and needs the `embeddings` extra."""
     embeddings_model: Annotated[str | None, RESTART] = None
     """The model's name there. With `local`, one that FastEmbed lists; unset, a multilingual one."""
     embeddings_key: Annotated[SecretStr | None, RESTART] = None

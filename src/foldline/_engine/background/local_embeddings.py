@@ -15,7 +15,7 @@ DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 class LocalModel:
     def __init__(self, name: str) -> None:
         if not find_spec("fastembed"):
-            raise FoldlineError("Local embeddings need: pip install 'foldline[embeddings]'")
+            raise FoldlineError("Local embeddings need, in the clone: pip install '.[embeddings]'")
         self._name, self._lock = name, forking.lock()
         self._model: Any = None
 
