@@ -30,3 +30,11 @@ def test_a_message_changed_in_place_is_read_anew():
     read_items(CHAT, items)
     items[4]["content"] = "after"
     assert read_items(CHAT, items).messages[4].text == "after"
+
+
+def test_a_long_history_read_again_points_at_the_new_requests_own_objects():
+    messages = [{"role": "user", "content": f"{n} " + "word " * 200} for n in range(70)]
+    first, again = (copy.deepcopy(messages) for _ in range(2))
+    read = [read_items(WIRES["chat"], items).messages for items in (first, again)]
+    assert [message.text for message in read[1]] == [each["content"] for each in messages]
+    assert all(message.raw is raw for message, raw in zip(read[1], again, strict=True))

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from dataclasses import fields as fields_of
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 from foldline._base import cache, jsonutil, people, tokenizer
 from foldline._base.errors import FoldlineError, TooLarge
-from foldline._base.history import FRAMING_TOKENS, History, Size, chain, measure, total
+from foldline._base.history import FRAMING_TOKENS, History, Message, Size, chain, measure, total
 from foldline._base.jsonutil import Json
 from foldline._base.lineage import WHOLE, Lineage
 from foldline._base.people import Sender
@@ -20,6 +22,9 @@ _UNKNOWN = Sender()
 # A long history is looked up in the cache by runs of this many messages.
 _RUN = 32
 _RUN_BYTES = 200 * _RUN
+# The bytes between which a run's messages are cached as read.
+_WORDY, _BULKY = 500 * _RUN, 20_000 * _RUN
+_BESIDE_RAW = attrgetter(*(each.name for each in fields_of(Message)[1:]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +129,7 @@ def read_items(wire: Wire, items: Sequence[Any]) -> History:
     keys: list[str] = []
     sizes: list[Size] = []
     points: list[str] = []
+    messages: list[Message] = []
     for start in range(0, len(items), _RUN):
         run, point = items[start : start + _RUN], points[-1] if points else ""
         if len(run) == _RUN:
@@ -131,10 +137,21 @@ def read_items(wire: Wire, items: Sequence[Any]) -> History:
             read = cache.get(key, _RUN_BYTES, _read_run, wire, run, point)
         else:
             read = _read_run(wire, run, point)
+        # Results and calls take longest to read. Attachments would fill the cache.
+        if len(run) == _RUN and _WORDY < (size := sum(each.bytes for each in read[1])) < _BULKY:
+            rest = cache.get((wire.binds_thinking, key), 2 * size, _fields, wire, run)
+            messages += [Message(raw, *own) for raw, own in zip(run, rest, strict=True)]
+        else:
+            messages += map(wire.read, run)
         keys += read[0]
         sizes += read[1]
         points += read[2]
-    return History(list(map(wire.read, items)), keys, sizes, points)
+    return History(messages, keys, sizes, points)
+
+
+def _fields(wire: Wire, run: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """What is read of each message, without the objects of the request that it came in."""
+    return [_BESIDE_RAW(wire.read(raw)) for raw in run]
 
 
 def _read_run(

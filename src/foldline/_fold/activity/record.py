@@ -18,6 +18,9 @@ from foldline._fold.activity.effects import Effect
 from foldline._fold.activity.steps import Action, Place, action, places
 
 _STEP_BYTES = 1000
+# A run has at least this many messages. It holds on to their steps, and so to their texts.
+_RUN, _RUN_BYTES = 16, 2_000_000
+_FOLDER_KEYS = ("workdir", "cwd", "working_directory")
 _CHANGED_ON_DISK = re.compile(r"Note: (\S+) was modified")
 
 
@@ -63,13 +66,21 @@ class Activity:
 
 def read(history: History, settings: Settings, start: int = 0) -> Activity:
     own = tuple(settings.digests.items())
-    steps = []
-    for place in places(history, range(start, len(history))):
-        key = history.keys[place.called], history.keys[place.answered], place.call.id, own
-        size = len(place.call.arguments) + len(place.result.text if place.result else "")
-        steps.append(Step(place, *cache.get(key, 3 * size + _STEP_BYTES, _read, place, settings)))
+    steps: list[Step] = []
+    happened: list[Event] = []
+    folder = ""
+    for span in _runs(history, start):
+        # Each call reads the whole history, so all but its newest rounds are cached in runs.
+        if span.stop < len(history):
+            key = span.start, tuple(history.keys[span.start : span.stop]), folder, own
+            size = 4 * sum(each.bytes for each in history.sizes[span.start : span.stop])
+            run = cache.get(key, min(size, _RUN_BYTES), _read_run, history, span, folder, settings)
+        else:
+            run = _read_run(history, span, folder, settings)
+        steps += run[0]
+        happened += run[1]
+        folder = run[2]
 
-    happened = list(merge(_located(steps), _noticed(history, start), key=_at))
     paths = files.spellings([effect.path for _, effect in happened if effect.path])
     events: dict[str, list[Event]] = {}
     doubts: dict[str, list[Event]] = {}
@@ -89,32 +100,63 @@ def read(history: History, settings: Settings, start: int = 0) -> Activity:
     return Activity(steps, events, doubts, namesakes)
 
 
+def _runs(history: History, start: int) -> Iterator[range]:
+    """Spans that start at a reply and end before one, and stay the same as the history grows."""
+    messages, first = history.messages, start
+    for at in range(start + _RUN, len(messages)):
+        if at >= first + _RUN and messages[at].role == "assistant" != messages[at - 1].role:
+            yield range(first, at)
+            first = at
+    yield range(first, len(messages))
+
+
+def _read_run(
+    history: History, span: range, folder: str, settings: Settings
+) -> tuple[list[Step], list[Event], str]:
+    """The steps and events of a span, and the shell's folder after it."""
+    own = tuple(settings.digests.items())
+    steps, events = [], list[Event]()
+    for place in places(history, span):
+        key = history.keys[place.called], history.keys[place.answered], place.call.id, own
+        size = len(place.call.arguments) + len(place.result.text if place.result else "")
+        step = Step(place, *cache.get(key, 3 * size + _STEP_BYTES, _read, place, settings))
+        steps.append(step)
+        events += _located(step, folder)
+        folder = _folder_after(step, folder)
+    return steps, list(merge(events, _noticed(history, span), key=_at)), folder
+
+
 def _read(place: Place, settings: Settings) -> tuple[Action, Digest]:
     done = action(place.call, place.result)
     return done, digest(done, settings.digests)
 
 
-def _located(steps: list[Step]) -> Iterator[Event]:
-    """The effects, with each command's relative paths joined to the folder that it ran in."""
-    current = ""
-    for place, done, digested in steps:
-        given = done.argument("workdir", "cwd", "working_directory")
-        folder = given or (current if digested.kind == "shell" else "")
-        for effect in digested.effects:
-            if folder and effect.path and not files.ABSOLUTE.match(effect.path):
-                effect = effect._replace(path=posixpath.join(folder, effect.path))
-            yield Event(place, effect)
-        # Claude Code's shell stays where a command left it. A lone `cd` shows that any other does.
-        stays = done.tool == "Bash" or re.fullmatch(r"cd [^;&|]+", done.command)
-        if "Shell cwd was reset" in done.output[-300:]:
-            current = ""
-        elif stays and not given and not done.failed and (moved := shell.ends_in(done.command)):
-            current = files.plain_path(posixpath.join(current * (moved[0] != "~"), moved))
+def _located(step: Step, current: str) -> Iterator[Event]:
+    """The effects, with a command's relative paths joined to the folder that it ran in."""
+    folder = step.action.argument(*_FOLDER_KEYS) or (current if step.digest.kind == "shell" else "")
+    for effect in step.digest.effects:
+        if folder and effect.path and not files.ABSOLUTE.match(effect.path):
+            effect = effect._replace(path=posixpath.join(folder, effect.path))
+        yield Event(step.place, effect)
 
 
-def _noticed(history: History, start: int) -> Iterator[Event]:
+def _folder_after(step: Step, current: str) -> str:
+    """Claude Code's shell stays where a command left it. A lone `cd` shows that any other does."""
+    done = step.action
+    if "Shell cwd was reset" in done.output[-300:]:
+        return ""
+    stays = done.tool == "Bash" or re.fullmatch(r"cd [^;&|]+", done.command)
+    if not stays or done.failed or done.argument(*_FOLDER_KEYS):
+        return current
+    moved = shell.ends_in(done.command)
+    return (
+        files.plain_path(posixpath.join(current * (moved[0] != "~"), moved)) if moved else current
+    )
+
+
+def _noticed(history: History, span: range) -> Iterator[Event]:
     """Changes that no call made: the user's own commands, and edits that the agent saw on disk."""
-    for i in range(start, len(history)):
+    for i in span:
         for part in voices.parts(history, i) if history.messages[i].role != "assistant" else ():
             changed = _CHANGED_ON_DISK.match(part.text) if part.voice == "output" else None
             ran = part.text.startswith(("<bash-input>", "<user_shell_command>", "Ran `"))
