@@ -22,6 +22,7 @@ test-real: .venv/installed-dev
 	$(BIN)/python -m tests.real.install
 	$(REAL) -n 2 --dist loadfile tests/real --ignore $(FAULTS)
 	$(REAL) $(FAULTS)
+	PROMISE_EXAMPLES=4 $(BIN)/pytest -q -n auto --dist worksteal tests/promises
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

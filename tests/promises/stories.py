@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from foldline._wire import WIRES
 
-EXAMPLES = int(os.environ.get("PROMISE_EXAMPLES", "4"))
+EXAMPLES = int(os.environ.get("PROMISE_EXAMPLES", "2"))
 
 # Each is about ten tokens.
 PHRASES = {
