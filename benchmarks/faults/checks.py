@@ -36,7 +36,7 @@ _TOO_LONG = re.compile("too long|context (length|limit|window)")
 _PAGE_NOTE = re.compile(r"\n\[\d+ more characters: offset=\d+\]\Z")
 _EXCERPTS = re.compile(r"^## Excerpts\n.*?(?=^## |^\(End of the brief)", re.MULTILINE | re.DOTALL)
 _MARK = re.compile(r"mark\d+x")
-# The upstream alone can name this flaw, and then it is mended: see docs/wires.md.
+# The upstream alone can name this flaw, and then it is mended: see docs/proxy.md.
 _PARTED = "without its required following item"
 _STALE = "bound to a different conversation"
 

@@ -15,7 +15,7 @@ from mcp import Client, MCPError, StdioServerParameters
 import foldline
 from tests.cli.mcp_server.test_server import call, converse
 
-PAGE = Path(__file__).parents[2] / "docs" / "mcp.md"
+PAGE = Path(__file__).parents[2] / "docs" / "toolkit.md"
 
 
 def test_the_manuals_settings_start_a_server_with_every_tool(tmp_path):
