@@ -45,9 +45,8 @@ class Agent:
     def __init__(self, script: Script, prices: Prices, window: int) -> None:
         self._script, self._prices = script, prices
         self._compactor = alone.compactor(script.log.agent, window)
-        self._sizes = [sum(each.tokens for each in script.units(m)) for m in script.log.messages]
-        self._before = list(accumulate(self._sizes, initial=script.own_tools))
-        self._usages = script.log.usages
+        self._before = list(accumulate(script.sizes, initial=script.own_fixed))
+        self._usages = {call.end: call.usage for call in script.calls if call.usage}
         # The model's tokens for one of ours, and our tokens for what the log leaves out.
         self.scale, self.unlogged = self._calibrate()
         # Such a log is from a larger window, so its bill is no guide to this one.
@@ -64,7 +63,7 @@ class Agent:
         return scale, max(round(known[0][1] / scale) - known[0][0], 0) if known else 0
 
     def _calls(self) -> Iterator[AgentCall]:
-        script, sizes, state = self._script, self._sizes, alone.State()
+        script, sizes, state = self._script, self._script.sizes, alone.State()
         last: AgentCall | None = None
         previous, time = 0, 0.0
         prices = self._prices
@@ -78,7 +77,7 @@ class Agent:
                 lifetime is None or call.time - time <= max(lifetime, hourly)
             )
             fresh = sum(sizes[previous : call.end]) if last else whole
-            marked = any(previous < at <= call.end for at in script.log.compactions)
+            marked = call.compacted
             if usage:
                 tokens, read, blind = whole - state.spared, 0.0, last is None
                 # The agent also drops text without a record of it, such as old results.

@@ -145,4 +145,5 @@ def _show(path: Path, settings: "Settings", as_json: bool, number: int) -> None:
     with progress_bar(path.name) as progress:
         replayed = Replay(read_log(path), settings)
         body = replayed.view_at(number, progress)
-    print(json.dumps(body) if as_json else view_text(body, number, replayed.calls))
+    wire = replayed.script.wire
+    print(json.dumps(body) if as_json else view_text(wire, body, number, replayed.calls))

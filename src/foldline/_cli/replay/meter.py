@@ -96,7 +96,7 @@ class Meter:
 
     def send(self, call: RecordedCall, view: PolicyView) -> tuple[Bill, list[tuple[str, Usage]]]:
         """Returns the view's bill, and the calls that its fold is expected to add."""
-        tally, before, messages = self.tally, self._tokens, view.body["messages"]
+        tally, before, messages = self.tally, self._tokens, self._script.wire.items(view.body)
         shared, logged = self._take(messages), self._agent.calls[tally.calls]
         sent = logged.priced(Prompt(self._tokens, self._tokens - shared * bool(tally.calls)))
         own = list(_own_calls(view, before, self._tokens, logged.scale)) if view.brief else []

@@ -50,7 +50,7 @@ class Engine:
                     brief=sum(tokenizer.count_each(list(fold.brief))),
                     notes=notes,
                     # A model without tools cannot look anything up.
-                    repairs=repairs * (script.all_tools > 0),
+                    repairs=repairs * script.has_tools,
                 )
             yield ModelCall(request, prepared, call.time, agent=script.log.agent), view
 
@@ -64,7 +64,8 @@ def through_foldline(
 
 
 def everything(script: Script) -> Iterator[PolicyView]:
-    return (PolicyView({"messages": script.log.messages[: call.end]}) for call in script.calls)
+    field = script.wire.history_field
+    return (PolicyView({field: script.items[: call.end]}) for call in script.calls)
 
 
 def dropping(script: Script, limit: int, target: int) -> Iterator[PolicyView]:
@@ -72,11 +73,10 @@ def dropping(script: Script, limit: int, target: int) -> Iterator[PolicyView]:
 
     The system prompt, the user's last message and the newest round are always sent.
     """
-    messages, start = script.log.messages, script.start
-    sizes = (sum(unit.tokens for unit in script.units(raw)) for raw in messages)
-    before = list(accumulate(sizes, initial=0))
-    rounds = [i for i, raw in enumerate(messages) if raw["role"] in ("user", "assistant")]
-    users = [i for i in rounds if messages[i]["role"] == "user"]
+    messages, start = script.items, script.start
+    before = list(accumulate(script.sizes, initial=0))
+    users = [i for i, raw in enumerate(messages) if script.wire.read(raw).role == "user"]
+    rounds = sorted([*users, *(call.end for call in script.calls)])
 
     def kept(line: int, end: int) -> list[int]:
         """The user's last message, if it lies before the line."""
@@ -85,7 +85,7 @@ def dropping(script: Script, limit: int, target: int) -> Iterator[PolicyView]:
 
     def tokens(line: int, end: int) -> int:
         asked = sum(before[i + 1] - before[i] for i in kept(line, end))
-        return script.own_tools + before[start] + asked + before[end] - before[line]
+        return script.own_fixed + before[start] + asked + before[end] - before[line]
 
     line = start
     for call in script.calls:
@@ -96,4 +96,4 @@ def dropping(script: Script, limit: int, target: int) -> Iterator[PolicyView]:
                 if tokens(line, end) <= target:
                     break
         view = [*messages[:start], *(messages[i] for i in kept(line, end)), *messages[line:end]]
-        yield PolicyView({"messages": view}, line != was)
+        yield PolicyView({script.wire.history_field: view}, line != was)

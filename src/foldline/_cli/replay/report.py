@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from foldline._base.history import measure, original
+from foldline._base.history import Message, measure, original
 from foldline._base.jsonutil import Json
 from foldline._cli.output import counted, dollars, plain, plain_line, table
 from foldline._cli.replay.meter import Tally, add_up, ratio
 from foldline._cli.replay.run import ALONE, Replay, ReplayResult
-from foldline._cli.replay.script import CHAT
 from foldline._engine.models.limits import Window
+from foldline._wire.base import Wire
+from foldline._wire.request import system_prompt
 
 _WIDTH = 80
 _HEADER = [
@@ -82,10 +83,12 @@ def total_text(results: Sequence[ReplayResult]) -> str:
     return "\n".join(lines)
 
 
-def view_text(body: Json, number: int, calls: int) -> str:
-    messages = [CHAT.read(raw) for raw in body["messages"]]
+def view_text(wire: Wire, body: Json, number: int, calls: int) -> str:
+    messages = list(map(wire.read, wire.items(body)))
+    if prompt := system_prompt(wire, body, []):
+        messages.insert(0, Message(None, "system", prompt))
     lines = [f"The view at call {number:,} of {calls:,}"]
-    if names := CHAT.tool_names(body, []):
+    if names := wire.tool_names(body, []):
         lines.append(plain_line(f"Tools: {', '.join(sorted(names))}"))
     for message in messages:
         rule = f"=== {message.role}, {measure(message).tokens:,} tokens ".ljust(_WIDTH, "=")

@@ -77,7 +77,7 @@ class Replay:
         tallies = {ALONE: tally_of(self.agent, self.window.tokens)}
         with WarningCollector() as warnings:
             for done, (name, views) in enumerate(runs.items()):
-                tools = script.all_tools if name in MODES else script.own_tools
+                tools = script.all_fixed if name in MODES else script.own_fixed
                 meter = Meter(script, self.agent, self.window.tokens, tools)
                 for call, sent in zip(script.calls, views, strict=True):
                     meter.send(call, sent)
@@ -125,7 +125,7 @@ class Recording:
         """Record every call, and return the replay's notes."""
         script, agent = replay.script, replay.agent
         self.core.reload(replay.settings)
-        meter = Meter(script, agent, replay.window.tokens, script.all_tools)
+        meter = Meter(script, agent, replay.window.tokens, script.all_fixed)
         made = self._engine.calls(script, agent, replay.takes_notes)
         with WarningCollector() as warnings:
             for done, (call, view) in enumerate(made, 1):

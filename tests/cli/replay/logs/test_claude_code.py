@@ -109,7 +109,9 @@ def test_only_what_was_said_is_kept_and_only_once(tmp_path):
         claude("attachment", "6", "5", attachment={"type": "queued_command", "prompt": "Also"}),
         claude_reply("7", "6", "r4", text("Yes")),
     )
-    assert outline(log) == [*OPENED, "user: Also", "assistant: Yes"]
+    *opened, queued, reply = outline(log)
+    assert (opened, reply) == (OPENED, "assistant: Yes")
+    assert queued.endswith("while you were working:\nAlso\n</system-reminder>")
 
 
 def test_a_long_log_is_read_whole(tmp_path):

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
-from foldline._cli.replay.logs.content import epoch
+from foldline._cli.replay.logs.content import blocks, epoch, text_of
 from foldline._cli.replay.logs.transcript import BadRecord, Transcript
 from foldline._cli.replay.logs.tree import live_branch
 
 _SPEAKERS = ("user", "assistant")
+# How a message that is typed during a turn is sent.
+_QUEUED = (
+    "<system-reminder>\nThe user sent a new message while you were working:\n{}\n</system-reminder>"
+)
 
 
 def recognises(record: Json) -> bool:
@@ -19,16 +23,30 @@ def read(records: list[Json], out: Transcript) -> None:
         if recognises(record) and not isinstance(record["message"], dict):
             raise BadRecord(index, '"message" is not an object')
     lines = _own_lines(records)
+    out.wire = "messages"
     out.omits("Claude Code logs no system prompt or tools")
     for line in _live(lines):
         time, attachment = epoch(line.get("timestamp")), as_dict(line.get("attachment"))
         if line.get("subtype") == "compact_boundary":
             out.compacted()
+        elif attachment and (rendered := as_dicts(line.get("rendered"))):
+            # Newer releases log each reminder as it was sent.
+            for each in rendered:
+                add = out.system if line.get("renderedRole") == "system" else out.user
+                add(each.get("content"), time)
         elif attachment.get("type") == "queued_command":
-            # What the user typed while the agent was working.
-            out.user(attachment.get("prompt"), time)
+            out.user(_queued(attachment), time)
         elif recognises(line) and not _is_synthetic(line):
             out.message(line["message"] | {"role": line["type"]}, time, _reply_id(line))
+
+
+def _queued(attachment: Json) -> list[Json]:
+    """What arrived while the agent was working: the user's words, or a background job's report."""
+    prompt = blocks(attachment.get("prompt"))
+    if attachment.get("commandMode") == "task-notification":
+        return prompt
+    text = text_of([block for block in prompt if block["type"] == "text"])
+    return blocks(_QUEUED.format(text)) + [block for block in prompt if block["type"] != "text"]
 
 
 def _own_lines(records: list[Json]) -> list[Json]:

@@ -23,7 +23,8 @@ def recognises(record: Json) -> bool:
 
 
 def read(records: list[Json], out: Transcript) -> None:
-    out.omits("Codex logs no tools and hides most reasoning")
+    out.wire = "responses"
+    out.omits("Codex logs no tools")
     meta = next((record for record in records if record.get("type") == "session_meta"), {})
     instructions = as_dict(_payload(meta).get("base_instructions")).get("text")
     out.system(instructions, epoch(meta.get("timestamp")))

@@ -1,9 +1,14 @@
 """pi: one line a message; a plain sequence in version 1, and a tree since."""
 
+from statistics import mode
+
 from foldline._base.jsonutil import Json, as_dict, as_text
-from foldline._cli.replay.logs.content import epoch
+from foldline._cli.replay.logs.content import blocks, epoch
 from foldline._cli.replay.logs.transcript import BadRecord, Transcript
 from foldline._cli.replay.logs.tree import live_branch
+
+# By the last word of a reply's `api`, such as "anthropic-messages" or "openai-codex-responses".
+_WIRES = ("messages", "responses")
 
 
 def recognises(record: Json) -> bool:
@@ -13,6 +18,9 @@ def recognises(record: Json) -> bool:
 def read(records: list[Json], out: Transcript) -> None:
     if all(as_dict(record.get("message")).get("role") != "system" for record in records):
         out.omits("pi logged no system prompt or tools")
+    apis = (as_text(as_dict(record.get("message")).get("api")) for record in records)
+    api = mode([api.rpartition("-")[2] for api in apis if api] or [""])
+    out.wire = api if api in _WIRES else "chat"
     branch = live_branch((record.get("id"), record.get("parentId", "")) for record in records)
     unknown = 0
     for index in sorted(branch):
@@ -47,4 +55,12 @@ def _add(out: Transcript, message: Json, time: float | None) -> None:
         if not message.get("excludeFromContext"):
             out.user(f"$ {as_text(message.get('command'))}\n{as_text(message.get('output'))}", time)
     else:
-        out.message(message, time)
+        out.message(message | {"content": list(map(_signed, blocks(message.get("content"))))}, time)
+
+
+def _signed(block: Json) -> Json:
+    """Claude's thinking as it is sent. Other providers' signatures hold JSON or a field's name."""
+    signature = as_text(block.get("thinkingSignature"))
+    if not signature or signature.startswith(("{", "reasoning")):
+        return block
+    return {"type": "thinking", "thinking": block.get("thinking"), "signature": signature}

@@ -15,6 +15,8 @@ from foldline._cli.replay.logs.content import (
 from foldline._wire.base import Usage
 
 NO_RESULT = "[interrupted: no result]"
+# A message's field for what Chat cannot hold: its Responses items, signed thinking or result block.
+NATIVE = "native"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Log:
     usages: dict[int, Usage] = field(default_factory=dict)
     # The index of the first message after each of the agent's own compactions.
     compactions: list[int] = field(default_factory=list)
+    # The format that the agent sent: "chat", "messages" or "responses".
+    wire: str = "chat"
 
 
 class BadRecord(Exception):
@@ -57,6 +61,7 @@ class LoggedReply:
     calls: list[Json] = field(default_factory=list)
     results: dict[str, Timed] = field(default_factory=dict)
     usage: Usage | None = None
+    native: list[Json] = field(default_factory=list)
 
     def messages(self) -> list[Timed]:
         text = "\n".join(filter(None, self.texts))
@@ -67,6 +72,8 @@ class LoggedReply:
             message |= {"content": text or None, "tool_calls": self.calls}
         if not (text or reasoning or self.calls):
             return []
+        if self.native:
+            message[NATIVE] = self.native
         unanswered = [call["id"] for call in self.calls if call["id"] not in self.results]
         placeholders = [(_result(call_id, NO_RESULT), self.time) for call_id in unanswered]
         return [(message, self.time), *self.results.values(), *placeholders]
@@ -78,6 +85,9 @@ class Transcript:
         self.tools: list[Json] = []
         # Readers keep this current: each new reply is credited to it.
         self.model = ""
+        # As in `Log`. A reader sets it if it knows; otherwise the shapes of the messages decide.
+        self.wire = ""
+        self._shape = "chat"
         # How many entries came before each compaction.
         self._compactions: list[int] = []
         self._entries: list[Timed | LoggedReply] = []
@@ -110,7 +120,7 @@ class Transcript:
         """Add an item of OpenAI's Responses API. The model's go into the reply known by `key`."""
         kind = as_text(item.get("type"))
         if is_result(item):
-            self.result(item.get("call_id"), item.get("output", item.get("tools")), time)
+            self.result(item.get("call_id"), item.get("output", item.get("tools")), time, item)
         elif kind == "reasoning":
             self.reply(time, key).reasoning.append(
                 text_of(item.get("content") or item.get("summary"))
@@ -118,12 +128,17 @@ class Transcript:
         elif kind.endswith("_call") and item.get("call_id"):
             name = item.get("name") or kind.removesuffix("_call")
             arguments = item.get("arguments") or item.get("input") or item.get("action")
-            self.call(self.reply(time, key), item["call_id"], name, arguments)
+            call_id = self.call(self.reply(time, key), item["call_id"], name, arguments)
+            item = item | {"call_id": call_id}
         elif kind.endswith("_call"):
             # The provider ran it, as with a web search, so no result follows.
             self.reply(time, key).texts.append(text_of(item))
         elif "role" in item:
             self.message(item, time, key)
+        if kind == "reasoning" or kind.endswith("_call") or (kind and "role" in item):
+            self._shape = "responses"
+            if item.get("role", "assistant") == "assistant" and key in self._replies:
+                self._replies[key].native.append(item)
 
     def usage(self, key: str, usage: Any) -> None:
         """Credit a usage to the reply known by `key`, if there is one."""
@@ -145,7 +160,7 @@ class Transcript:
         own = []
         for block in blocks(content):
             if block["type"] == "tool_result":
-                self.result(block.get("tool_use_id"), block.get("content"), time)
+                self.result(block.get("tool_use_id"), block.get("content"), time, block)
             else:
                 own.append(block)
         if said := user_content(own):
@@ -158,7 +173,8 @@ class Transcript:
             self._entries.append(self._replies[key])
         return self._replies[key]
 
-    def call(self, reply: LoggedReply, logged_id: Any, name: Any, arguments: Any) -> None:
+    def call(self, reply: LoggedReply, logged_id: Any, name: Any, arguments: Any) -> str:
+        """Returns the id that the call is given."""
         # Some servers give no ids, or the same ones in every reply. Providers refuse both.
         logged = call_id = as_text(logged_id)
         while not call_id or call_id in self._ids:
@@ -169,12 +185,16 @@ class Transcript:
         self._waiting[logged][1].append(call_id)
         function = {"name": as_text(name) or "unknown", "arguments": arguments_text(arguments)}
         reply.calls.append({"id": call_id, "type": "function", "function": function})
+        return call_id
 
-    def result(self, logged_id: Any, content: Any, time: float | None) -> None:
+    def result(
+        self, logged_id: Any, content: Any, time: float | None, native: Json | None = None
+    ) -> None:
         reply, unanswered = self._waiting.get(as_text(logged_id), (None, None))
         if reply and unanswered:
             call_id = unanswered.popleft()
-            reply.results[call_id] = (_result(call_id, text_of(content)), time)
+            kept = {NATIVE: [native]} if native else {}
+            reply.results[call_id] = (_result(call_id, text_of(content)) | kept, time)
         else:
             self._orphans += 1
 
@@ -217,13 +237,18 @@ class Transcript:
             notes=self.notes + [f"{what}: {count}." for what, count in counts.items() if count],
             usages=usages,
             compactions=compactions,
+            wire=self.wire or self._shape,
         )
 
     def _extend(self, reply: LoggedReply, message: Json) -> None:
         thoughts = []
         for block in blocks(message.get("content") or message.get("refusal")):
+            if block["type"] == "tool_use" or "signature" in block:
+                self._shape = "messages"
             if block["type"] in ("thinking", "redacted_thinking"):
                 thoughts.append(as_text(block.get("thinking")))
+                if block.get("signature") or block.get("data"):
+                    reply.native.append(block)
             elif block["type"] in ("tool_use", "toolCall"):
                 arguments = block.get("input", block.get("arguments"))
                 self.call(reply, block.get("id"), block.get("name"), arguments)
