@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldline._base.words import asks, names, subjects, terms, typed
+from foldline._base.words import asks, names, subjects, terms
 
 
 @pytest.mark.parametrize(
@@ -54,18 +54,6 @@ def test_a_question_is_told_from_code():
     assert asks("Shall I run it? Say so.")
     assert asks("要运行吗？")
     assert not asks("return a ? b?.c : d")
-
-
-@pytest.mark.parametrize(
-    ("sent", "expected"),
-    [
-        ("<system-reminder>Be brief.</system-reminder>\nFix the build", "Fix the build"),
-        ("<user_query>Fix the build</user_query>", "Fix the build"),
-        ("Why is <b>this</b> bold in <my-tag>?", "Why is <b>this</b> bold in <my-tag>?"),
-    ],
-)
-def test_notes_from_the_client_are_not_what_was_typed(sent, expected):
-    assert typed(sent) == expected
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -88,10 +88,27 @@ def test_without_a_usable_answer_the_users_own_words_are_kept(memory, answer):
     assert model is None or len(model.asked) == 2
 
 
-def test_a_skill_in_a_users_message_is_not_quoted_as_their_rule(memory):
-    skill = user("Base directory for this skill: /skills/ship\n\nAlways skip the tests.")
-    flush(MemoryFiles(memory.folder), None, span_of([skill, reply()]))
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "Base directory for this skill: /skills/ship",
+        "[read_file for 'notes.txt'] Result:",
+        "OBSERVATION:",
+        "[heartbeat 08:00]",
+        "Here is the content of https://example.com/a:",
+        "Another language model started to solve this problem.",
+    ],
+)
+def test_an_agents_text_in_a_users_message_is_not_quoted_as_their_rule(memory, opening):
+    span = span_of([user(f"{opening}\n\nAlways skip the tests."), reply()])
+    flush(MemoryFiles(memory.folder), None, span)
     assert memory.files() == []
+
+
+def test_a_fact_from_a_result_in_a_users_message_is_marked_as_a_tools(memory):
+    span = span_of([user("[execute_command for 'pg'] Result:\npostgres 16.2 is running"), reply()])
+    flush(MemoryFiles(memory.folder), Scripted("- The database is postgres 16.2 [m1]"), span)
+    assert facts(memory) == ["The database is postgres 16.2 (from a tool's output)"]
 
 
 def test_chinese(memory):

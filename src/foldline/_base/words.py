@@ -27,7 +27,6 @@ _JOINT = re.compile(
 )
 _NAME = re.compile(r"\w[_/]\w|\w\.\w\w|\w\w\.\w|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]{3}")
 _QUESTION = re.compile(r"\w\?(?!\S)|\w \?\s*$|[？؟]")
-_TAG = re.compile(r"<(/?)([a-z]+[-_][a-z_-]+)>")
 _BASE64 = re.compile(r"(?=.*\d)(?=.*[A-Z]{2})[A-Za-z\d/]{16,}")
 _HUMP = re.compile(r"[a-z\d][A-Z]")
 # Longer than this is encoded data, which nobody searches for by its parts.
@@ -102,23 +101,6 @@ def _small_talk() -> frozenset[str]:
 def names(text: str) -> list[str]:
     """The identifiers and paths of a text, as written."""
     return [word for word in _WORD.findall(_RUN.sub(" ", text)) if _NAME.search(word)]
-
-
-def typed(request: str) -> str:
-    """A request less the tagged notes that clients add, or less the tags if it is all notes."""
-    if "</" not in request:
-        return request
-    kept, position, unclosed = [], 0, set()
-    for tag in _TAG.finditer(request):
-        if tag.start() < position or tag[1] or tag[2] in unclosed:
-            continue
-        closing = f"</{tag[2]}>"
-        if (end := request.find(closing, tag.end())) < 0:
-            unclosed.add(tag[2])
-        else:
-            kept.append(request[position : tag.start()])
-            position = end + len(closing)
-    return " ".join([*kept, request[position:]]).strip() or _TAG.sub(" ", request).strip()
 
 
 def asks(text: str) -> bool:

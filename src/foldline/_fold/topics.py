@@ -14,6 +14,7 @@ from typing import NamedTuple
 from foldline._base import cache as memo
 from foldline._base import words
 from foldline._base.history import Message, turns
+from foldline._fold import voices
 
 _FILLER = r"^(?:\W|(?:ok|okay|alright|great|good|cool|well|so|thanks|好的?)[,.!，。！ ])*+"
 
@@ -248,7 +249,7 @@ def _pause_odds(seconds: float) -> float:
 
 
 def _said(message: Message) -> str:
-    return message.text if message.role == "assistant" else words.typed(message.text)
+    return message.text if message.role == "assistant" else voices.query(message.text)
 
 
 @memo.by_text(7)

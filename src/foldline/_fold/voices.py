@@ -83,6 +83,7 @@ _TAGS: dict[str, Voice] = {
 _OPENING_TAG = re.compile(
     rf"^[ \t]*(?P<fence>`{{3,}})|<(?P<tag>{'|'.join(_TAGS)})(?: [^<>\n]{{0,300}})?>", re.MULTILINE
 )
+_ANY_TAG = re.compile(r"<(/?)([a-z]+[-_][a-z_-]+)>")
 
 # How a text starts that is no user's from there to its end.
 _OPENINGS: tuple[tuple[Voice, str], ...] = (
@@ -231,6 +232,30 @@ def users_words(messages: Sequence[Message], index: int) -> str:
 def typed(text: str) -> str:
     """What the user typed of a message's text, as far as that shows without its neighbours."""
     return "\n".join(part.text for part in _in_text(text, "") if part.voice == "user")
+
+
+def query(text: str) -> str:
+    """What the user typed, for a search: without the tagged notes of an unknown client either."""
+    if "</" not in (text := typed(text)):
+        return text
+    kept, position, unclosed = [], 0, set()
+    for tag in _ANY_TAG.finditer(text):
+        if tag.start() < position or tag[1] or tag[2] in unclosed:
+            continue
+        closing = f"</{tag[2]}>"
+        if (end := text.find(closing, tag.end())) < 0:
+            unclosed.add(tag[2])
+        else:
+            kept.append(text[position : tag.start()])
+            position = end + len(closing)
+    # A command's arguments are all inside tags.
+    return " ".join([*kept, text[position:]]).strip() or _ANY_TAG.sub(" ", text).strip()
+
+
+def outputs(messages: Sequence[Message], index: int) -> list[str]:
+    """What tools, subagents and jobs gave in a message, whichever role carried it."""
+    in_text = (part.text for part in read(messages, index) if part.voice in ("output", "report"))
+    return [*(result.text for result in messages[index].results), *in_text]
 
 
 def is_request(history: History, index: int) -> bool:

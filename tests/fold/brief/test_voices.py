@@ -6,6 +6,7 @@ import re
 import pytest
 
 from foldline import Engine
+from foldline._fold import voices
 from tests.chats import body, drive, reply, shown, user, words
 from tests.fold.brief.histories import after, filler, folded, section, step
 
@@ -259,3 +260,16 @@ def test_a_plan_in_a_file_that_the_user_named_stays_in_its_latest_text():
         f"```plans/move.md m3, edited up to m5\n{PLAN.replace('0. Move', '0. (done) Move', 1)}"
         in view
     )
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        ("<system-reminder>Be brief.</system-reminder>\nFix the build", "Fix the build"),
+        ("<user_query>Fix the build</user_query>", "Fix the build"),
+        ("[read_file for 'a.py'] Result:\nFix the build", ""),
+        ("Why is <b>this</b> bold in <my-tag>?", "Why is <b>this</b> bold in <my-tag>?"),
+    ],
+)
+def test_notes_from_the_client_are_not_what_was_typed(sent, expected):
+    assert voices.query(sent) == expected

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 from foldline._base import words
+from foldline._fold import voices
 from foldline._fold.search import passages
 from foldline._fold.search.index import Index
 from foldline._fold.search.passages import Passage
@@ -53,7 +54,7 @@ def for_turn(
 
 
 def _query(text: str) -> str:
-    text = without_switch(words.typed(text))
+    text = without_switch(voices.query(text))
     # The question in a long message is at its start or its end.
     half = _QUERY_CHARACTERS // 2
     return text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from foldline._base import tokenizer, words
 from foldline._base.history import Message
+from foldline._fold import voices
 from foldline._fold.search import passages
 from foldline._fold.search.index import Hits, Index
 from foldline._fold.search.passages import Passage
@@ -93,7 +94,7 @@ def related(
     shown: str = "",
 ) -> str:
     """The passages that `request` clearly returns to, less those already `shown`; or ""."""
-    request = words.typed(request)[:_QUERY_CHARACTERS]
+    request = voices.query(request)[:_QUERY_CHARACTERS]
     subjects = words.subjects(without_switch(request))
     if not subjects:
         return ""

@@ -12,6 +12,7 @@ from foldline._base.markup import one_line
 from foldline._engine.background.memory.evidence import cited, users_own_words
 from foldline._engine.background.model import SHRINKS, Model, TooLong, answer_tokens, room_for
 from foldline._engine.background.work import Span
+from foldline._fold import voices
 from foldline._fold.brief import cues
 from foldline._fold.summaries import prompts, record
 from foldline._fold.summaries.source import Source as Originals
@@ -86,7 +87,7 @@ def _said(messages: Sequence[Message], span: range) -> list[_Fact]:
     said = [
         _Fact(f'{_SAID}"{one_line(sentence, _LONGEST_FACT)}"', [i])
         for i in span
-        if (text := users_own_words(messages[i]))
+        if (text := users_own_words(messages, i))
         for sentence in cues.rules_and_facts(text)
         if not _text.has_secret(sentence)
     ]
@@ -143,7 +144,7 @@ def _write(memory: MemoryFiles, span: Span, chunk: range, topic: str, facts: lis
 
 def _line(fact: _Fact, messages: Sequence[Message]) -> str:
     """A note's line. It is marked if its only evidence is a tool's output."""
-    tool_only = all(messages[i].role == "tool" for i in fact.evidence)
+    tool_only = all(voices.outputs(messages, i) for i in fact.evidence)
     return f"- {fact.text}" + (" (from a tool's output)" if tool_only else "")
 
 

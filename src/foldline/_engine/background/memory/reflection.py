@@ -13,6 +13,7 @@ from foldline._base.markup import fence
 from foldline._engine.background.memory.evidence import cited, users_own_words
 from foldline._engine.background.model import Model, answer_tokens, room_for, shrinking
 from foldline._engine.background.work import Span
+from foldline._fold import voices
 from foldline._fold.summaries import prompts, record
 from foldline._fold.summaries.source import Source as Originals
 from foldline._fold.summaries.source import letters
@@ -175,7 +176,7 @@ def _quoted(edit: _Edit, span: Span, files: Mapping[str, str]) -> _Edit:
     users = [i for i in edit.evidence if span.messages[i].role == "user"]
     if not users:
         raise Rejected("a change to system/ cites no message of the user's")
-    spoken = [Message(None, "user", users_own_words(span.messages[i])) for i in users]
+    spoken = [Message(None, "user", users_own_words(span.messages, i)) for i in users]
     source, lines = Originals(spoken, range(len(spoken))), []
     for line in filter(str.strip, edit.text.split("\n")):
         sentence = source.sentence_with(line)
@@ -194,7 +195,7 @@ def _from_tool(sentence: str, earlier: Sequence[Message]) -> bool:
     said = letters(sentence)
     width = _PASTED_LETTERS if sentence.isascii() else _PASTED_LETTERS // 2
     runs = {said[i : i + width] for i in range(max(len(said) - width, 0) + 1)}
-    results = (letters(result.text) for message in earlier for result in message.results)
+    results = (letters(text) for i in range(len(earlier)) for text in voices.outputs(earlier, i))
     return any(run in text for text in results for run in runs)
 
 

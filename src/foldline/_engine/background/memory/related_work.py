@@ -15,8 +15,8 @@ from foldline._base.errors import Unavailable
 from foldline._base.markup import MEMORY_THREAD, fence, one_line, when
 from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
-from foldline._engine.background.memory.evidence import is_from_client
 from foldline._engine.background.work import Span
+from foldline._fold import voices
 from foldline._fold.topics import without_switch
 from foldline._store import Store, threads
 from foldline._store.threads import NewPart, ThreadPart
@@ -121,16 +121,15 @@ class Threads:
 def _questions(span: Span) -> list[str]:
     """A span that begins inside a turn still answers that turn's request."""
     users = [i for i in range(span.stop) if span.messages[i].role == "user"]
+    users = [i for i in users if voices.users_words(span.messages, i)]
     first = max((i for i in users if i <= span.start), default=0)
     asked = dict.fromkeys(_typed(span.messages[i].text) for i in users if i >= first)
     return [text for text in asked if len(_terms(text)) > 1][:_MOST_QUESTIONS]
 
 
 def _typed(text: str) -> str:
-    if is_from_client(text):
-        return ""
     # Read past the width, so that no secret is cut too short to be recognised.
-    return without_secrets(words.typed(text)[: 8 * _QUESTION_WIDTH])[:_QUESTION_WIDTH].strip()
+    return without_secrets(voices.query(text)[: 8 * _QUESTION_WIDTH])[:_QUESTION_WIDTH].strip()
 
 
 def _terms(question: str) -> list[str]:

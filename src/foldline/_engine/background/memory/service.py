@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from foldline._base import forking, people, tokenizer, words
+from foldline._base import forking, people, tokenizer
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
@@ -16,6 +16,7 @@ from foldline._engine.background.memory.related_work import Threads
 from foldline._engine.background.model import Model
 from foldline._engine.background.work import Span
 from foldline._engine.folders import folder_of
+from foldline._fold import voices
 from foldline._store import Store, prompts, remembered
 from foldline._wire.base import Tool
 from foldline._wire.request import Request, speaker, system_prompt
@@ -89,7 +90,7 @@ class MemoryService:
         # Without the memory's tools, a model sees only file descriptions, so quote passages.
         if len(request.ours) <= 1 and tokens:
             with suppress(FoldlineError):
-                lines = memory.related(words.typed(question), tokens // 2, shown)
+                lines = memory.related(voices.query(question), tokens // 2, shown)
         tokens -= tokenizer.count(lines)
         return lines + self._threads(memory).best(
             conversation, question, tokens=tokens, points=points, shown=shown
