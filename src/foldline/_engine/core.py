@@ -240,8 +240,8 @@ class Core:
         started, now = time.perf_counter(), self.clock()
 
         # Load the last plan on this history's chain.
-        task, last = task.load(self.store, now)
-        stamp, sources = task.stamp(now), self._sources(task, now)
+        task, last, stamp = task.load(self.store, now)
+        sources = self._sources(task, now)
         inputs = task.inputs(last, stamp, self.models.prices(request.model), sources)
 
         # Plan: keep the last plan, or fold.

@@ -67,20 +67,21 @@ class Task:
             return last
         return last._replace(plan=Plan(), seen=0)
 
-    def load(self, store: Store, now: float) -> tuple["Task", Recorded]:
-        """The last plan with its hidden rounds back in place, and the task to go on with."""
+    def load(self, store: Store, now: float) -> tuple["Task", Recorded, Stamp]:
+        """The task to go on with, the last plan with its hidden rounds in place, and the stamp."""
         task, request, history = self, self.request, self.request.history
-        last = self.last_plan(store, self.stamp(now))
+        last = self.last_plan(store, stamp := self.stamp(now))
         if last.repeat and not self.refused:
             # A repeated request gets the same view, even if the token scale has moved since.
             task = replace(self, budget=replace(self.budget, scale=last.stamp.scale))
+            stamp = task.stamp(now)
         task.budget.check()
         if self._summariser_may_read_all(last):
             last = last._replace(plan=Plan(), seen=len(history))
         if points := hidden.points_to_ask(history, last.plan, last.seen):
             found, owners = store.hidden_at(points), (request.person, request.frame)
             last = last._replace(plan=hidden.restore(history, last.plan, last.seen, found, owners))
-        return task, last
+        return task, last, stamp
 
     def _summariser_may_read_all(self, last: Recorded) -> bool:
         """An agent's summary is better made from its own messages than from a brief of them."""

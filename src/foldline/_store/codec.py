@@ -5,7 +5,7 @@ import zlib
 from dataclasses import asdict
 from typing import Any
 
-from foldline._base import jsonutil
+from foldline._base import cache, jsonutil
 from foldline._base.history import Size
 from foldline._base.plan import Edit, Fold, Hidden
 
@@ -30,6 +30,7 @@ def encode(decision: Fold | Edit | Hidden) -> str:
     return to_text(fields)
 
 
+@cache.by_text(6)
 def decode_fold(body: str, id: int) -> Fold:
     fields: jsonutil.Json = jsonutil.loads(body)
     fields["brief"] = jsonutil.loads(zlib.decompress(base64.b64decode(fields["brief"])))

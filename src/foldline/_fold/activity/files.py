@@ -65,7 +65,7 @@ def spellings(paths: Sequence[str]) -> dict[str, str]:
 
     Two relative paths stay apart: "README.md" is not "docs/README.md".
     """
-    plain = {path: plain_path(path) for path in paths}
+    plain = {path: plain_path(path) for path in dict.fromkeys(paths)}
     spelt = {each: path for path, each in reversed(plain.items())}
     ended: dict[str, list[str]] = {}
     for each in filter(ABSOLUTE.match, spelt):
@@ -77,6 +77,10 @@ def spellings(paths: Sequence[str]) -> dict[str, str]:
     longest = {meant[each]: each for each in sorted(spelt.keys() & meant.keys(), key=len)}
     same = {each: whole for whole, each in longest.items()}
     return {path: spelt[same.get(each, each)] for path, each in plain.items()}
+
+
+def name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
 
 
 def plain_path(path: str) -> str:

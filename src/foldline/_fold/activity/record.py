@@ -53,7 +53,7 @@ class Activity:
         # Which folder a relative path starts from is not always known.
         aliases = [
             Event(place, Effect("doubt", other))
-            for other in self.namesakes[_name(path)]
+            for other in self.namesakes[files.name(path)]
             if path.endswith(f"/{other}") or other.endswith(f"/{path}")
             for place, effect in self.events[other]
             if effect.kind != "read"
@@ -86,17 +86,20 @@ def read(history: History, settings: Settings, start: int = 0) -> Activity:
     doubts: dict[str, list[Event]] = {}
     for event in happened:
         kind, path = event.effect.kind, paths.get(event.effect.path, "")
-        inside = _deleted(path, list(events)) if kind == "delete" else []
-        if kind == "delete" and not inside and not files.ABSOLUTE.match(path):
+        if kind == "delete" and (inside := _deleted(path, list(events))):
+            for each in inside:
+                events[each].append(event)
+            continue
+        if kind == "delete" and not files.ABSOLUTE.match(path):
             # The folder that the command ran in is not always known.
             folder = f"/{files.plain_path(path)}/"
             for each in (each for each in events if folder in each):
                 doubts.setdefault(each, []).append(Event(event.place, Effect("doubt", each)))
-        for each in inside or [path] * ("*" not in path):
-            (doubts if kind == "doubt" else events).setdefault(each, []).append(event)
+        if "*" not in path:
+            (doubts if kind == "doubt" else events).setdefault(path, []).append(event)
     namesakes: dict[str, list[str]] = {}
     for path in events:
-        namesakes.setdefault(_name(path), []).append(path)
+        namesakes.setdefault(files.name(path), []).append(path)
     return Activity(steps, events, doubts, namesakes)
 
 
@@ -168,7 +171,7 @@ def _noticed(history: History, span: range) -> Iterator[Event]:
 def _deleted(target: str, known: list[str]) -> list[str]:
     """The known files that go with a file, a folder or a pattern."""
     target = files.plain_path(target)
-    name = _name(target).rpartition("*")[2].strip(".")
+    name = files.name(target).rpartition("*")[2].strip(".")
     if not (named := [each for each in known if name in each]):
         return []
     # A relative path may also start from the folder that holds all the absolute ones.
@@ -180,10 +183,6 @@ def _deleted(target: str, known: list[str]) -> list[str]:
 def _is_under(path: str, target: str) -> bool:
     start = "/".join(files.plain_path(path).split("/")[: target.count("/") + 1])
     return fnmatchcase(start, target) if "*" in target else start == target
-
-
-def _name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
 
 
 def _at(event: Event) -> int:

@@ -21,11 +21,10 @@ _LEAST = {"fold": 6e-5, "call": 3e-5}
 def lines_in_view(history: History, activity: Activity, plan: Plan, line: int) -> set[str]:
     """The lines of files that the messages from `line` on show, as they are sent."""
     texts = [edit.note for at, edit in plan.edits.items() if at >= line]
-    for place, done, digest in activity.steps:
-        edit = plan.edits.get(place.answered)
-        if place.answered >= line and edit and edit.texts:
+    for place, done, digest in (step for step in activity.steps if step.place.answered >= line):
+        if (edit := plan.edits.get(place.answered)) and edit.texts:
             texts += edit.texts.values()
-        elif place.answered >= line:
+        else:
             texts += [effect.text for effect in digest.effects if effect.text] or [done.output]
     return set[str]().union(*map(chunks.lines_of, texts))
 

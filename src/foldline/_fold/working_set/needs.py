@@ -9,13 +9,14 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache
-from importlib.resources import files
-from itertools import accumulate
+from importlib import resources
+from itertools import accumulate, takewhile
 from typing import Literal, NamedTuple
 
 from foldline._base import jsonutil
 from foldline._base.history import History, Message
 from foldline._fold import turns
+from foldline._fold.activity import files
 from foldline._fold.activity.files import Region
 from foldline._fold.activity.record import Activity
 from foldline._fold.activity.steps import arguments_of
@@ -78,7 +79,14 @@ class Needs:
         newest = self._replies[-1] if self._replies else 0
         recent = messages[self._replies[-_RECENT_CALLS:][0] : newest] if self._replies else []
         results = [result.text for each in messages[newest:] for result in each.results]
-        errors = [x for text in results for x in text[-4000:].split("\n") if ERROR_LINE.search(x)]
+        # A file's own text speaks of errors too, and reports none.
+        read = {
+            step.place.result.text
+            for step in takewhile(lambda step: step.place.called >= newest, activity.steps[::-1])
+            if step.place.result and [each.kind for each in step.digest.effects] == ["read"]
+        }
+        printed = (text[-4000:].split("\n") for text in results if text not in read)
+        errors = [line for lines in printed for line in lines if ERROR_LINE.search(line)]
         self._asked = turns.last_request(history, len(history)) or 0
         said = [each.text for each in messages[newest:]]
         self._mentions = {
@@ -102,19 +110,23 @@ class Needs:
         newest = [self._mentions[source] for source in ("said", "called", "result", "error")]
         names = frozenset[str]().union(*(each.files for each in newest))
         symbols = self._mentions["said"].identifiers | self._mentions["error"].identifiers
-        return [
+        events, namesakes = self._activity.events, self._activity.namesakes
+        found = {path for name in names for path in namesakes.get(name, ())}
+        found.update(
             path
-            for path, events in self._activity.events.items()
-            if _name(path) in names
-            or (symbols and any(_defines(effect.text, symbols) for _, effect in events[-8:]))
-        ]
+            for symbol in symbols
+            for path, own in events.items()
+            for _, effect in own[-8:]
+            if symbol in effect.text and any(symbol in c.defines for c in chunks.of(effect.text))
+        )
+        return [path for path in events if path in found]
 
     def candidates(self, path: str, line: int) -> Iterator[Candidate]:
         """The chunks of a file's latest text before `line`."""
         regions = self._activity.regions(path, line)
         if not regions:
             return
-        name, events = _name(path), self._activity.events[path]
+        name, events = files.name(path), self._activity.events[path]
         edits = [each for each in events if each.effect.kind in ("replace", "write")]
         of_file = self._of_file(path, sum(len(chunks.of(each.text)) for each in regions))
         # For each line that an edit wrote or matched, how many calls ago that was.
@@ -170,7 +182,7 @@ class Needs:
             "recent edits": sum(step.digest.kind == "edit" for step in self._activity.steps[-10:])
             / 5,
             "file: test": "test" in path.lower().rpartition("/")[2],
-        } | {f"file: {key}": _name(path) in each.files for key, each in self._mentions.items()}
+        } | {f"file: {key}": files.name(path) in each.files for key, each in self._mentions.items()}
 
     def _of_chunk(self, name: str, region: Region, chunk: Chunk) -> dict[str, float]:
         lines = range(
@@ -203,19 +215,9 @@ def _arguments(message: Message) -> str:
     )
 
 
-def _defines(text: str, symbols: frozenset[str]) -> bool:
-    return any(symbol in text for symbol in symbols) and any(
-        not chunk.defines.isdisjoint(symbols) for chunk in chunks.of(text)
-    )
-
-
-def _name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
-
-
 @cache
 def _weights() -> dict[Moment, dict[str, float]]:
     weights: dict[Moment, dict[str, float]] = json.loads(
-        (files(__package__) / "needs.json").read_bytes()
+        (resources.files(__package__) / "needs.json").read_bytes()
     )
     return weights

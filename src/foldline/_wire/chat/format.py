@@ -86,7 +86,9 @@ class Chat(Wire):
         # A marker that is of use is on the system prompt or near the end, so only those are read.
         items = listed if isinstance(listed := body.get("messages"), list) else []
         messages = as_dicts(items[:_MARKED] + items[_MARKED:][-_MARKED:])
-        body = body | {"messages": messages}
+        body = body | {
+            "messages": [raw for raw in messages if isinstance(raw.get("content"), list)]
+        }
         on_message = any(as_dict(raw.get("cache_control")).get("ttl") == "1h" for raw in messages)
         hour = 3600 if on_message or markers.asks_for_an_hour(body) else None
         return super().cache_lifetime(body) or hour
