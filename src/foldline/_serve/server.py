@@ -120,17 +120,18 @@ class Proxy:
                 logs.event("request", route=name, status=status, seconds=round(seconds, 4))
 
     async def _own_page(self, request: web.Request, path: str) -> web.StreamResponse | None:
-        def core_for() -> Core:
+        def admit() -> tuple[str, Core]:
             if not self._tenants.keyed:
                 access.check_token(request, self._token)
-            return self._tenants.cores[self._tenants.keys.admit(request)[0]]
+            tenant, _ = self._tenants.keys.admit(request)
+            return tenant, self._tenants.cores[tenant]
 
         if self._status and path == f"{PREFIX}/api/status":
-            core_for()
+            admit()
             session = request.query.get("session")
             return web.json_response(await asyncio.to_thread(self._status.answer, session))
         if routes.serves(request.path):
-            return await routes.answer(request, core_for)
+            return await routes.answer(request, admit)
         if not path and not self._router:
             return web.Response(status=302, headers={"Location": f"{PREFIX}/"})
         access.check_origin(request.headers)

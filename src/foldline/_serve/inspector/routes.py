@@ -57,8 +57,8 @@ def serves(path: str) -> bool:
     return path == PREFIX or path.startswith(f"{PREFIX}/")
 
 
-async def answer(request: web.Request, core_for: Callable[[], Core]) -> web.Response:
-    """`core_for` checks the request's key or token, and returns its tenant's core."""
+async def answer(request: web.Request, admit: Callable[[], tuple[str, Core]]) -> web.Response:
+    """`admit` checks the request's key or token, and returns its tenant and that one's core."""
     path = request.path.removeprefix(PREFIX)
     try:
         if request.method not in ("GET", "HEAD"):
@@ -69,10 +69,11 @@ async def answer(request: web.Request, core_for: Callable[[], Core]) -> web.Resp
         if not path.startswith("/api/"):
             return _static(path.removeprefix("/") or "index.html")
         _check_site(request.headers)
-        core, query = core_for(), Query(request.query)
+        (tenant, core), query = admit(), Query(request.query)
         if not (read := READERS.get(path.removeprefix("/api/"))):
             raise NotFound("The inspector has no such route.")
-        return _response(await asyncio.to_thread(lambda: jsonutil.dumps(read(core, query))))
+        whose = {"tenant": tenant}
+        return _response(await asyncio.to_thread(lambda: jsonutil.dumps(read(core, query) | whose)))
     except FoldlineError as error:
         return _refusal(error)
     except Exception as error:

@@ -13,7 +13,8 @@ const FATES = [...FOLDED, "cut", "edited", "kept"];
 const FOLDED_PAGE = 200, TAIL_PAGE = 40;
 const HANDLE = /(\bm\d{1,9}(?:\.\d+|-m\d{1,9})?\b)/;
 
-export async function call({ id, n, open }, state, redraw) {
+export async function call(query, state, redraw) {
+  const { id, n } = query;
   const data = (state.data = state.data && !state.live ? state.data : await get("call", { id, n }));
   const { number, count, folds, call, conversation } = data;
   const messages = data.messages.map((message, i) => ({ ...message, handle: `m${i + 1}` }));
@@ -27,7 +28,6 @@ export async function call({ id, n, open }, state, redraw) {
   const up = link("conversation", { id });
   // The last call's page learns of the next one. Any other never changes.
   state.live = number === count;
-  if (open && !state.opened) showOriginal(call.point, (state.opened = open));
 
   const body = [
     h("header.title",
@@ -40,7 +40,7 @@ export async function call({ id, n, open }, state, redraw) {
     figures(call),
     notices(data, href),
     card("What became of the history", null, ribbons(messages, data.fold)),
-    sides(data, messages, state, redraw),
+    sides(data, messages, state, (changes) => (Object.assign(state, changes), redraw({}))),
   ];
   const keys = Object.fromEntries(Object.entries(steps).map(([key, [, to]]) => [key, to]));
   return { title: `Call ${number} · ${titleOf(conversation)}`, live: state.live, up, keys, body };

@@ -151,7 +151,7 @@ export function chart({ calls, blocks, most, state, href }) {
     }, h("bdi", block.title))));
 
   const key = (kind, name) => h("span", h(`i.key.${kind}`), name);
-  return h("figure.chart", strip, frame, h("figcaption",
+  return h("figure.chart", { "data-whole": true }, strip, frame, h("figcaption",
     key("history", "history"), key("cached", "view, cached"), key("fresh", "view, fresh"),
     folds.length > 0 && key("fold", "fold"),
     calls.some((call) => call.kind === "recall") && key("recall", "recall round"),

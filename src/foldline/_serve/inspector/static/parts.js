@@ -1,10 +1,11 @@
 // What several pages show.
 
+import { address, link } from "./address.js";
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
 import * as as from "./format.js";
 
-export const link = (page, query) => `#/${page}?${new URLSearchParams(query)}`;
+export { link };
 export const titleOf = (conversation) => conversation.title || "(no opening words)";
 export const chip = (kind, text = kind, title) => h(`span.chip.${kind}`, { title }, text);
 export const empty = (title, ...text) => h("div.empty", h("h2", title), h("p", text));
@@ -15,7 +16,9 @@ export const card = (title, aside, ...body) =>
 export function table(columns, rows) {
   const open = (event) => {
     if (!event.target.closest("a, button") && getSelection().isCollapsed) {
-      event.target.closest("tr")?.querySelector("[data-row]")?.click();
+      const opener = event.target.closest("tr")?.querySelector("[data-row]");
+      opener?.focus({ preventScroll: true });
+      opener?.click();
     }
   };
   const cells = (tag, row) => row.map((cell, i) => h(tag, { class: columns[i][1] }, cell));
@@ -133,12 +136,21 @@ export function events(call) {
 }
 
 const sheet = document.querySelector("#sheet");
-sheet.addEventListener("click", ({ target }) => {
-  if (target === sheet || target.closest("#sheet > header button, a")) sheet.close();
+sheet.addEventListener("click", (event) => {
+  const to = event.target.closest("a[href]");
+  if (event.target === sheet || event.target.closest("#sheet > header button")) sheet.close();
+  if (!to || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  // The link takes the sheet's entry in the history, so that Back leads to the page under it.
+  event.preventDefault();
+  history.replaceState(null, "", to.href);
+  dispatchEvent(new PopStateEvent("popstate"));
 });
+sheet.addEventListener("close", () => !sheet.open && history.state?.sheet && history.back());
 
-/** Open the sheet, and fill it with what `load` gives. */
-export async function show(title, load) {
+/** Open the sheet, and fill it with what `load` gives. It has an entry in the history, so Back closes it. */
+export async function show(title, load, where = {}) {
+  const { name, query } = address();
+  history[history.state.sheet ? "replaceState" : "pushState"]({ ...history.state, sheet: true }, "", link(name, { ...query, ...where }));
   const body = h("div", h("p.dim", "Loading…"));
   fill(sheet.querySelector("h2"), title);
   fill(sheet.querySelector(".sheet-body"), body);
@@ -161,7 +173,7 @@ export function showOriginal(point, handle) {
     const pictures = images.map((data) => h("img.original", { src: `data:image/png;base64,${data}`, alt: "An image in the original" }));
     return [h("pre", text), pictures, rest];
   };
-  return show(["Original of ", h("code", handle)], () => page(0));
+  return show(["Original of ", h("code", handle)], () => page(0), { open: handle, of: point });
 }
 
 export const handleButton = (point, handle) =>
