@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from foldline._base.settings import Mark, ModelSettings, Settings
+from foldline._cli.options import _SHARED
 from scripts import surface
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -20,28 +21,53 @@ _COMMANDS = """\
 
 <!-- `make docs` writes this page from the commands' own help, in src/foldline/_cli. -->
 
-Every command takes `-h` or `--help`, and `foldline --version` prints the version. A flag that is
-named after a [setting](settings.md) outranks that setting's variable and the files.
+Every command takes `-h` or `--help`, and `foldline --version` prints the version. All but
+{without} take `--config FILE`. That flag, and those named after a setting, are explained in
+[settings](settings.md). `--tenant NAME` picks a [tenant](deploying.md#keys-and-tenants). Several
+commands share these:
 """
 
 
 def commands_page() -> str:
-    commands = dict(surface.commands())
+    commands = {name.removeprefix("foldline "): each for name, each in surface.commands()}
     del commands["foldline"]
-    index = [
-        (f"[`{name}`](#{name.replace(' ', '-')})", command.get_short_help_str(1000))
-        for name, command in commands.items()
-        if name.count(" ") == 1
-    ]
-    parts = [_COMMANDS, _table(("Command", "What it does"), index)]
+    users: dict[tuple[str, str], list[str]] = {}
     for name, command in commands.items():
-        parts += [f"{'#' * len(name.split())} {name}\n", inspect.cleandoc(command.help) + "\n"]
-        if command.params:
-            needed = [_spelt(p) for p in command.params if p.required or not surface.is_flag(p)]
-            parts.append(f"```\n{' '.join([name, '[FLAGS]', *needed])}\n```\n")
-            rows = [(f"`{_spelt(p)}`", _meaning(p)) for p in command.params]
-            parts.append(_table(("Argument or flag", "Meaning"), rows))
+        for parameter in filter(surface.is_flag, _own(command)):
+            users.setdefault(_entry(parameter), []).append(name)
+    shared = {entry: names for entry, names in users.items() if len(names) > 1}
+    without = [
+        f"`{name}`"
+        for name, each in commands.items()
+        if not hasattr(each, "commands") and all(p.name != "config" for p in each.params)
+    ]
+    parts = [
+        _COMMANDS.format(without=" and ".join(without)),
+        "".join(f"- {flag} ({', '.join(shared[flag, text])}): {text}\n" for flag, text in shared),
+    ]
+    for name, command in commands.items():
+        text = " ".join(command.help.split())
+        if stock := [f"`{p.opts[0]}`" for p in command.params if _is_stock(p)]:
+            text += f" Takes {', '.join(stock)}."
+        parts += [f"#{'#' * len(name.split())} foldline {name}\n", text + "\n"]
+        if own := [entry for entry in map(_entry, _own(command)) if entry not in shared]:
+            parts.append("".join(f"- {flag}: {text}\n" for flag, text in own))
     return "\n".join(parts)
+
+
+def _is_stock(parameter: Any) -> bool:
+    """Whether it is one of the flags of `takes`, and this command has not reworded it."""
+    return _SHARED.get(parameter.name) == (parameter.metavar, parameter.help)
+
+
+def _own(command: Any) -> list[Any]:
+    return [p for p in command.params if p.name != "config" and not _is_stock(p)]
+
+
+def _entry(parameter: Any) -> tuple[str, str]:
+    required = " Required." if parameter.required and surface.is_flag(parameter) else ""
+    default = f" By default, {_shown(parameter.default)}." if parameter.default else ""
+    return f"`{_spelt(parameter)}`", f"{parameter.help}{default}{required}"
 
 
 def _spelt(parameter: Any) -> str:
@@ -53,11 +79,6 @@ def _spelt(parameter: Any) -> str:
     return value if parameter.required else f"[{value}]"
 
 
-def _meaning(parameter: Any) -> str:
-    default = f" By default, {_shown(parameter.default)}." if parameter.default else ""
-    return f"{parameter.help}{default}"
-
-
 def settings_page() -> str:
     """The page as it stands, with the table under each heading made anew."""
     page = (DOCS / "settings.md").read_text("utf-8")
@@ -65,7 +86,7 @@ def settings_page() -> str:
         section = re.compile(rf"^## {re.escape(heading)}\n(?:(?![#|]).*\n)*((?:\|.*\n)+)", re.M)
         if not (found := section.search(page)):
             raise SystemExit(f"Add a section '## {heading}' with a table to docs/settings.md.")
-        table = _table(("Name", "Default", "Range", "Marks", "Meaning"), rows)
+        table = _table(("Name", "Default", "Meaning"), rows)
         page = page[: found.start(1)] + table + page[found.end(1) :]
     return page
 
@@ -88,16 +109,19 @@ def _groups(model: type[BaseModel]) -> dict[str, list[tuple[str, ...]]]:
         heading = starts.get(name, heading)
         default = _shown(None if field.default_factory else field.default)
         marks = ", ".join(mark.value for mark in Mark if mark in field.metadata)
-        row = f"`{name}`", default, _range(surface.bounds(field)), marks, meanings[name]
-        groups.setdefault(heading, []).append(row)
+        label = f"`{name}` ({marks})" if marks else f"`{name}`"
+        meaning = meanings[name] + _range(surface.bounds(field))
+        groups.setdefault(heading, []).append((label, default, meaning))
     return groups
 
 
 def _range(bounds: dict[str, float]) -> str:
-    words = {"ge": "" if "le" in bounds else "at least ", "gt": "above ", "le": "to "}
+    """A sentence, or nothing where any number that is not negative will do."""
     if "gt" in bounds:
-        bounds.pop("ge", None)
-    return " ".join(word + _shown(bounds[key]) for key, word in words.items() if key in bounds)
+        return f" Above {_shown(bounds['gt'])}."
+    if "le" in bounds:
+        return f" From {_shown(bounds['ge'])} to {_shown(bounds['le'])}."
+    return f" At least {_shown(bounds['ge'])}." if bounds.get("ge") else ""
 
 
 def _shown(value: Any) -> str:
@@ -105,7 +129,7 @@ def _shown(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         return f"{value:,}" if value >= 10_000 else str(value)
-    return f"`{value}`" if value else "unset"
+    return f"`{value}`" if value else ""
 
 
 def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

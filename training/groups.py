@@ -2,7 +2,8 @@
 
     python training/groups.py
 
-It needs training/requirements.txt. docs/scene.md describes the data and the method.
+It needs training/requirements.txt. The groups in groups.txt are model-written and
+model-labelled. Their held-out figures flatter, as the word lists were written with them in sight.
 """
 
 from collections.abc import Iterator

@@ -2,7 +2,10 @@
 
     python training/scene.py train.jsonl.gz
 
-It needs training/requirements.txt. docs/scene.md describes the data and the method.
+It needs training/requirements.txt, and about four minutes. The data, which docs/scene.md credits,
+is not in this repository. Each line is one message, in order: `conversation`, `id`, `time`,
+`sender`, `text`, `reply_to` (ids), `addressees` (the other senders of those) and `labelled`.
+Every tenth log is held out. The rest are used twice: as they are, and as smaller rooms.
 """
 
 import argparse

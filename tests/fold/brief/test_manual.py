@@ -1,10 +1,9 @@
-"""The brief that the manual shows is the one that this history gives."""
-
-from pathlib import Path
+"""The manual shows parts of the brief that this history gives."""
 
 from foldline import Engine
 from tests.chats import body, reply, user
 from tests.fold.brief.histories import listing, step
+from tests.test_docs import examples
 
 TAX = """\
 from decimal import ROUND_HALF_UP, Decimal
@@ -48,5 +47,8 @@ def brief():
 
 
 def test_the_manuals_brief_is_a_real_one():
-    manual = Path(__file__).parents[3] / "docs" / "brief.md"
-    assert brief() in manual.read_text(encoding="utf-8")
+    [shown] = examples("brief.md", "text")
+    rest = brief()
+    for piece in shown.split("[…]\n"):
+        assert piece in rest
+        rest = rest.partition(piece)[2]
