@@ -127,7 +127,7 @@ class Settings(BaseModel):
     keep_last_turns: Annotated[Count, Field(ge=0), HARMLESS] = 2
     """Answered turns that stay raw at a fold, as far as the tail's budget allows."""
     topic_split_start: Annotated[Count, Field(ge=0), HARMLESS] = 5000
-    """Characters of dialogue in a block at which the bar for splitting starts to fall."""
+    """Characters of dialogue in a block from which a new topic needs less evidence."""
     topic_split_peak: Annotated[Count, Field(ge=1), HARMLESS] = 20_000
     """Characters at which any new turn starts a block."""
     digests: Annotated[dict[str, Digest], HARMLESS] = {}
