@@ -58,6 +58,8 @@ class Store:
         postgres = is_postgres(address)
         self.db: Database = _postgres().Postgres(address) if postgres else Sqlite(address)
         self.path = self.db.path
+        # By conversation: a title to show in place of its first words. It is not stored.
+        self.given_titles: dict[str, str] = {}
         # Stands for this store in the shared cache.
         self._token = object()
 

@@ -28,6 +28,8 @@ def of_message(message: Message) -> str:
 
 def of_conversation(store: Store, about: Overview) -> str:
     """Empty if the user has not spoken."""
+    if given := store.given_titles.get(about.id):
+        return given
     wire = WIRES[about.wire]
 
     def first(messages: Iterable[object]) -> str:

@@ -3,7 +3,11 @@ import json
 import pytest
 
 import foldline
+from foldline._base.settings import validate
+from foldline._cli.replay.logs.read import read_log
+from foldline._cli.replay.run import Replay
 from tests.cli.replay.command import dialogue, figures, replay, task, write
+from tests.cli.replay.logs.samples import chat_call
 
 WINDOW = 4000
 PRICES = """
@@ -14,6 +18,7 @@ cache_write = 1
 cache_lifetime = 60
 """
 LINE = "the quick brown fox jumps over"
+OLD_FILE = "spring/closing_balance.csv"
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +63,39 @@ def test_notes_are_charged_unless_they_are_off(folder, found, tmp_path):
     (tmp_path / "off.toml").write_text('summarizer = "off"')
     off = figures(folder, "long", "--window", "4k", "--config", str(tmp_path / "off.toml"))["long"]
     long = found["long"]
-    assert 0 < off["bill_own"] / off["folds"] < long["bill_own"] / long["folds"]
+    assert off["folds"] and off["bill_own"] == 0 < long["bill_own"]
+
+
+def ending_in(arguments, after):
+    """A task whose last call uses what its first result held, `after` rounds later."""
+    *rounds, done = task(after)
+    rounds[3] = rounds[3] | {"content": f"{rounds[3]['content']}\n{LINE}\n/srv/books/{OLD_FILE}"}
+    call = {"role": "assistant", "tool_calls": [chat_call("last", json.dumps(arguments))]}
+    return [*rounds, call, {"role": "tool", "tool_call_id": "last", "content": "ok"}, done]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "after", "repairs"),
+    [
+        ({"edits": [{"oldText": LINE, "newText": "x"}]}, 14, [1, 1, 1]),
+        ({"input": f"*** Begin Patch\n-{LINE}\n+x"}, 14, [1, 1, 1]),
+        # The brief names the path, and the agent's summary is taken to.
+        ({"command": f"cat ./{OLD_FILE}"}, 14, [0, 0, 1]),
+        ({"old_string": LINE}, 2, [0, 0, 0]),
+        ({"old_string": "a line that nothing held before"}, 14, [0, 0, 0]),
+    ],
+)
+def test_a_call_that_needs_what_is_out_of_view_is_charged_one_more_round(
+    tmp_path, arguments, after, repairs
+):
+    write(tmp_path / "log", ending_in(arguments, after))
+    settings = validate({"window": WINDOW, "summarizer": "off"})
+    tallies = Replay(read_log(tmp_path / "log"), settings).measure(True, lambda *_: None).tallies
+    assert [tallies[name].repairs for name in ("balanced", "alone", "sliding")] == repairs
+    assert tallies["everything"].repairs == 0
+    # 2,000 tokens written at 1.25 and 100 of output at 4, and the view read at 0.1.
+    assert 2900 * repairs[0] <= tallies["balanced"].bill_own <= (2900 + WINDOW / 10) * repairs[0]
+    assert tallies["alone"].bill_own >= 2900 * repairs[1]
 
 
 def test_the_folds_and_views_are_those_of_the_library(folder, found):

@@ -16,9 +16,9 @@ from tests.wire.talk import filler
 FIXED, SCALE, SUMMARY = 15_000, 1.2, 1500
 
 
-def replayed(tmp_path, rounds, compacts_at=None, **settings):
+def replayed(tmp_path, rounds, compacts_at=None, cached=0, **settings):
     """A Claude Code log on one-hour writes. Returns its replay, and the dollars that it records."""
-    lines, cached, paid = [], 0, 0.0
+    lines, paid = [], 0.0
 
     def add(role, content, **more):
         lines.append({"type": role, "message": {"role": role, "content": content, **more}})
@@ -49,13 +49,15 @@ def measure(replay):
     return result.tallies[ALONE], result.tallies["balanced"], report.as_text("log", result)
 
 
-def test_the_bill_and_the_fixed_part_are_the_recorded_ones(tmp_path):
-    replay, paid = replayed(tmp_path, 6)
+# An agent's system prompt and tools are often still cached from another conversation.
+@pytest.mark.parametrize("cached", [0, FIXED - 1000])
+def test_the_bill_and_the_fixed_part_are_the_recorded_ones(tmp_path, cached):
+    replay, paid = replayed(tmp_path, 6, cached=cached)
     alone, ours, text = measure(replay)
     assert replay.agent.scale == pytest.approx(SCALE, rel=0.03)
     assert replay.agent.unlogged * replay.agent.scale == pytest.approx(FIXED, rel=0.01)
     assert alone.dollars == pytest.approx(paid)
-    assert paid < ours.dollars < paid * 1.02
+    assert paid < ours.dollars < paid * 1.025
     assert f"You paid ${paid:.4f} for input; with Foldline, about $" in text
 
 

@@ -109,20 +109,33 @@ def test_replay_shows_the_figures_of_its_report_and_stores_nothing(tmp_path):
         rows = client.get(f"{API}/conversations").json["rows"]
         pages = [client.get(f"{API}/conversation?id={row['id']}").json for row in rows]
     windows = {page["model"]: page["calls"][0]["window_tokens"] for page in pages}
+    assert "Window 128,000, the default" in client.said
     assert windows == {"small": 6000, "unknown": 128_000}
     shown = next(row["totals"] for row in rows if row["model"] == "small")
     assert (shown["calls"], shown["folds"]) == (report["calls"], report["folds"])
-    assert shown["bill"] == pytest.approx(report["bill"], rel=0.005)
+    assert shown["bill"] == pytest.approx(report["bill"])
     assert shown["bill_without"] == pytest.approx(report["without"]["bill"])
     assert {path.name for path in tmp_path.iterdir()} == {"foldline.toml", "logs"}
 
 
-def test_replay_says_what_the_pages_cannot_of_a_log():
-    Path("cut.jsonl").write_text("\n".join(map(json.dumps, task(2)))[:-9])
-    with inspector("replay", "cut.jsonl", "--inspect") as client:
-        said = " ".join(client.said.split())
-    assert "Window 128,000, the default" in said
-    assert "is cut short; left out." in said
+def test_each_replayed_log_is_one_row_with_its_name_and_the_figures_of_its_report(tmp_path):
+    model, other_end = "claude-sonnet-4-5", [{"role": "assistant", "content": "Enough."}]
+    write(tmp_path / "logs/a.json", task(16), model, pause=2)
+    write(tmp_path / "logs/copy/a.json", task(16), model, pause=2)
+    write(tmp_path / "logs/fork.json", task(16)[:12] + other_end, model, pause=400)
+    # The same model, counting tokens otherwise: that must not carry over to the next log.
+    counted = [m | {"usage": {"prompt_tokens": 900 + 400 * i}} for i, m in enumerate(task(16))]
+    write(tmp_path / "logs/counted.json", counted, model)
+    reports = map(json.loads, run("replay", "logs", "--window", "6k", "--json").splitlines())
+    with inspector("replay", "logs", "--window", "6k", "--inspect") as client:
+        rows = client.get(f"{API}/conversations").json["rows"]
+    shown = {row["title"]: row["totals"] for row in rows if not row["parent"]}
+    assert len(rows) == len(shown) == 4
+    for report in reports:
+        totals = shown["{0.name} in {0.parent}".format(Path(report["file"]))]
+        assert (totals["calls"], totals["folds"]) == (report["calls"], report["folds"])
+        assert totals["dollars"] == pytest.approx(report["dollars"], abs=1e-6)
+        assert totals["dollars_without"] == pytest.approx(report["without"]["dollars"], abs=1e-6)
 
 
 @pytest.mark.parametrize("flags", [["--inspect", "--json"], ["--port", "1"]])

@@ -6,44 +6,26 @@ from statistics import median
 from typing import NamedTuple
 
 from foldline._base.prices import Prices
+from foldline._cli.replay.facts import is_line
 from foldline._cli.replay.script import Script
 from foldline._engine.billing import alone, bill
-from foldline._engine.billing.bill import Bill, Prompt
-from foldline._wire.base import Usage
+from foldline._engine.billing.bill import Basis, Prompt
 
 # Below this growth, a chat template's overhead distorts the ratio of two token counts.
 _SMALLEST_SAMPLE = 400
 
 
 class AgentCall(NamedTuple):
-    prompt: Prompt
-    usage: Usage | None
-    prices: Prices
-    # The model's tokens for one of ours.
-    scale: float
-    warm: bool
-    # The prefix changed, so this call's cache hits say nothing about another view's.
-    blind: bool
+    basis: Basis
     # The cost of the compaction just before it, or 0.
     compaction: float
-
-    def priced(self, view: Prompt) -> Bill:
-        """What another view would have cost at this call."""
-        if self.usage is None:
-            return bill.estimated(view, self.scale, self.warm, self.prices)
-        return bill.without(
-            view, self.prompt, self.usage, blind=self.blind, warm=self.warm, prices=self.prices
-        )
-
-    @property
-    def paid(self) -> Bill:
-        own = bill.measured(self.usage, self.prices) if self.usage else self.priced(self.prompt)
-        return own.plus(self.compaction)
+    # It needs a line that an estimated compaction took. A recorded one's repairs are in the log.
+    lacks: bool
 
 
 class Agent:
     def __init__(self, script: Script, prices: Prices, window: int) -> None:
-        self._script, self._prices = script, prices
+        self._script, self.prices = script, prices
         self._compactor = alone.compactor(script.log.agent, window)
         self._before = list(accumulate(script.sizes, initial=script.own_fixed))
         self._usages = {call.end: call.usage for call in script.calls if call.usage}
@@ -63,44 +45,45 @@ class Agent:
         return scale, max(round(known[0][1] / scale) - known[0][0], 0) if known else 0
 
     def _calls(self) -> Iterator[AgentCall]:
-        script, sizes, state = self._script, self._script.sizes, alone.State()
-        last: AgentCall | None = None
-        previous, time = 0, 0.0
-        prices = self._prices
+        script, state, compactor = self._script, alone.State(), self._compactor
+        if self._usages:  # Such a log records its compactions, so none is made up for it.
+            compactor = compactor._replace(limit=10**12)
+        prices, lifetime = self.prices, self.prices.cache_lifetime
+        previous, time, sent, guessed = 0, 0.0, 0, 0
         for call in script.calls:
             usage, whole = self._usages.get(call.end), self._before[call.end] + self.unlogged
             if usage and usage.written:
-                prices = bill.as_written(self._prices, usage)
-            hourly = 3600 * (prices.cache_write > self._prices.cache_write)
-            lifetime = prices.cache_lifetime
-            warm = last is not None and (
-                lifetime is None or call.time - time <= max(lifetime, hourly)
+                prices = bill.as_written(self.prices, usage)
+            idle = call.time - time
+            warm = bool(previous) and (
+                lifetime is None or idle <= max(lifetime, script.cache_lifetime)
             )
-            fresh = sum(sizes[previous : call.end]) if last else whole
-            marked = call.compacted
+            fresh = sum(script.sizes[previous : call.end]) if previous else whole
             if usage:
-                tokens, read, blind = whole - state.spared, 0.0, last is None
+                tokens, read = whole - state.spared, call.compacted * sent
                 # The agent also drops text without a record of it, such as old results.
-                if last and (marked or usage.prompt < last.paid.prompt * 3 // 4):
-                    tokens, blind = max(round(usage.prompt / self.scale), 1), True
-                    state, read = alone.State(0, whole - tokens), marked * last.paid.prompt
+                if blind := bool(read) or usage.prompt < sent * 3 // 4:
+                    tokens = max(round(usage.prompt / self.scale), 1)
+                    state = alone.State(0, whole - tokens)
                 prompt = Prompt(tokens, min(fresh, tokens))
                 warm = warm if blind else not bill.missed(prompt, usage)
-                scale = usage.prompt / max(tokens, 1)
+                basis = Basis(prompt, usage, prices, usage.prompt / max(tokens, 1), warm, blind)
             else:
-                # A log with usage records its compactions, so none is made up for it.
-                agent = self._compactor
                 prompt, state, read = alone.step(
-                    agent._replace(limit=10**12) if self._usages else agent,
-                    sizes[: call.end],
+                    compactor,
+                    script.sizes[: call.end],
                     Prompt(whole, fresh),
                     state,
                     start=script.start,
                     newest=max(previous, script.start),
                     scale=self.scale,
-                    forced=marked,
+                    forced=call.compacted,
                 )
-                scale, blind, read = self.scale, False, read * self.scale
-            cost = self._compactor.cost(round(read), warm, prices) if read else 0
-            yield (last := AgentCall(prompt, usage, prices, scale, warm, blind, cost))
-            previous, time = call.end, call.time
+                if read:
+                    guessed = 0 if call.compacted else state.line
+                basis = Basis(prompt, None, prices, self.scale, warm)
+                read = round(read * self.scale)
+            # Its summary is not known. It is taken to keep every path, and no line.
+            lacks = any(at < guessed and is_line(need) for need, at in call.needs.items())
+            yield AgentCall(basis, compactor.cost(read, warm, prices) if read else 0, lacks)
+            previous, time, sent = call.end, call.time, basis.paid.prompt

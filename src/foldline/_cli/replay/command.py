@@ -3,30 +3,31 @@
 import gc
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from foldline._base.errors import FoldlineError
 from foldline._cli import options
 from foldline._cli.options import Flags, takes
-from foldline._cli.output import Progress, plain_line, progress_bar
+from foldline._cli.output import plain_line, progress_bar
+from foldline._cli.replay import places
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
-    from foldline._cli.replay.run import Replay, ReplayResult
+    from foldline._cli.replay.policies import Engine
+    from foldline._cli.replay.run import ReplayResult
 
-T = TypeVar("T")
 Fail = Callable[[str], None]
 
 Paths = Annotated[
-    list[Path],
+    list[Path] | None,
     typer.Argument(
         metavar="FILE_OR_FOLDER",
-        help="Logs of Claude Code, Codex, pi or mini-swe-agent, or plain message lists.",
+        help="Logs of agents or chats. Without any, those in the usual folders are offered.",
         # One unreadable file must not stop the others.
         readable=False,
     ),
@@ -38,15 +39,13 @@ Show = Annotated[
 Compare = Annotated[
     bool, typer.Option("--compare", help="Put the three modes beside simple baselines.")
 ]
-Inspect = Annotated[
-    bool, typer.Option("--inspect", help="Open every call in the inspector, in place of a report.")
-]
+Inspect = Annotated[bool, typer.Option("--inspect", help="Also open every call in the inspector.")]
 
 
 @takes("window", "mode")
 def replay(
     flags: Flags,
-    paths: Paths,
+    paths: Paths = None,
     as_json: AsJson = False,
     show: Show = None,
     compare: Compare = False,
@@ -61,12 +60,13 @@ def replay(
     settings = flags.settings(store=":memory:")
     # A large log is millions of live objects, so frequent collections double the time to read it.
     gc.set_threshold(200_000)
-    if show is not None and (compare or len(paths) > 1 or paths[0].is_dir()):
-        raise FoldlineError("--show takes one file, and does not go with --compare.")
     if inspecting and (as_json or compare or show is not None):
         raise FoldlineError("--inspect does not go with --json, --compare or --show.")
     if not inspecting and (port or no_browser):
         raise FoldlineError("--port and --no-browser go with --inspect.")
+    paths = paths or places.choose()
+    if show is not None and (compare or len(paths) > 1 or paths[0].is_dir()):
+        raise FoldlineError("--show takes one file, and does not go with --compare.")
 
     failures = []
 
@@ -77,7 +77,7 @@ def replay(
     if inspecting:
         _inspect(paths, settings, port, not no_browser, fail)
     elif show is None:
-        _report(paths, settings, as_json, compare, fail)
+        _report(paths, settings, fail, as_json, compare)
     else:
         try:
             _show(paths[0], settings, as_json, show)
@@ -86,32 +86,27 @@ def replay(
     raise typer.Exit(1 if failures else 0)
 
 
-def _each_log(
-    paths: list[Path], settings: "Settings", fail: Fail, work: "Callable[[Replay, Progress], T]"
-) -> "Iterator[tuple[Path, Replay, T]]":
-    """Run `work` on each log under a progress bar. One failure does not stop the others."""
+def _report(
+    paths: list[Path],
+    settings: "Settings",
+    fail: Fail,
+    as_json: bool = False,
+    compare: bool = False,
+    shown: "Engine | None" = None,
+) -> "list[ReplayResult]":
+    """Replay each log under a progress bar. One failure does not stop the others."""
+    from foldline._cli.replay import report
     from foldline._cli.replay.logs.read import logs_in
     from foldline._cli.replay.run import Replay
 
+    results: list[ReplayResult] = []
     for path, log in logs_in(paths, fail):
         try:
             with progress_bar(path.name) as progress:
-                replayed = Replay(log, settings)
-                result = work(replayed, progress)
+                result = Replay(log, settings).measure(compare, progress, shown, _title(path))
         except FoldlineError as error:
             fail(f"{path}: {error}")
-        else:
-            yield path, replayed, result
-
-
-def _report(
-    paths: list[Path], settings: "Settings", as_json: bool, compare: bool, fail: Fail
-) -> None:
-    from foldline._cli.replay import report
-
-    results: list[ReplayResult] = []
-    measured = _each_log(paths, settings, fail, lambda each, bar: each.measure(compare, bar))
-    for path, _, result in measured:
+            continue
         if as_json:
             print(json.dumps(report.as_json(path, result, compare)), flush=True)
         else:
@@ -119,20 +114,25 @@ def _report(
         results.append(result)
     if len(results) > 1 and not as_json:
         print("\n" + report.total_text(results))
+    return results
+
+
+def _title(path: Path) -> str:
+    """The name comes first, since the inspector cuts a long title at its end."""
+    return plain_line(f"{path.name} in {path.parent}" if path.parent.parts else path.name)
 
 
 def _inspect(paths: list[Path], settings: "Settings", port: int, browser: bool, fail: Fail) -> None:
     from foldline._cli import service
-    from foldline._cli.replay import report
-    from foldline._cli.replay.run import Recording
+    from foldline._cli.replay.policies import Engine
+    from foldline._cli.replay.run import ALONE, offline
 
-    recording, calls = Recording(settings), 0
-    with closing(recording.core):
-        for path, replayed, notes in _each_log(paths, settings, fail, recording.add):
-            calls += replayed.calls
-            print(report.without_figures(path, replayed, notes) + "\n", flush=True)
-        if calls:
-            service.show(recording.core, port, browser)
+    shown = Engine(offline(settings))
+    with closing(shown.core):
+        results = _report(paths, settings, fail, shown=shown)
+        if any(result.tallies[ALONE].calls for result in results):
+            print()
+            service.show(shown.core, port, browser)
         else:
             fail("There is no call to inspect.")
 

@@ -1,15 +1,16 @@
 """Simulate the provider's prompt cache and bill over a sequence of views."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from foldline._base import tokenizer
 from foldline._base.jsonutil import Json
-from foldline._cli.replay.agent import Agent, AgentCall
+from foldline._cli.replay.agent import Agent
 from foldline._cli.replay.facts import is_line
 from foldline._cli.replay.policies import PolicyView
-from foldline._cli.replay.script import CacheUnit, RecordedCall, Script
-from foldline._engine.billing.bill import Bill, Prompt, with_output
+from foldline._cli.replay.script import CacheUnit, Script
+from foldline._engine.billing.bill import Basis, Bill, Prompt, with_output
 from foldline._fold import timing
 from foldline._fold.summaries.wanted import length_for
 from foldline._wire.base import Usage
@@ -18,17 +19,29 @@ from foldline._wire.base import Usage
 _QUESTION_TOKENS = 400
 
 
+class Charge(NamedTuple):
+    """What one recorded call costs under one policy."""
+
+    sent: Bill
+    folded: bool
+    # The further calls that it needs, by kind, and the cost of those and of a compaction.
+    usages: dict[str, Usage]
+    own: float
+
+
 @dataclass(slots=True)
 class Tally:
     calls: int = 0
     folds: int = 0
+    # The calls that would first have had to fetch something again.
+    repairs: int = 0
     peak_tokens: int = 0
     calls_over_window: int = 0
     tokens_sent: int = 0
     tokens_cached: int = 0
     # In units of one uncached input token, so that it needs no price.
     bill: float = 0
-    # The part of the bill for notes and repairs, or for the agent's own compactions.
+    # The part of the bill for repairs, and for notes or the agent's own compactions.
     bill_own: float = 0
     # The calls whose usage the log records.
     measured_calls: int = 0
@@ -37,17 +50,19 @@ class Tally:
     # None where the price is not known.
     dollars: float | None = None
 
-    def add(self, call: AgentCall, sent: Bill, own: float, folded: bool, window: int) -> None:
+    def add(self, charge: Charge, window: int, price: float | None) -> None:
+        sent = charge.sent
         self.calls += 1
-        self.folds += folded
+        self.folds += charge.folded
+        self.repairs += "repair" in charge.usages
         self.peak_tokens = max(self.peak_tokens, sent.prompt)
         self.calls_over_window += sent.prompt > window
         self.tokens_sent += sent.prompt
         self.tokens_cached += sent.cached
-        self.bill += sent.cost + own
-        self.bill_own += own
-        if call.prices.input_price is not None:
-            self.dollars = self.bill * call.prices.input_price / 1_000_000
+        self.bill += sent.cost + charge.own
+        self.bill_own += charge.own
+        if price is not None:
+            self.dollars = self.bill * price / 1_000_000
 
     @property
     def cache_hits(self) -> float | None:
@@ -73,38 +88,45 @@ def add_up(tallies: Sequence[Tally]) -> Tally:
     return replace(Tally(*sums), peak_tokens=max(tally.peak_tokens for tally in tallies))
 
 
-def tally_of(agent: Agent, window: int) -> Tally:
-    """It counts no facts, since what the agent's summaries kept is not judged."""
-    tally = Tally(measured_calls=sum(call.usage is not None for call in agent.calls))
-    for call in agent.calls:
-        sent = call.paid.plus(-call.compaction)
-        tally.add(call, sent, call.compaction, call.compaction > 0, window)
-    return tally
+def charges_alone(agent: Agent) -> list[Charge]:
+    charges = []
+    for basis, compaction, lacks in agent.calls:
+        usages = {"repair": _repair(basis, basis.prompt.tokens)} if lacks else {}
+        own = compaction + _cost(usages, agent)
+        charges.append(Charge(basis.paid, compaction > 0, usages, own))
+    return charges
 
 
 class Meter:
     """While a view extends the one before, only its new messages are measured."""
 
-    def __init__(self, script: Script, agent: Agent, window: int, tools: int) -> None:
-        self._script, self._agent, self._window = script, agent, window
-        self._tools = tools + agent.unlogged
+    def __init__(self, script: Script, agent: Agent, fixed: int, notes: bool) -> None:
+        self._script, self._agent, self._notes = script, agent, notes
+        self._fixed = self._tokens = fixed + agent.unlogged
         self._messages: list[Json] = []
         self._units: list[CacheUnit] = []
         self._facts: set[str] = set()
-        self._tokens = self._tools
-        self.tally = Tally()
 
-    def send(self, call: RecordedCall, view: PolicyView) -> tuple[Bill, list[tuple[str, Usage]]]:
-        """Returns the view's bill, and the calls that its fold is expected to add."""
-        tally, before, messages = self.tally, self._tokens, self._script.wire.items(view.body)
-        shared, logged = self._take(messages), self._agent.calls[tally.calls]
-        sent = logged.priced(Prompt(self._tokens, self._tokens - shared * bool(tally.calls)))
-        own = list(_own_calls(view, before, self._tokens, logged.scale)) if view.brief else []
-        cost = sum(with_output(usage, logged.prices).cost for _, usage in own)
-        tally.add(logged, sent, cost, view.folded, self._window)
-        tally.facts_used += len(call.used)
-        tally.facts_in_view += sum(map(self._shows, call.used))
-        return sent, own
+    def send(self, number: int, view: PolicyView) -> Charge:
+        """Make this the current view, and price it as the call with this index."""
+        before, basis = self._tokens, self._agent.calls[number].basis
+        shared = self._take(self._script.wire.items(view.body))
+        sent = basis.priced(Prompt(self._tokens, self._tokens - shared * bool(number)))
+        usages = {}
+        if self._notes and view.folded and view.call and (fold := view.call.prepared.plan.fold):
+            brief = sum(tokenizer.count_each(list(fold.brief)))
+            length = length_for(max(before - self._tokens, 0) + brief, brief // 2, first=True)
+            usages["notes"] = _usage(basis, before, _QUESTION_TOKENS, length)
+        if not all(map(self._holds, self._script.calls[number].needs)):
+            usages["repair"] = _repair(basis, self._tokens)
+        return Charge(sent, view.folded, usages, _cost(usages, self._agent))
+
+    def shows(self, fact: str) -> bool:
+        # A line is in view behind a label too, or inside a longer line.
+        return self._holds(fact) if is_line(fact) else fact in self._facts
+
+    def _holds(self, text: str) -> bool:
+        return text in self._facts or any(text in unit.text for unit in reversed(self._units))
 
     def _take(self, messages: list[Json]) -> int:
         """Make this the current view, and return the tokens that it shares with the last."""
@@ -113,9 +135,9 @@ class Meter:
             shared = self._tokens
             self._extend(messages[len(before) :])
             return shared
-        old, self._units, self._facts, self._tokens = self._units, [], set(), self._tools
+        old, self._units, self._facts, self._tokens = self._units, [], set(), self._fixed
         self._extend(messages)
-        shared = self._tools
+        shared = self._fixed
         for was, now in zip(old, self._units, strict=False):
             if was.raw != now.raw:
                 break
@@ -129,21 +151,18 @@ class Meter:
                 self._facts |= unit.facts
                 self._tokens += unit.tokens
 
-    def _shows(self, fact: str) -> bool:
-        # A line is in view behind a label too, or inside a longer line.
-        return fact in self._facts or (is_line(fact) and any(fact in p.text for p in self._units))
+
+def _repair(basis: Basis, view: int) -> Usage:
+    """One more round behind the cached view: a `recall`, or a file that is read again."""
+    return _usage(basis, view, timing.REPAIR_INPUT, timing.REPAIR_OUTPUT)
 
 
-def _own_calls(
-    view: PolicyView, before: int, after: int, scale: float
-) -> Iterator[tuple[str, Usage]]:
-    """What a fold adds, between views of these sizes. No model runs, so both are estimates."""
+def _usage(basis: Basis, cached: int, fresh: int, output: int) -> Usage:
+    """No model runs, so these are estimates, in our tokens."""
+    usage = Usage(*(round(n * basis.scale) for n in (cached + fresh, cached, fresh, output)))
+    hourly = basis.usage and basis.usage.written_for_hour
+    return usage._replace(written_for_hour=usage.written) if hourly else usage
 
-    def usage(cached: float, fresh: float, output: float) -> Usage:
-        return Usage(*(round(n * scale) for n in (cached + fresh, cached, fresh, output)))
 
-    if view.notes:
-        length = length_for(max(before - after, 0) + view.brief, view.brief // 2, first=True)
-        yield "notes", usage(before, _QUESTION_TOKENS, length)
-    if n := view.repairs:
-        yield "repairs", usage(n * after, n * timing.REPAIR_INPUT, n * timing.REPAIR_OUTPUT)
+def _cost(usages: dict[str, Usage], agent: Agent) -> float:
+    return sum(with_output(usage, agent.prices).cost for usage in usages.values())

@@ -6,61 +6,50 @@ from contextlib import closing
 from itertools import accumulate
 from typing import NamedTuple
 
-from foldline._base import tokenizer
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
+from foldline._base.warn import WarnOnce
 from foldline._cli.replay.agent import Agent
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
 from foldline._engine.types import ModelCall
-from foldline._fold import timing, voices
 
 
 class PolicyView(NamedTuple):
     body: Json
     folded: bool = False
-    # At a fold of Foldline's: the brief's tokens, whether the conversation's own model would have
-    # written notes, and the calls that the planner expects it to spend on looking things up again.
-    brief: int = 0
-    notes: bool = False
-    repairs: float = 0
+    # The engine's own record of the call. A baseline has none.
+    call: ModelCall | None = None
 
 
 class Engine:
-    """The real engine, on a log's clock."""
+    """The real engine, on a log's clock. Several logs may be replayed in it, one after another."""
 
     def __init__(self, settings: Settings) -> None:
-        self._now = 0.0
+        self._now, self._logs = 0.0, 0
         self.core = Core(settings, clock=lambda: self._now)
 
-    def calls(
-        self, script: Script, agent: Agent, notes: bool
-    ) -> Iterator[tuple[ModelCall, PolicyView]]:
+    def views(self, script: Script, agent: Agent, settings: Settings) -> Iterator[PolicyView]:
+        self._logs += 1
+        name = f"log {self._logs}"
+        self.core.reload(settings)
+        self.core.warn_once = WarnOnce()
         # The engine adopts a token scale once it has held for prompts of two sizes.
         for tokens in (1000, 10_000):
-            self.core.models.calibrate(script.log.model, tokens, round(tokens * agent.scale))
-        for call in script.calls:
-            self._now, request = call.time, script.request(call, agent.unlogged)
+            self.core.models.at(name).calibrate(
+                script.log.model, tokens, round(tokens * agent.scale)
+            )
+        for call, request in zip(script.calls, script.requests(agent.unlogged, name), strict=True):
+            self._now = call.time
             prepared = self.core.prepare(request)
-            view = PolicyView(prepared.body, prepared.folded)
-            if prepared.folded and (fold := prepared.plan.fold):
-                asks = voices.is_request(request.history, len(request.history) - 1)
-                repairs = timing.REPAIRS_BETWEEN_TURNS if asks else timing.REPAIRS_MID_TURN
-                view = view._replace(
-                    brief=sum(tokenizer.count_each(list(fold.brief))),
-                    notes=notes,
-                    # A model without tools cannot look anything up.
-                    repairs=repairs * script.has_tools,
-                )
-            yield ModelCall(request, prepared, call.time, agent=script.log.agent), view
+            made = ModelCall(request, prepared, call.time, agent=script.log.agent)
+            yield PolicyView(prepared.body, prepared.folded, made)
 
 
-def through_foldline(
-    script: Script, agent: Agent, settings: Settings, notes: bool
-) -> Iterator[PolicyView]:
+def through_foldline(script: Script, agent: Agent, settings: Settings) -> Iterator[PolicyView]:
     engine = Engine(settings)
     with closing(engine.core):
-        yield from (view for _, view in engine.calls(script, agent, notes))
+        yield from engine.views(script, agent, settings)
 
 
 def everything(script: Script) -> Iterator[PolicyView]:

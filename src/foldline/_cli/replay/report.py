@@ -9,8 +9,7 @@ from foldline._base.history import Message, measure, original
 from foldline._base.jsonutil import Json
 from foldline._cli.output import counted, dollars, plain, plain_line, table
 from foldline._cli.replay.meter import Tally, add_up, ratio
-from foldline._cli.replay.run import ALONE, Replay, ReplayResult
-from foldline._engine.models.limits import Window
+from foldline._cli.replay.run import ALONE, ReplayResult
 from foldline._wire.base import Wire
 from foldline._wire.request import system_prompt
 
@@ -52,17 +51,19 @@ def as_json(path: Path, result: ReplayResult, compare: bool) -> Json:
 
 
 def as_text(path: Path, result: ReplayResult) -> str:
-    calls = result.tallies[ALONE].calls
-    lines = _heading(path, result.agent, result.model, calls, result.window)
-    lines += _body(result.tallies, result.mode) if calls else []
-    return "\n".join(lines + _notes(result.notes))
-
-
-def without_figures(path: Path, replay: Replay, notes: list[str]) -> str:
-    """A log's heading and notes, for `--inspect`, where the pages show the figures."""
-    log = replay.script.log
-    lines = _heading(path, log.agent, log.model, replay.calls, replay.window)
-    return "\n".join(lines + _notes(notes))
+    calls, window = result.tallies[ALONE].calls, result.window
+    model = plain_line(result.model) or "model not named"
+    lines = [
+        plain_line(str(path)),
+        *_wrap(f"{counted(calls, 'call')}; {result.agent} log; {model}"),
+    ]
+    if calls:
+        lines += _wrap(f"Window {window.tokens:,}, {_SOURCES.get(window.source, window.source)}")
+        lines += _body(result.tallies, result.mode)
+    else:
+        lines.append("The model never replied, so there is nothing to replay.")
+    notes = [line for note in result.notes for line in _wrap(f"Note: {plain_line(note)}")]
+    return "\n".join(lines + notes)
 
 
 def total_text(results: Sequence[ReplayResult]) -> str:
@@ -94,19 +95,6 @@ def view_text(wire: Wire, body: Json, number: int, calls: int) -> str:
         rule = f"=== {message.role}, {measure(message).tokens:,} tokens ".ljust(_WIDTH, "=")
         lines += ["", rule, plain(original(message))]
     return "\n".join(lines)
-
-
-def _heading(path: Path, agent: str, model: str, calls: int, window: Window) -> list[str]:
-    about = f"{counted(calls, 'call')}; {agent} log; {plain_line(model) or 'model not named'}"
-    if calls:
-        more = f"Window {window.tokens:,}, {_SOURCES.get(window.source, window.source)}"
-    else:
-        more = "The model never replied, so there is nothing to replay."
-    return [plain_line(str(path)), *_wrap(about), *_wrap(more)]
-
-
-def _notes(notes: list[str]) -> list[str]:
-    return [line for note in notes for line in _wrap(f"Note: {plain_line(note)}")]
 
 
 def _totals(results: Sequence[ReplayResult]) -> dict[str, Tally]:
@@ -167,7 +155,8 @@ def _verdict(ours: Tally, alone: Tally, mode: str) -> Iterator[str]:
         if share > 1 and not alone.folds:
             yield f"Foldline's own text, such as the recall tool, adds {change}."
     if ours.bill_own:
-        yield f"Notes and repairs are {_percent(ours.bill_own / ours.bill)} of Foldline's bill."
+        share_own = _percent(ours.bill_own / ours.bill)
+        yield f"Notes and repairs ({ours.repairs:,}) are {share_own} of Foldline's bill."
     if ours.dollars is None:
         yield "A price is unknown, so a unit is the price of one uncached input token."
 

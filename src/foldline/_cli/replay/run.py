@@ -13,13 +13,13 @@ from foldline._cli.output import Progress
 from foldline._cli.replay import policies
 from foldline._cli.replay.agent import Agent
 from foldline._cli.replay.logs.transcript import Log
-from foldline._cli.replay.meter import Meter, Tally, tally_of
+from foldline._cli.replay.meter import Charge, Meter, Tally, charges_alone
 from foldline._cli.replay.policies import PolicyView
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
 from foldline._engine.billing.bill import columns
 from foldline._engine.models.limits import Window
-from foldline._engine.types import HelperCall
+from foldline._engine.types import HelperCall, ModelCall
 
 DEFAULT_WINDOW = 128_000
 MODES = ("fit", "balanced", "thrifty")
@@ -55,7 +55,7 @@ class Replay:
         if peak > self.window.tokens and self.window.source != "config":
             self.window = Window(peak * 16 // 15, "log")
         self.agent = Agent(self.script, self._prices, self.window.tokens)
-        self.takes_notes = settings.own_model_writes_notes
+        self._takes_notes = settings.own_model_writes_notes
         self.settings = offline(settings).model_copy(update={"window": self.window.tokens})
         self.calls = len(self.script.calls)
 
@@ -69,23 +69,41 @@ class Replay:
                 progress(done, number)
         return body
 
-    def measure(self, compare: bool, progress: Progress) -> ReplayResult:
+    def measure(
+        self,
+        compare: bool,
+        progress: Progress,
+        shown: policies.Engine | None = None,
+        title: str = "",
+    ) -> ReplayResult:
+        """With `shown`, Foldline's calls are also recorded in that engine, under `title`."""
         script, log, mode = self.script, self.script.log, self.settings.mode
         runs = self._baselines() if compare else {}
         runs |= {name: self._views(name) for name in (MODES if compare else [mode])}
+        if shown:
+            runs[mode] = shown.views(script, self.agent, self.settings)
 
-        tallies = {ALONE: tally_of(self.agent, self.window.tokens)}
+        # The agent alone counts no facts, since what its summaries kept is not judged.
+        measured = sum(call.basis.usage is not None for call in self.agent.calls)
+        tallies, alone = {ALONE: Tally(measured_calls=measured)}, charges_alone(self.agent)
+        terms = self.window.tokens, self._prices.input_price
+        for charge in alone:
+            tallies[ALONE].add(charge, *terms)
         with WarningCollector() as warnings:
             for done, (name, views) in enumerate(runs.items()):
-                tools = script.all_fixed if name in MODES else script.own_fixed
-                meter = Meter(script, self.agent, self.window.tokens, tools)
-                for call, sent in zip(script.calls, views, strict=True):
-                    meter.send(call, sent)
-                    progress(done * self.calls + meter.tally.calls, len(runs) * self.calls)
-                tallies[name] = meter.tally
-        return ReplayResult(log.agent, log.model, self.window, mode, tallies, self.notes(warnings))
+                fixed = script.all_fixed if name in MODES else script.own_fixed
+                meter = Meter(script, self.agent, fixed, self._takes_notes)
+                tally = tallies[name] = Tally()
+                for number, (call, view) in enumerate(zip(script.calls, views, strict=True)):
+                    tally.add(charge := meter.send(number, view), *terms)
+                    tally.facts_used += len(call.used)
+                    tally.facts_in_view += sum(map(meter.shows, call.used))
+                    if shown and name == mode and view.call:
+                        _record(shown.core, view.call, charge, alone[number], title)
+                    progress(done * self.calls + tally.calls, len(runs) * self.calls)
+        return ReplayResult(log.agent, log.model, self.window, mode, tallies, self._notes(warnings))
 
-    def notes(self, warnings: "WarningCollector") -> list[str]:
+    def _notes(self, warnings: "WarningCollector") -> list[str]:
         log = self.script.log
         notes = [*log.notes, *warnings.notes()]
         if self.agent.usage_ignored:
@@ -100,7 +118,7 @@ class Replay:
 
     def _views(self, mode: str) -> Iterator[PolicyView]:
         settings = self.settings.model_copy(update={"mode": mode})
-        return policies.through_foldline(self.script, self.agent, settings, self.takes_notes)
+        return policies.through_foldline(self.script, self.agent, settings)
 
     def _baselines(self) -> dict[str, Iterator[PolicyView]]:
         window, unlogged = int(self.window.tokens / self.agent.scale), self.agent.unlogged
@@ -114,31 +132,14 @@ class Replay:
         }
 
 
-class Recording:
-    """Replays logs into one in-memory store, for the inspector to show."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._engine = policies.Engine(offline(settings))
-        self.core = self._engine.core
-
-    def add(self, replay: Replay, progress: Progress) -> list[str]:
-        """Record every call, and return the replay's notes."""
-        script, agent = replay.script, replay.agent
-        self.core.reload(replay.settings)
-        meter = Meter(script, agent, replay.window.tokens, script.all_fixed)
-        made = self._engine.calls(script, agent, replay.takes_notes)
-        with WarningCollector() as warnings:
-            for done, (call, view) in enumerate(made, 1):
-                sent, own = meter.send(script.calls[done - 1], view)
-                logged, conversation = agent.calls[done - 1], call.prepared.conversation
-                bills = sent._asdict() | columns("alone", logged.paid)
-                bills["alone_event"] = "compaction" if logged.compaction else None
-                self.core.emit(replace(call, bills=bills))
-                for kind, usage in own:
-                    model = script.log.model
-                    self.core.emit(HelperCall(conversation, kind, model, call.time, 0, usage, True))
-                progress(done, replay.calls)
-        return replay.notes(warnings)
+def _record(core: Core, call: ModelCall, ours: Charge, alone: Charge, title: str) -> None:
+    """Store a call with the bills that the report adds up."""
+    bills = ours.sent._asdict() | columns("alone", alone.sent.plus(alone.own))
+    core.emit(replace(call, bills=bills | {"alone_event": "compaction" if alone.folded else None}))
+    conversation, model = call.prepared.conversation, call.request.model
+    for kind, usage in ours.usages.items():
+        core.emit(HelperCall(conversation, kind, model, call.time, 0, usage, True))
+    core.store.given_titles[conversation] = title
 
 
 class WarningCollector(logging.Handler):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from foldline._base.history import Size, measure, total
 from foldline._base.jsonutil import Json
+from foldline._base.people import Sender
 from foldline._cli.replay import facts
 from foldline._cli.replay.logs.transcript import Log
 from foldline._cli.replay.sent import as_sent
@@ -32,6 +33,8 @@ class RecordedCall(NamedTuple):
     time: float
     # The facts that its reply took from earlier messages.
     used: frozenset[str]
+    # What its calls needed of them, each with the index of the last item that held it.
+    needs: dict[str, int]
     usage: Usage | None
     # The agent compacted since the call before.
     compacted: bool
@@ -44,15 +47,17 @@ class Script:
         if recall_tool is None:
             # Most logs omit their tools, but an agent that called any had declared them.
             recall_tool = bool(log.tools) or any("tool_calls" in raw for raw in log.messages)
-        self._whole = read_request(WIRES[log.wire], body, recall_tool)
-        self.wire = self._whole.wire
+        self._body, self._recall = body, recall_tool
+        whole = read_request(WIRES[log.wire], body, recall_tool)
+        self.wire = whole.wire
+        # The lifetime that the agent asks of the cache, if it is not the model's usual one.
+        self.cache_lifetime = self.wire.cache_lifetime(body) or 0
         # The whole history, in the agent's wire format. Those before `start` are the system prompt.
         self.items: list[Json] = self.wire.items(body)
-        self.start = len(self._whole.system)
-        self.has_tools = recall_tool or bool(log.tools)
+        self.start = len(whole.system)
         # The tokens outside the items, as the agent sends them and as Foldline does.
         self.own_fixed = self._beside_items(read_request(self.wire, body, False))
-        self.all_fixed = self._beside_items(self._whole)
+        self.all_fixed = self._beside_items(whole)
         self._units = {id(raw): self._split(raw) for raw in self.items}
         self.sizes = [sum(unit.tokens for unit in self.units(raw)) for raw in self.items]
         self.calls = list(self._calls(places))
@@ -61,32 +66,39 @@ class Script:
         """Views share the log's own objects, so only what Foldline wrote is measured anew."""
         return self._units.get(id(raw)) or self._split(raw)
 
-    def request(self, call: RecordedCall, unlogged: int) -> Request:
-        """What `read_request` would give, without hashing the whole history at every call."""
-        history = self._whole.history.first(call.end - self.start)
-        body = self._whole.body | {self.wire.history_field: self.items[: call.end]}
-        fixed = total([self._whole.fixed, Size(unlogged, 0, 0, 0)])
-        return replace(self._whole, body=body, history=history, fixed=fixed)
+    def requests(self, unlogged: int, name: str) -> Iterator[Request]:
+        """What `read_request` would give, without hashing the whole history at every call.
+
+        `name` stands for a user and an upstream, so that logs in one store share nothing.
+        """
+        whole = read_request(self.wire, self._body, self._recall, (), Sender(name, upstream=name))
+        fixed = total([whole.fixed, Size(unlogged, 0, 0, 0)])
+        for call in self.calls:
+            body = whole.body | {self.wire.history_field: self.items[: call.end]}
+            history = whole.history.first(call.end - self.start)
+            yield replace(whole, body=body, history=history, fixed=fixed)
 
     def _calls(self, places: list[int]) -> Iterator[RecordedCall]:
-        log, seen, last = self.log, set[str](), 0
+        log, seen, last = self.log, dict[str, int](), 0
         now = next(filter(None, log.times), time.time())
         # The system prompt's facts are in every view, so they are not counted.
         system = takewhile(lambda raw: raw["role"] == "system", log.messages)
         given = facts.facts_in("\n".join(raw["content"] for raw in system))
+        given |= facts.paths_in(given)
         for index, raw in enumerate(log.messages):
             start, stop = places[index : index + 2]
-            units = (unit for item in self.items[start:stop] for unit in self.units(item))
-            own = frozenset[str]().union(*(unit.facts for unit in units))
+            items = self.items[start:stop]
+            own = frozenset[str]().union(*(u.facts for item in items for u in self.units(item)))
             if start and raw["role"] == "assistant":
                 # A request takes the time of its last message, and time never decreases.
                 now = max(now, log.times[index - 1] or log.times[index] or now)
                 compacted = any(last < at <= index for at in log.compactions)
-                yield RecordedCall(
-                    start, now, (own & seen) - given, log.usages.get(index), compacted
-                )
+                used = frozenset(fact for fact in own - given if fact in seen)
+                wanted = (each for item in items for each in facts.needs_of(self.wire.read(item)))
+                needs = {each: seen[each] for each in wanted if each in seen and each not in given}
+                yield RecordedCall(start, now, used, needs, log.usages.get(index), compacted)
                 last = index
-            seen |= own
+            seen |= dict.fromkeys(own | facts.paths_in(own), start)
 
     def _beside_items(self, request: Request) -> int:
         return request.fixed.tokens - total(read_items(self.wire, request.system).sizes).tokens

@@ -34,10 +34,34 @@ class Bill(NamedTuple):
         return self._replace(cost=self.cost + cost)
 
 
-def estimated(prompt: Prompt, scale: float, warm: bool, prices: Prices) -> Bill:
-    tokens = round(prompt.tokens * scale)
-    cached = round((prompt.tokens - prompt.fresh) * scale) if warm else 0
-    return Bill(tokens, cached, prices.cost(tokens, cached))
+class Basis(NamedTuple):
+    """A call as it was made. Any other prompt in its place is priced on these terms."""
+
+    prompt: Prompt
+    usage: Usage | None
+    prices: Prices
+    # The model's tokens for one of ours.
+    scale: float
+    warm: bool
+    # The prefix changed, so this call's cache hits say nothing about another prompt's.
+    blind: bool = False
+
+    @property
+    def paid(self) -> Bill:
+        return measured(self.usage, self.prices) if self.usage else self.priced(self.prompt)
+
+    def priced(self, other: Prompt) -> Bill:
+        usage, scale, tokens = self.usage, self.scale, round(other.tokens * self.scale)
+        if usage is None:
+            cached = round((other.tokens - other.fresh) * scale) if self.warm else 0
+            return Bill(tokens, cached, self.prices.cost(tokens, cached))
+        if not self.warm:
+            fresh = max(tokens - usage.cached, other.fresh * scale)
+        elif self.blind:
+            fresh = other.fresh * scale
+        else:
+            fresh = usage.prompt - usage.cached + (other.fresh - self.prompt.fresh) * scale
+        return _at_rates(tokens, tokens - min(max(round(fresh), 0), tokens), usage, self.prices)
 
 
 def measured(usage: Usage, prices: Prices) -> Bill:
@@ -53,21 +77,6 @@ def missed(view: Prompt, usage: Usage) -> bool:
 def too_short(view: Prompt, usage: Usage) -> bool:
     """Whether the view may be too short to cache. Its miss then says nothing about the history."""
     return not usage.cached and view.tokens - view.fresh < _SURELY_CACHED
-
-
-def without(
-    history: Prompt, view: Prompt, usage: Usage, *, blind: bool, warm: bool, prices: Prices
-) -> Bill:
-    """The bill without Foldline. With `blind`, the view's cache hits do not predict it."""
-    scale = usage.prompt / max(view.tokens, 1)
-    tokens = round(history.tokens * scale)
-    if not warm:
-        fresh = max(tokens - usage.cached, history.fresh * scale)
-    elif blind:
-        fresh = history.fresh * scale
-    else:
-        fresh = usage.prompt - usage.cached + (history.fresh - view.fresh) * scale
-    return _at_rates(tokens, tokens - min(max(round(fresh), 0), tokens), usage, prices)
 
 
 def with_output(usage: Usage, prices: Prices) -> Bill:

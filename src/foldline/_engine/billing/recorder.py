@@ -193,24 +193,18 @@ def _bills(
 ) -> tuple[Json, Json]:
     """The columns of the three bills, and the reason for a miss that is not due to the client."""
     usage, folded, scale = call.usage, call.prepared.folded, call.prepared.budget.scale
-    # Replayed logs with the same opening share a conversation, so time may run backwards.
-    idle = abs(call.time - earlier.time) if earlier else 0
+    idle = call.time - earlier.time if earlier else 0
     asked = call.request.wire.cache_lifetime(call.request.body) or 0
     expired = prices.cache_lifetime is not None and idle > max(prices.cache_lifetime, asked)
     prices, warm, blind = bill.as_written(prices, usage, asked), not expired, False
-    if usage is None:
-        sent = bill.estimated(view, scale, warm, prices)
-    else:
+    if usage is not None:
         # A fold changes the prefix, so judge by the previous call whether the cache was warm.
         blind = folded or bool(call.prepared.plan.fold and bill.too_short(view, usage))
         silent = bool(earlier and jsonutil.parsed(earlier.broke or "") == _UPSTREAM)
         warm = not (expired or silent) if blind else not bill.missed(view, usage)
-        sent, scale = bill.measured(usage, prices), max(usage.prompt, 1) / max(view.tokens, 1)
-
-    def priced(prompt: Prompt) -> Bill:
-        if usage is None:
-            return bill.estimated(prompt, scale, warm, prices)
-        return bill.without(prompt, view, usage, blind=blind, warm=warm, prices=prices)
+        scale = max(usage.prompt, 1) / max(view.tokens, 1)
+    basis = bill.Basis(view, usage, prices, scale, warm, blind)
+    sent, priced = basis.paid, basis.priced
 
     name, window = user_agent(call.request) or call.agent, call.prepared.budget.window
     agent = alone.compactor(name, window, call.request.sender.long_context)
