@@ -8,6 +8,19 @@ class FoldlineError(Exception):
     code = "invalid_request"
 
 
+class Detailed(FoldlineError):
+    """An error whose `detail` may quote a conversation, so that it is stored but never logged."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.detail = detail
+
+
+def in_full(error: FoldlineError) -> str:
+    detail = error.detail if isinstance(error, Detailed) else ""
+    return f"{error} ({detail})" if detail else str(error)
+
+
 class TooLarge(FoldlineError):
     status = 413
     code = "request_too_large"
@@ -40,7 +53,7 @@ class Busy(Unavailable):
     """Another writer is using the target. A job is retried, and no attempt is counted."""
 
 
-class UpstreamFailed(FoldlineError):
+class UpstreamFailed(Detailed):
     status = 502
     code = "upstream_failed"
 

@@ -78,6 +78,20 @@ class ModelCall:
 
 
 @dataclass(frozen=True, slots=True)
+class FailedCall:
+    """A call of the conversation's own model that was refused, or broke."""
+
+    request: Request
+    # None if Foldline refused it before there was a view.
+    prepared: Prepared | None
+    time: float
+    agent: str
+    # 200 if the error came inside a reply.
+    status: int
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class HelperCall:
     """A call that Foldline made for a conversation: notes, a summary, a flush or a reflection."""
 

@@ -5,8 +5,9 @@ import contextlib
 import logging
 import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
+from typing import TypeVar
 
 import aiohttp
 from aiohttp import web
@@ -14,17 +15,19 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from foldline._base import jsonutil
-from foldline._base.errors import FoldlineError, Unavailable
+from foldline._base.errors import CannotFit, FoldlineError, Unavailable
 from foldline._base.people import Sender
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange, route
 from foldline._engine.models.probes import Question, WindowFinder
 from foldline._engine.types import Origin
 from foldline._serve import body as bodies
+from foldline._serve.ownership import Ownership
 from foldline._serve.upstream import ENCODING_HEADERS, Upstream, passed_on
-from foldline._wire.base import Wire
 
 log = logging.getLogger("foldline")
+
+T = TypeVar("T")
 
 _DRAIN_SECONDS = 0.05
 # Model calls in formats that have no wire, by the end of their path.
@@ -40,6 +43,11 @@ _NOT_FOLDED = (
     "model calls in {} format are relayed untouched: nothing is folded, stored or counted. "
     "Foldline folds Chat Completions, Messages and Responses"
 )
+
+
+class ClientLeft(FoldlineError):
+    # nginx's status for a client that hung up. It is only recorded, and never sent.
+    status = 499
 
 
 def refusal(error: Exception) -> FoldlineError:
@@ -69,58 +77,68 @@ class Forwarder:
         await self._upstream.aclose()
 
     async def send(
-        self, request: web.Request, core: Core, target: URL, sole: bool
+        self, request: web.Request, core: Core, target: URL, sole: bool, keyed: bool
     ) -> web.StreamResponse:
         """`sole` says that the client's own automatic compaction is off."""
         url, path = self._upstream.url(target, is_anthropic(request)), target.path.rstrip("/")
-        if request.method == "POST" and core.settings.enabled:
-            if routed := route(path):
-                sender = Sender.of(request.headers)._replace(upstream=self._scope)
-                sender = sender._replace(agent="") if sole else sender
-                return await self._call(request, core, url, sender, *routed)
+        folds = request.method == "POST" and core.settings.enabled
+        routed = route(path) if folds else None
+        ownership = Ownership.of(core, request.method, path) if keyed else None
+        if folds and not routed:
             for name, pattern in _OTHER_FORMATS.items():
                 if pattern.search(path[-500:]):
                     core.warn_once(_NOT_FOLDED.format(name))
-        return await self._relay(request, url, request.content if request.body_exists else None)
+        if not routed and not ownership:
+            return await self._relay(request, url, request.content if request.body_exists else None)
 
-    async def _call(
-        self, request: web.Request, core: Core, url: URL, sender: Sender, wire: Wire, counting: bool
-    ) -> web.StreamResponse:
         raw, encoding = await bodies.read(request), request.headers.get("Content-Encoding", "")
-        headers = passed_on(request.headers, ENCODING_HEADERS)
-        origin = Origin(str(url), headers, sender)
+        sender = Sender.of(request.headers)._replace(upstream=self._scope)
+        sender = sender._replace(agent="") if sole else sender
+        origin = Origin(str(url), passed_on(request.headers, ENCODING_HEADERS), sender)
         if core not in self._finders:
             self._finders[core] = WindowFinder(
                 core.models.at(self._scope), str(self._upstream.base)
             )
 
         def start() -> tuple[Exchange, Iterable[Question]] | None:
-            body = jsonutil.loads(bodies.decode(raw, encoding))
-            if not (exchange := Exchange.open(core, wire, body, origin, counting=counting)):
+            body = jsonutil.loads(bodies.decode(raw, encoding)) if raw or routed else {}
+            if ownership:
+                ownership.check(jsonutil.as_dict(body))
+            exchange = routed and Exchange.open(core, routed[0], body, origin, counting=routed[1])
+            if not exchange:
                 return None
             questions = self._finders[core].questions(exchange.model)
             if first := next(questions, None):
                 return exchange, chain([first], questions)
-            exchange.next_request()  # Build it now, to save a second hop to a thread.
+            # Build it now, to save a second hop to a thread. A refusal is raised again in the call.
+            with contextlib.suppress(CannotFit):
+                exchange.next_request()
             return exchange, ()
 
         if not (started := await asyncio.to_thread(start)):
-            return await self._relay(request, url, raw)
+            return await self._relay(request, url, raw or None, ownership)
         exchange, questions = started
         if questions:
             await self._upstream.ask(questions, passed_on(request.headers).items())
-        call = ProxiedCall(request, exchange, self._upstream, url, self._keep_alive_seconds)
-        return await call.run()
+        pulse = self._keep_alive_seconds
+        return await ProxiedCall(request, exchange, self._upstream, url, pulse, ownership).run()
 
     async def _relay(
-        self, request: web.Request, url: URL, data: bytes | aiohttp.StreamReader | None
+        self,
+        request: web.Request,
+        url: URL,
+        data: bytes | aiohttp.StreamReader | None,
+        ownership: Ownership | None = None,
     ) -> web.StreamResponse:
+        headers = passed_on(request.headers)
+        if ownership:
+            headers["Accept-Encoding"] = "identity"
         response = web.StreamResponse()
         try:
             async with self._upstream.request(
                 request.method,
                 url,
-                headers=passed_on(request.headers),
+                headers=headers,
                 data=data,
                 auto_decompress=False,
                 skip_auto_headers=("Accept-Encoding",),
@@ -129,6 +147,8 @@ class Forwarder:
                 response.headers.extend(passed_on(answer.headers))
                 await response.prepare(request)
                 async for chunk in answer.content.iter_any():
+                    if ownership:
+                        await ownership.hear(chunk)
                     await response.write(chunk)
         except Exception:
             if not response.prepared:
@@ -143,10 +163,16 @@ class ProxiedCall:
     """Moves one exchange's bytes between the client and the upstream."""
 
     def __init__(
-        self, request: web.Request, exchange: Exchange, upstream: Upstream, url: URL, pulse: float
+        self,
+        request: web.Request,
+        exchange: Exchange,
+        upstream: Upstream,
+        url: URL,
+        pulse: float,
+        ownership: Ownership | None,
     ) -> None:
         self._request, self._exchange, self._upstream = request, exchange, upstream
-        self._url, self._pulse_seconds = url, pulse
+        self._url, self._pulse_seconds, self._ownership = url, pulse, ownership
         self._headers = passed_on(request.headers, ENCODING_HEADERS)
         self._headers.setdefault("Content-Type", "application/json")
         self._answer_headers: CIMultiDict[str] = CIMultiDict()
@@ -154,6 +180,7 @@ class ProxiedCall:
         self._pulse: asyncio.Task[None] | None = None
         # Keep-alives may carry sequence numbers, so send none while a thread concludes a round.
         self._send_lock = asyncio.Lock()
+        self._step: asyncio.Task[object] | None = None
 
     async def run(self) -> web.StreamResponse:
         exchange = self._exchange
@@ -162,7 +189,11 @@ class ProxiedCall:
                 await self._round(body)
         except Exception as error:
             self._answer_headers = CIMultiDict({"Content-Type": "application/json"})
-            await self._send(exchange.fail(refusal(error)))
+            async with self._send_lock:
+                await self._send(await self._in_thread(exchange.fail, refusal(error)))
+        except asyncio.CancelledError:
+            self._abandon()
+            raise
         finally:
             if self._pulse:
                 self._pulse.cancel()
@@ -172,8 +203,20 @@ class ProxiedCall:
     async def _next_request(self) -> bytes | None:
         if self._exchange.has_request:
             return self._exchange.next_request()
-        # In a thread, so that one conversation's fold does not stall other streams.
-        return await asyncio.to_thread(self._exchange.next_request)
+        return await self._in_thread(self._exchange.next_request)
+
+    async def _in_thread(self, step: Callable[..., T], *arguments: object) -> T:
+        """Run a step that blocks, so that one conversation's fold does not stall other streams."""
+        self._step = step_task = asyncio.create_task(asyncio.to_thread(step, *arguments))
+        return await asyncio.shield(step_task)
+
+    def _abandon(self, _: object = None) -> None:
+        """Record that the client has left, once no other thread is using the exchange."""
+        if self._step and not self._step.done():
+            self._step.add_done_callback(self._abandon)
+        elif not self._exchange.done:
+            left = ClientLeft("The client's connection closed before the reply was complete.")
+            asyncio.get_running_loop().run_in_executor(None, self._exchange.abandon, left)
 
     async def _round(self, body: bytes) -> None:
         exchange = self._exchange
@@ -188,7 +231,7 @@ class ProxiedCall:
                 if exchange.heard_all:
                     break
             async with self._send_lock:
-                await self._send(await asyncio.to_thread(exchange.conclude))
+                await self._send(await self._in_thread(exchange.conclude))
             if exchange.streaming and not exchange.done and not self._pulse:
                 self._pulse = asyncio.create_task(self._keep_alive())
             # A connection is reused only once its body has been read to the end.
@@ -199,6 +242,8 @@ class ProxiedCall:
         status, headers = self._exchange.status, self._answer_headers
         if status is None:
             return
+        if self._ownership:
+            await self._ownership.hear(data)
         headers.update(self._exchange.headers)
         if not self._exchange.streaming:
             self._response = web.Response(status=status, headers=headers, body=data)

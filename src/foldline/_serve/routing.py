@@ -25,18 +25,20 @@ class Router:
         for forwarder in filter(None, (self._default, *self._forwarders.values())):
             await forwarder.aclose()
 
-    async def send(self, request: web.Request, core: Core) -> web.StreamResponse:
+    async def send(self, request: web.Request, core: Core, keyed: bool) -> web.StreamResponse:
         target = request.rel_url
         if self._named and (match := paths.NAMED.match(target.raw_path)):
             path, query = target.raw_path[match.end() :] or "/", target.raw_query_string
             target = URL.build(path=path, query_string=query, encoded=True)
             sole = match["prefix"] == paths.SOLE_PREFIX
-            return await self._for(match["name"], self._named).send(request, core, target, sole)
+            return await self._for(match["name"], self._named).send(
+                request, core, target, sole, keyed
+            )
         if not self._default:
             raise NotFound(
                 f"Each upstream is served under {paths.PREFIX}NAME. `foldline start` lists them."
             )
-        return await self._default.send(request, core, target, False)
+        return await self._default.send(request, core, target, False, keyed)
 
     def _for(self, name: str, named: Named) -> Forwarder:
         if name not in self._forwarders:

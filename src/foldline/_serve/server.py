@@ -13,16 +13,13 @@ from foldline._base.errors import FoldlineError, NotFound
 from foldline._engine import Core
 from foldline._engine.exchange import route
 from foldline._serve import access, logs, metrics
-from foldline._serve.forward import is_anthropic, refusal
+from foldline._serve.forward import ClientLeft, is_anthropic, refusal
 from foldline._serve.inspector import PREFIX, routes
 from foldline._serve.listener import Listener
 from foldline._serve.routing import Named, Router
 from foldline._serve.status import Status
 from foldline._serve.tenants import Tenants
 from foldline._wire import WIRES
-
-# nginx's status for a client that hung up. It is only counted, and never sent.
-_CLIENT_CLOSED = 499
 
 
 class NoWebSocket(FoldlineError):
@@ -94,7 +91,7 @@ class Proxy:
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         path, started = request.path.rstrip("/"), time.perf_counter()
         routed = route(path)
-        tenant, status = "", _CLIENT_CLOSED
+        tenant, status = "", ClientLeft.status
         try:
             # With keys, skip the Host check: a DNS-rebinding page has no key.
             if not self._tenants.keyed:
@@ -158,4 +155,4 @@ class Proxy:
             access.check_private(request.path)
         elif core.settings.memory:
             await access.check_owner(request)
-        return await self._router.send(request, core)
+        return await self._router.send(request, core, self._tenants.keyed)

@@ -8,6 +8,9 @@ from foldline._base import jsonutil
 from foldline._store import histories
 from foldline._store.store import Store
 
+# The longest few words of a query rule out nearly every message.
+_MOST_WORDS = 8
+
 
 class Branch(NamedTuple):
     id: str
@@ -37,6 +40,7 @@ class Overview(NamedTuple):
     # The last point of its first call's history, and the message there, as JSON.
     first_point: str | None
     first_request: str | None
+    failed_calls: int
 
 
 class Matches(NamedTuple):
@@ -70,8 +74,9 @@ def branches(store: Store) -> list[Branch]:
 def overviews(store: Store, ids: Sequence[str]) -> list[Overview]:
     rows = store.rows(
         "SELECT c.id, c.parent, launcher, wire, c.model, agent, started, updated, c.length,"
-        " head, opening.body, p.id, asked.body FROM conversations c"
-        " JOIN messages opening ON opening.key = c.opening"
+        " head, opening.body, p.id, asked.body,"
+        " (SELECT count(*) FROM calls WHERE conversation = c.id AND error IS NOT NULL)"
+        " FROM conversations c JOIN messages opening ON opening.key = c.opening"
         " LEFT JOIN labels ON labels.conversation = c.id"
         " LEFT JOIN calls one ON one.id ="
         "  (SELECT min(id) FROM calls WHERE conversation = c.id)"
@@ -90,28 +95,22 @@ def messages_at(store: Store, points: Sequence[str]) -> dict[str, Any]:
 
 
 def matches(store: Store, conversation: str, terms: Sequence[str]) -> Matches | None:
-    """A prefilter: the messages whose stored JSON seems to contain every term."""
-    # SQLite lowercases only ASCII, so other scripts are tried in their usual cases.
-    cases = [{_like(case(t)) for case in (str, str.lower, str.upper, str.title)} for t in terms]
-    like = "lower(body) LIKE lower(?) ESCAPE '!'"
-    where = " AND ".join(f"({' OR '.join([like] * len(each))})" for each in cases)
+    """A prefilter: the messages of a history, inherited or its own, that may contain every term."""
+    # The databases ignore case only in ASCII, and JSON escapes only what is no letter or digit.
+    safe = (c if c.isascii() or c.lower() == c.upper() else " " for c in " ".join(terms))
+    words = sorted(re.findall(r"[^\W_]+", "".join(safe).lower()), key=len)[-_MOST_WORDS:]
+    holds_all = " AND ".join(["lower(body) LIKE ?"] * len(words)) or "TRUE"
     with store.db.reading() as db:
-        rows = db.execute(
-            "SELECT p.id, body FROM points p JOIN messages ON key = message"
-            f" WHERE conversation = ? AND {where}",
-            (conversation, *(pattern for each in cases for pattern in each)),
-        ).fetchall()
-        if not rows:
-            return None
         query = "SELECT wire, head, length FROM conversations WHERE id = ?"
-        wire, head, length = db.execute(query, (conversation,)).fetchone()
-        chain = db.execute(histories.ANCESTORS + "SELECT id, back FROM chain", (head,))
-        indexes = {id: length - 1 - back for id, back in chain}
-    messages = sorted(((indexes[id], body) for id, body in rows if id in indexes), reverse=True)
-    return Matches(wire, head, indexes, messages)
-
-
-def _like(term: str) -> str:
-    """A LIKE pattern. What JSON escapes becomes a wildcard, as tool arguments are escaped twice."""
-    pieces = re.split(r'["\\\x00-\x1f]', term.lower() if term.isascii() else term)
-    return "%".join(["", *(re.sub(r"[!%_]", r"!\g<0>", piece) for piece in pieces), ""])
+        if not (row := db.execute(query, (conversation,)).fetchone()):
+            return None
+        wire, head, length = row
+        chain = db.execute(
+            # But JSON inside a message, such as a call's arguments, may escape any character.
+            f"{histories.ANCESTORS} SELECT id, back, (SELECT body FROM messages WHERE key = message"
+            f" AND ({holds_all} OR body LIKE ? ESCAPE '!')) FROM chain ORDER BY back",
+            (head, *(f"%{word}%" for word in words), r"%\\u%"),
+        ).fetchall()
+    messages = [(length - 1 - back, body) for _, back, body in chain if body]
+    indexes = {id: length - 1 - back for id, back, _ in chain}
+    return Matches(wire, head, indexes, messages) if messages else None

@@ -8,10 +8,11 @@ from foldline._base import jsonutil
 from foldline._base.history import History
 from foldline._base.jsonutil import Json
 from foldline._base.plan import Plan
-from foldline._store import plans, projects
+from foldline._store import histories, links, outputs, plans, projects
 from foldline._store.codec import to_name
 from foldline._store.database import Connection
 from foldline._store.store import Store
+from foldline._wire.request import Request
 
 # Side requests, with another model or prompt, may come between two calls of the main conversation.
 _RECENT = 6
@@ -20,7 +21,7 @@ _DEPTHS = (4, 10**9)
 _LISTED = (
     "id, time, seconds, kind, model, point, length, window_tokens, measured, prompt, cached,"
     " output, cost, price, fold, broke, plain_prompt, plain_cached, plain_cost, report,"
-    " alone_prompt, alone_cached, alone_cost, alone_event"
+    " alone_prompt, alone_cached, alone_cost, alone_event, error"
 )
 
 
@@ -47,10 +48,11 @@ class CallWriter:
         self._db = db
 
     def recent(self, conversation: str) -> list[EarlierCall]:
-        """The newest first."""
+        """Those that were answered, the newest first."""
         rows = self._db.execute(
             f"SELECT {', '.join(EarlierCall._fields)} FROM calls"
-            f" WHERE conversation = ? AND point IS NOT NULL ORDER BY id DESC LIMIT {_RECENT}",
+            " WHERE conversation = ? AND point IS NOT NULL AND error IS NULL"
+            f" ORDER BY id DESC LIMIT {_RECENT}",
             (conversation,),
         )
         return [EarlierCall(*row) for row in rows]
@@ -90,6 +92,16 @@ class CallWriter:
         ).fetchone()
         return row[0] if row else None
 
+    def store_unsent(self, request: Request, now: float) -> str:
+        """Store a history for which no view could be made, and return its conversation."""
+        db, history, person = self._db, request.history, request.person
+        links.check(db, history, request.lineage)
+        named = outputs.newly_named(db, history)
+        grown = histories.grow(db, history, request.wire.name, request.model, now, person)
+        outputs.adopt(db, named, grown.conversation)
+        links.save(db, request.lineage, grown.conversation, person)
+        return grown.conversation
+
     def add(self, **row: Any) -> None:
         query = f"INSERT INTO calls ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
         self._db.execute(query, tuple(row.values()))
@@ -121,8 +133,10 @@ def calls_of(store: Store, conversation: str) -> list[Json]:
     """In order. Helper calls have no point; the others are numbered from 1."""
     query = f"SELECT {_LISTED} FROM calls WHERE conversation = ? ORDER BY id"
     found = store.rows(query, (conversation,))
-    rows = (dict(zip(_LISTED.split(", "), row, strict=True)) for row in found)
-    return [row | {"broke": row["broke"] and jsonutil.loads(row["broke"])} for row in rows]
+    rows = [dict(zip(_LISTED.split(", "), row, strict=True)) for row in found]
+    for row in rows:
+        row |= {name: jsonutil.loads(row[name]) for name in ("broke", "error") if row[name]}
+    return rows
 
 
 def plan_of(store: Store, call: int, history: History) -> Plan:

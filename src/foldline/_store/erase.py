@@ -11,6 +11,7 @@ from foldline._store.database import Connection
 from foldline._store.store import Store
 
 _BATCH_OUTPUTS = 50
+_ERASED = "The message was erased along with a fork of this conversation."
 
 
 def forget(store: Store, name: str, relatives: Sequence[str] = ()) -> tuple[str, int, list[str]]:
@@ -55,6 +56,8 @@ def expire(store: Store, since: float) -> tuple[int, int]:
                 removed += _remove(db, id)
                 gone += 1
     _expire_outputs(store, since)
+    with store.db.writing() as db:
+        db.execute("DELETE FROM issued WHERE time < ?", (since,))
     # Purge even if nothing was deleted: the last run may have been interrupted before its purge.
     store.db.purge()
     return gone, removed
@@ -167,13 +170,18 @@ def _remove(db: Connection, conversation: str) -> int:
             " WHERE id IN (SELECT id FROM chain WHERE conversation = ?)",
             (point, heir, conversation),
         )
-    # Its first calls were recorded as its ancestors', and may quote its system prompt.
-    db.execute(
+    # Its first calls were recorded as its ancestors', and may quote its prompt or its messages.
+    rows = db.execute(
         "WITH RECURSIVE up (id) AS (SELECT parent FROM conversations WHERE id = ?"
         " UNION SELECT c.parent FROM conversations c JOIN up ON c.id = up.id)"
-        " UPDATE calls SET broke = ? WHERE conversation IN (SELECT id FROM up) AND broke LIKE ?",
-        (conversation, '{"cause":"system"}', '{"cause":"system",%'),
+        " SELECT calls.id, error FROM calls JOIN up ON conversation = up.id"
+        " WHERE error IS NOT NULL OR broke LIKE ?",
+        (conversation, '{"cause":"system",%'),
     )
+    for id, error in rows.fetchall():
+        left = jsonutil.loads(error) | {"message": _ERASED} if error else {"cause": "system"}
+        column = "error" if error else "broke"
+        db.execute(f"UPDATE calls SET {column} = ? WHERE id = ?", (codec.to_text(left), id))
     db.execute("DELETE FROM hidden WHERE conversation = ?", (conversation,))
     inputs = replies.inputs_of(db, conversation)
     query = "DELETE FROM points WHERE conversation = ? RETURNING message"

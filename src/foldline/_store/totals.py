@@ -1,4 +1,4 @@
-"""Sums over the `calls` table."""
+"""Sums over the `calls` table, without the calls that failed."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -7,6 +7,7 @@ from typing import Any
 from foldline._base.jsonutil import Json
 from foldline._store.store import Store
 
+_ANSWERED = "calls WHERE error IS NULL"
 _OWN = "(kind != 'reply' OR alone_event = 'repair')"
 _CLIENT_BROKE = " OR ".join(
     f"""broke LIKE '{{"cause":"{cause}"%'""" for cause in ("system", "tools", "frame", "message")
@@ -95,7 +96,7 @@ _SUMS = ", ".join(each.metadata["sql"] for each in fields(Totals))
 
 
 def totals(store: Store, since: float = 0.0, conversations: list[str] | None = None) -> Totals:
-    query = f"SELECT {_SUMS} FROM calls WHERE time >= ?"
+    query = f"SELECT {_SUMS} FROM {_ANSWERED} AND time >= ?"
     if conversations is None:
         return _read(store.row(query, (since,)))
     return _read(store.row(query + " AND conversation = ANY(?)", (since, conversations)))
@@ -110,7 +111,7 @@ def by_conversation(store: Store, ids: Sequence[str]) -> dict[str, Totals]:
 
 
 def _grouped(store: Store, column: str, where: str, value: Any) -> dict[str, Totals]:
-    query = f"SELECT {column}, {_SUMS} FROM calls WHERE {where} GROUP BY {column} ORDER BY {column}"
+    query = f"SELECT {column}, {_SUMS} FROM {_ANSWERED} AND {where} GROUP BY 1 ORDER BY 1"
     return {name: _read(sums) for name, *sums in store.rows(query, (value,))}
 
 

@@ -100,6 +100,11 @@ class ClientReply(ABC):
         self._usage: Json = {}
         self._earlier_usage: Json = {}
 
+    @property
+    def cut_off(self) -> bool:
+        """Whether the current stream has so far given no sign that its answer is over."""
+        return not self.ended
+
     def keep_alive(self) -> bytes:
         return sse.COMMENT
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from foldline._base import jsonutil
+from foldline._base.credentials import error_message
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
@@ -170,8 +171,17 @@ class _MiddlewareCall:
         again = self._views.retry(self._sent, getattr(response, "status_code", 400), said)
         if again is None and getattr(response, "status_code", None) == 400:
             again = self._views.try_smaller(self._sent, said)
+        if again is None:
+            self._record(error, response, said)
         self._sent = again or self._sent
         return again is not None
+
+    def _record(self, error: Exception, response: Any, said: bytes) -> None:
+        """A server's message is kept only if its request is at hand, to mask the credentials."""
+        message = f"The model's call raised {type(error).__name__}."
+        if sent := getattr(response, "request", None):
+            message = error_message(said, str(sent.url), sent.headers)
+        self._views.failed(getattr(response, "status_code", 502), message, "langchain")
 
     def conclude(self, response: ModelResponse) -> ModelResponse:
         self._views.accept()

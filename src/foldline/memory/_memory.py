@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from foldline._base import people
+from foldline._base.credentials import has_secret
 from foldline._base.errors import FoldlineError, NotFound, TooLarge
 from foldline._fold.search import page
 from foldline.memory import _folder, _pinned, _search, _text, _tools
@@ -97,7 +98,7 @@ class Memory:
         """Add `text` at the end of a file, or put it in place of `old`. None if it is there."""
         if len(text) > _LONGEST_WRITE:
             raise TooLarge(f"One write holds at most {_LONGEST_WRITE:,} characters.")
-        if source.by != "user" and _text.has_secret(f"{text}\n{description}"):
+        if source.by != "user" and has_secret(f"{text}\n{description}"):
             raise FoldlineError(
                 "That looks like a key or a password. Save where it is kept instead."
             )

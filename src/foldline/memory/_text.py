@@ -11,16 +11,6 @@ from foldline.memory._records import Change
 DESCRIPTION_WIDTH = 160
 # Only lines of the form `key:` make front matter. Any other text between two rules is content.
 _FRONT = re.compile(r"\s*---[ \t]*\n([\w-]+:.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
-_SECRET = re.compile(
-    r"\b(?:[sr]k[-_](?=[\w-]{0,200}[A-Za-z\d]{20})|gh[pousr]_\w{30}|github_pat_\w{20}|hf_\w{30}"
-    r"|xox[abp]-\d|AKIA[A-Z\d]{16}|AIza[\w-]{35}|eyJ[\w-]{10,2000}\.eyJ)"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY|://[^\s:/@]{1,100}:[^\s/@$<{*]{3,200}@",
-    re.ASCII,
-)
-_WHOLE_SECRET = re.compile(
-    rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY.*?(?:-----END|\Z)|(?:{_SECRET.pattern})\S*",
-    re.ASCII | re.DOTALL,
-)
 _DESCRIPTION = re.compile(r"^description:(.*\n(?:[ \t]+.*\n)*)", re.MULTILINE | re.IGNORECASE)
 
 
@@ -33,15 +23,6 @@ class Refused(FoldlineError):
     def __init__(self, name: str, why: str) -> None:
         super().__init__(f"{name} {why}, so nothing was written.")
         self.name, self.why = name, why
-
-
-def has_secret(text: str) -> bool:
-    """Whether the text has a credential of a well-known format, which git would keep for good."""
-    return bool(_SECRET.search(text))
-
-
-def without_secrets(text: str) -> str:
-    return _WHOLE_SECRET.sub("[secret]", text)
 
 
 def body(text: str) -> str:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 
 from foldline._base import forking
-from foldline._base.errors import Busy, FoldlineError, NotFound, Unavailable, Unreachable
+from foldline._base.errors import Busy, FoldlineError, NotFound, Unavailable, Unreachable, in_full
 from foldline._base.history import span_handle
 from foldline._base.jsonutil import Json
 from foldline._engine import report as _report
@@ -140,13 +140,12 @@ class Jobs:
             return untried._replace(result=job.result | {"error": str(error)}), _BUSY_PAUSE
         except Rejected as error:
             self._backoff.succeed()
-            return _ended(job, "rejected", str(error), error.in_full), 0
+            return _ended(job, "rejected", error), 0
         except FoldlineError as error:
             if job.tries >= MAX_TRIES or isinstance(error, NotFound):
-                return _ended(job, "failed", str(error), str(error)), 0
-            return job._replace(
-                state="queued", result=job.result | {"error": str(error)}
-            ), self._backoff.fail()
+                return _ended(job, "failed", error), 0
+            result = job.result | {"error": in_full(error)}
+            return job._replace(state="queued", result=result), self._backoff.fail()
         except Exception as error:
             cause = _report.failure(error, "An idle job is given up", logging.ERROR)
             return job._replace(state="failed", result={"error": cause}), 0
@@ -168,9 +167,9 @@ class Jobs:
         return watch
 
 
-def _ended(job: Job, state: str, reason: str, in_full: str) -> Job:
+def _ended(job: Job, state: str, error: FoldlineError) -> Job:
     verb = "is rejected" if state == "rejected" else "failed"
     log.warning(
-        "%s: the %s of %s %s: %s", job.conversation, job.kind, span_handle(job.span), verb, reason
+        "%s: the %s of %s %s: %s", job.conversation, job.kind, span_handle(job.span), verb, error
     )
-    return job._replace(state=state, result={"error": in_full})
+    return job._replace(state=state, result={"error": in_full(error)})

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from foldline._base import jsonutil, tokenizer
-from foldline._base.errors import TooLarge, Unreachable, UpstreamFailed
+from foldline._base.credentials import error_message
+from foldline._base.errors import Detailed, TooLarge, Unreachable, UpstreamFailed
 from foldline._base.http import bearer, json_headers
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.settings import Settings
@@ -35,7 +36,7 @@ _NAME = "the summariser"
 _NOT_REUSED = ("accept-encoding", "content-type", "idempotency-key", "x-idempotency-key")
 
 
-class TooLong(TooLarge):
+class TooLong(TooLarge, Detailed):
     """The request did not fit, and the model's `window` is now smaller."""
 
 
@@ -131,10 +132,14 @@ class Model:
             raise
         round = _read(server.wire, answer) if status == 200 else None
         if round is None or round.error:
+            refusal = jsonutil.dumps(round.error) if round else answer
+            message = error_message(refusal, server.endpoint.url, server.endpoint.headers)
             if said := overflow.overflow_in(status, answer):
                 server.window = max(min(server.window, said.window or 10**9), _SMALLEST_WINDOW)
-                raise TooLong("the request is too long for the summariser")
-            raise UpstreamFailed(f"the summariser answered with an error (status {status})")
+                raise TooLong("the request is too long for the summariser", message)
+            raise UpstreamFailed(
+                f"the summariser answered with an error (status {status})", message
+            )
 
         messages = [server.wire.read(item) for item in round.items]
         text = "\n".join(message.text for message in messages)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import partial
 
 from foldline._base import forking, tokenizer
-from foldline._base.errors import FoldlineError, NotFound, UpstreamFailed
+from foldline._base.errors import FoldlineError, NotFound, UpstreamFailed, in_full
 from foldline._base.history import span_handle
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
@@ -200,7 +200,7 @@ class NoteTaker:
                 state="done", result={"text": text, "omits": seen.request.lineage.in_doubt}
             )
         except Rejected as error:
-            ended = job._replace(state="rejected", result={"error": error.in_full})
+            ended = job._replace(state="rejected", result={"error": in_full(error)})
             log.info(
                 "%s: the notes on %s are rejected: %s",
                 job.conversation,
@@ -208,7 +208,7 @@ class NoteTaker:
                 error,
             )
         except FoldlineError as error:
-            ended = ended._replace(result={"error": str(error)})
+            ended = ended._replace(result={"error": in_full(error)})
             log.info(
                 "%s: the notes on %s failed: %s", job.conversation, span_handle(job.span), error
             )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from foldline._base import jsonutil, tokenizer
+from foldline._base.errors import in_full
 from foldline._base.history import Message, span_handle
 from foldline._engine.background.model import Model, answer_tokens, room_for, shrinking
 from foldline._fold.excerpt import excerpt
@@ -76,7 +77,7 @@ class Summariser:
                 self.model.ask(prompts.SYSTEM, question, answer_tokens(self.model)), read
             )
         except Rejected as flaw:
-            question = prompts.again(question, flaw.in_full)
+            question = prompts.again(question, in_full(flaw))
             answer = check(
                 self.model.ask(prompts.SYSTEM, question, answer_tokens(self.model)), read
             )

@@ -15,10 +15,11 @@ from foldline._engine.billing.bill import Bill, Prompt, columns
 from foldline._engine.billing.clients import Frame, SubagentFinder, frame_change, read_frame
 from foldline._engine.models.agents import user_agent
 from foldline._engine.models.limits import Models
-from foldline._engine.types import HelperCall, ModelCall, Prepared
+from foldline._engine.types import FailedCall, HelperCall, ModelCall, Prepared
 from foldline._store import Store, calls
-from foldline._store.calls import EarlierCall
+from foldline._store.calls import CallWriter, EarlierCall
 from foldline._store.codec import to_name, to_text
+from foldline._wire.request import Request
 
 _SETUP_LENGTH = 8
 _NAME_LENGTH = 100
@@ -43,6 +44,29 @@ class Recorder:
         # A view that was sent while the store was failing belongs to no conversation.
         elif call.prepared.conversation:
             self._record_model_call(call, self._models.prices(call.request.model))
+
+    def failed(self, call: FailedCall) -> None:
+        """Give a call a row that no bill counts, and that no later call is compared with."""
+        request, prepared = call.request, call.prepared
+        with calls.writing(self._store) as rows:
+            id = prepared.conversation if prepared else rows.store_unsent(request, call.time)
+            if rows.parent_of(id) is None:
+                return
+            rows.label(id, call.agent)
+            with self._lock:
+                sent = self._sent_tokens(request)
+            counted = prepared.budget.counted if prepared else int
+            rows.add(
+                **_view_columns(rows, request, prepared),
+                conversation=id,
+                time=call.time,
+                kind="failed",
+                measured=0,
+                output=0,
+                error=to_text({"status": call.status, "message": call.message}),
+                **Bill(counted(prepared.size.tokens) if prepared else 0)._asdict(),
+                **columns("plain", Bill(counted(sent))),
+            )
 
     def _record_helper_call(self, work: HelperCall, prices: Prices) -> None:
         sent = bill.with_output(work.usage, prices)
@@ -83,27 +107,18 @@ class Recorder:
                 plain, view = self._prompts(call, earlier, shared, broke)
                 since = earlier.time if earlier else call.time
                 links = self._subagents.links(conversation, request, shared, since, call.time)
-                folder = folders.folder_of(self._frame(call).system, request, self.folder)
+                folder = folders.folder_of(self._frame(request).system, request, self.folder)
             if folder:
                 rows.add_project(folder, conversation, history, call.time)
             bills, lost = _bills(call, earlier, shared, plain, view, prices)
             broke = broke or lost
             rows.add(
+                **_view_columns(rows, request, prepared),
                 conversation=conversation,
                 time=call.time,
-                seconds=prepared.seconds,
                 kind=call.kind,
-                model=model,
-                point=history.points[-1],
-                length=len(history),
-                decisions=rows.decisions(
-                    history.points[-1], request.frame, prepared.budget.reserve
-                ),
-                setup=setup,
-                window_tokens=prepared.budget.window,
                 measured=int(call.usage is not None),
                 output=call.usage.output if call.usage else 0,
-                line=prepared.plan.line,
                 fold=_fold_reason(call.prepared),
                 report=prepared.report or None,
                 broke=to_text(broke) if broke else None,
@@ -113,11 +128,17 @@ class Recorder:
             for parent, child in links:
                 rows.link(parent, child)
 
-    def _frame(self, call: ModelCall) -> Frame:
-        setup = call.request.frame[:_SETUP_LENGTH]
+    def _frame(self, request: Request) -> Frame:
+        setup = request.frame[:_SETUP_LENGTH]
         if setup not in self._frames:
-            self._frames[setup] = read_frame(call.request)
+            self._frames[setup] = read_frame(request)
         return self._frames[setup]
+
+    def _sent_tokens(self, request: Request) -> int:
+        """Without Foldline the model would read what the client sent, and not the whole history."""
+        lineage = request.lineage
+        sent = lineage.tokens - lineage.beside or sum(map(_tokens_of, request.history.sizes))
+        return request.fixed.tokens - self._frame(request).declared + sent
 
     def _cache_break(
         self, call: ModelCall, earlier: EarlierCall | None, model: str, shared: int
@@ -131,7 +152,7 @@ class Recorder:
             if call.request.history.anchor < 0 and len(call.request.history) < earlier.length:
                 # This is a new conversation with the same opening as the old one.
                 return {"cause": "anew"}
-            was, now = self._frames.get(earlier.setup), self._frame(call)
+            was, now = self._frames.get(earlier.setup), self._frame(call.request)
             return frame_change(was, now, quote=bool(was and _may_quote(call, earlier, was)))
         if shared < earlier.length:
             # An edited message is followed by old replies; a rewind drops them.
@@ -144,11 +165,7 @@ class Recorder:
     ) -> tuple[Prompt, Prompt]:
         """The sizes of the history and of the view, each with its uncacheable part."""
         history, fixed, prepared = call.request.history, call.request.fixed.tokens, call.prepared
-        lineage = call.request.lineage
-        # Without Foldline the model would read what the client sent, and not the whole history.
-        sent = lineage.tokens - lineage.beside or sum(map(_tokens_of, history.sizes))
-        whole = fixed - self._frame(call).declared + sent
-        size, plan = prepared.size.tokens, prepared.plan
+        whole, size, plan = self._sent_tokens(call.request), prepared.size.tokens, prepared.plan
         unchanged = self._unchanged_brief_tokens(call)
         if earlier is None or (broke and "index" not in broke):
             return Prompt(whole, whole), Prompt(size, size)
@@ -170,6 +187,22 @@ class Recorder:
         self._briefs[prepared.conversation] = now = list(map(hash, parts))
         same = next((i for i, key in enumerate(now) if before[i : i + 1] != [key]), len(now))
         return sum(tokenizer.count_each(list(parts[:same])))
+
+
+def _view_columns(rows: CallWriter, request: Request, prepared: Prepared | None) -> Json:
+    """The columns that say which history a call had, and which view."""
+    point = request.history.points[-1]
+    row = {
+        "model": to_name(request.model[:_NAME_LENGTH]),
+        "setup": request.frame[:_SETUP_LENGTH],
+        "point": point,
+        "length": len(request.history),
+        "seconds": prepared.seconds if prepared else 0,
+    }
+    if prepared:
+        row["decisions"] = rows.decisions(point, request.frame, prepared.budget.reserve)
+        row |= {"window_tokens": prepared.budget.window, "line": prepared.plan.line}
+    return row
 
 
 def _may_quote(call: ModelCall, earlier: EarlierCall, was: Frame) -> bool:

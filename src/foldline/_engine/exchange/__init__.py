@@ -13,8 +13,9 @@ An exchange never calls the upstream itself. Its driver moves the bytes:
         to_client(exchange.conclude())
 
 The client's response starts when `status` is set, with the headers of the upstream's latest.
-A `FoldlineError` on the way, the driver's own included, goes to `fail`. `open`, `next_request`
-and `conclude` block: on the store, and perhaps on embeddings, images or an awaited summary.
+A `FoldlineError` on the way, the driver's own included, goes to `fail`, or to `abandon` if the
+client cannot be told. These two, `open`, `next_request` and `conclude` block: on the store, and
+perhaps on embeddings, images or an awaited summary.
 """
 
 from foldline._engine.exchange.exchange import BODY_HEADERS, Exchange, route

@@ -1,10 +1,11 @@
 """The state machine: what the upstream answered, and what the client is sent for it."""
 
-from typing import Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from foldline._base import jsonutil
-from foldline._base.errors import FoldlineError, UpstreamFailed
+from foldline._base.credentials import error_message
+from foldline._base.errors import CannotFit, FoldlineError, UpstreamFailed
 from foldline._base.jsonutil import Json, as_dict
 from foldline._base.people import CONVERSATION_HEADER, Sender
 from foldline._engine import Core
@@ -14,7 +15,7 @@ from foldline._engine.exchange.views import Views
 from foldline._engine.report import RELAYED
 from foldline._engine.types import ModelCall, Origin, Prepared
 from foldline._wire import WIRES, sse
-from foldline._wire.base import UpstreamAnswer, Wire
+from foldline._wire.base import UpstreamAnswer, Wire, cut_short
 from foldline._wire.responses.format import Compaction
 
 MAX_REPLY_BYTES = 256 * 2**20
@@ -47,6 +48,7 @@ class Exchange:
         chain: Chain | None = None,
     ) -> None:
         self._origin, sender = origin, origin.sender if origin else Sender()
+        self._agent = origin.agent if origin else ""
         wire = wire.for_upstream(host=urlsplit(origin.url).hostname or "") if origin else wire
         self._core, self._wire, self._counting = core, wire, counting
         self._chain = chain = chain or Chain(core, wire, body, sender)
@@ -160,12 +162,34 @@ class Exchange:
             refused = status != 200 or value.get("error")
             if refused and self._retry(status, body):
                 return b""
-            return self._unexplained(body) if status == 400 else self._pass_on(status, body)
+            if status == 400 and self._views.on_trial:
+                # The smaller view is refused too, so the client gets the first refusal.
+                body = self._views.unexplained or body
+            elif status == 400 and (again := self._views.try_smaller(self._sent, body)):
+                self._sent = again
+                return b""
+            self._record_failure(status, body)
+            return self._pass_on(status, body)
         self._reply.take(value)
         return self._conclude_round(body)
 
     def fail(self, error: FoldlineError) -> bytes:
-        return self._pass_on(error.status, jsonutil.dumps(self._wire.error(error)))
+        body = jsonutil.dumps(self._wire.error(error))
+        # Any other error before the first view is the store's, which could record nothing.
+        if self.prepared or isinstance(error, CannotFit):
+            self._record_failure(error.status, body)
+        return self._pass_on(error.status, body)
+
+    def abandon(self, error: FoldlineError) -> None:
+        """End a call whose client can be sent nothing more."""
+        if self.prepared:
+            self._record_failure(error.status, str(error).encode())
+        self._end()
+
+    def _record_failure(self, status: int, body: bytes) -> None:
+        if not self.done and not self._counting:
+            url, headers = (self._origin.url, self._origin.headers) if self._origin else ("", {})
+            self._views.failed(status, error_message(body, url, headers), self._agent)
 
     def _start_stream(self) -> sse.Splitter:
         self.status, self.streaming, self._splitter = 200, True, sse.Splitter()
@@ -179,11 +203,15 @@ class Exchange:
         if round.error:
             if not round.shown and self._retry(400, jsonutil.dumps(round.error)):
                 return b""
+            self._record_failure(200, jsonutil.dumps(round.error))
             self._end()
             return self._reply.close() if self.streaming else self._pass_on(200, body)
         self._views.accept()
         self._views.calibrate(round.prompt_tokens)
-        self._emit(round)
+        if self.streaming and self._reply.cut_off:
+            self._record_failure(UpstreamFailed.status, str(cut_short()).encode())
+        else:
+            self._emit(round)
         self._chain.hear(round.items, self._request.ours)
         if self.prepared and self._request.history.points:
             self._core.note_reply(self._request, round.items)
@@ -212,14 +240,9 @@ class Exchange:
     def _emit(self, round: UpstreamAnswer) -> None:
         self._rounds += 1
         if self.prepared and self._request.history.points:
-            call = ModelCall(
-                self._request,
-                self.prepared,
-                self._core.clock(),
-                "reply" if self._rounds == 1 else "recall",
-                round.usage,
-                self._origin.agent if self._origin else "",
-            )
+            kind: Literal["reply", "recall"] = "reply" if self._rounds == 1 else "recall"
+            now = self._core.clock()
+            call = ModelCall(self._request, self.prepared, now, kind, round.usage, self._agent)
             self._core.emit(call)
             if self.prepared.answered:
                 self.prepared.answered(not any(self._wire.read(item).calls for item in round.items))
@@ -228,15 +251,6 @@ class Exchange:
         again = self._views.retry(self._sent, status, body)
         self._sent = again or self._sent
         return again is not None
-
-    def _unexplained(self, body: bytes) -> bytes:
-        """Try a smaller view once. If that is refused too, the client gets the first refusal."""
-        if self._views.on_trial:
-            return self._pass_on(400, self._views.unexplained or body)
-        if again := self._views.try_smaller(self._sent, body):
-            self._sent = again
-            return b""
-        return self._pass_on(400, body)
 
     def _pass_on(self, status: int, body: bytes) -> bytes:
         self._end()

@@ -8,15 +8,14 @@ from foldline._base.errors import CannotFit, FoldlineError, Unavailable
 from foldline._base.history import total
 from foldline._base.jsonutil import Json
 from foldline._base.plan import Plan
-from foldline._engine import Core
+from foldline._engine import Core, report
 from foldline._engine.exchange.chain import Chain
 from foldline._engine.exchange.recalls import Recalls
 from foldline._engine.models.limits import window_below
-from foldline._engine.types import Origin, Prepared
+from foldline._engine.report import log
+from foldline._engine.types import FailedCall, Origin, Prepared
 from foldline._wire import overflow
 from foldline._wire.request import Request
-
-log = logging.getLogger("foldline")
 
 MAX_RETRIES = 4
 # A 400 in unknown words may be an overflow if the view has this many tokens.
@@ -115,9 +114,8 @@ class Views:
         except FoldlineError as error:
             if stale and isinstance(error, Unavailable):
                 raise  # Clients retry a 503, unlike a 400, and the store may be back by then.
-            return (
-                None  # Pass on the upstream's own error, which the client may know how to handle.
-            )
+            # Pass on the upstream's own error, which the client may know how to handle.
+            return None
         if again == sent:
             return None
         log.warning("the upstream says that the view %s; sending a new one", cause)
@@ -153,6 +151,19 @@ class Views:
         if self.on_trial and self.prepared:
             pending, self.on_trial = self.recalls.pending, False
             self.prepared = self._core.adopt(self._request, self.prepared, self._origin, pending)
+
+    def failed(self, status: int, message: str, agent: str) -> None:
+        """Record that the call was refused or broke. `message` must hold no credential."""
+        core, request, prepared = self._core, self._request, self.prepared
+        # A view that was sent while the store was failing belongs to no conversation.
+        if not request.history.points or (prepared and not prepared.conversation):
+            return
+        try:
+            core.recorder.failed(
+                FailedCall(request, prepared, core.clock(), agent, status, message)
+            )
+        except Exception as error:
+            report.failure(error, "A failed call is missing from the inspector", logging.WARNING)
 
     def calibrate(self, reported: int) -> None:
         if not reported or self.prepared is None or self._request.wire.compacts(self._request.body):

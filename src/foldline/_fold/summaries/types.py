@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from foldline._base.errors import FoldlineError
+from foldline._base.errors import Detailed
 
 
 class Summary(NamedTuple):
@@ -22,16 +22,11 @@ class OwnNotes(NamedTuple):
     running: bool = False
 
 
-class Rejected(FoldlineError):
-    """The text gives the reason, and `detail` the offending words, which no log may hold."""
+class Rejected(Detailed):
+    """The text gives the reason, and `detail` the offending words."""
 
     def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason)
-        self.detail = detail[:120]
-
-    @property
-    def in_full(self) -> str:
-        return f"{self} ({self.detail})" if self.detail else str(self)
+        super().__init__(reason, detail[:120])
 
 
 def widest(found: Iterable[Summary]) -> list[Summary]:

@@ -111,6 +111,10 @@ class ChatReply(ClientReply):
         self._answer.complete = self._finish in _FINISHED or (self.ended and not self._finish)
         return self._answer
 
+    @property
+    def cut_off(self) -> bool:
+        return not self.ended and not self._finish
+
     def close(self) -> bytes:
         if self.ended:
             return b"".join(self._held)

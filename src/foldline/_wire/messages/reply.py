@@ -92,6 +92,10 @@ class MessagesReply(ClientReply):
         self._answer.usage = billed(self._usage)
         return self._answer
 
+    @property
+    def cut_off(self) -> bool:
+        return not self.ended and not self._stop
+
     def close(self) -> bytes:
         if self.ended:
             return b"".join(self._held)

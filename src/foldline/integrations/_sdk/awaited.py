@@ -139,6 +139,9 @@ class _AsyncBody(ResponseBody):
         except FoldlineError as error:
             await self.aclose()
             self._answer = None
-            yield exchange.fail(error)
+            yield await run_sync(exchange.fail, error)
+        except self._shared.http.HTTPError as error:
+            await run_sync(exchange.abandon, broke(error, "the connection to the upstream"))
+            raise
         finally:
             await self.aclose()

@@ -116,5 +116,8 @@ class _SyncBody(ResponseBody):
             self.close()
             self._answer = None
             yield exchange.fail(error)
+        except self._shared.http.HTTPError as error:
+            exchange.abandon(broke(error, "the connection to the upstream"))
+            raise
         finally:
             self.close()

@@ -118,9 +118,9 @@ class ResponseBody(ABC):
         return response
 
 
-def broke(error: BaseException) -> UpstreamFailed:
+def broke(error: BaseException, what: str = "the call for notes") -> UpstreamFailed:
     # Not the error's own text, which may quote a header.
-    return UpstreamFailed(f"the call for notes broke ({type(error).__name__})")
+    return UpstreamFailed(f"{what} broke ({type(error).__name__})")
 
 
 def _passed_on(message: Any) -> list[tuple[bytes, bytes]]:

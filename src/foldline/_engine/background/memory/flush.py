@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from foldline._base import words
-from foldline._base.errors import FoldlineError
+from foldline._base.credentials import has_secret
+from foldline._base.errors import FoldlineError, in_full
 from foldline._base.history import Message, handle, original, span_handle
 from foldline._base.markup import one_line
 from foldline._engine.background.memory.evidence import cited, users_own_words
@@ -78,7 +79,7 @@ def _ask(
         try:
             return _read(model.ask(prompts.SYSTEM, question, tokens), messages, chunk.span)
         except Rejected as flaw:
-            question = prompts.again(question, flaw.in_full)
+            question = prompts.again(question, in_full(flaw))
     return "", _said(messages, chunk.span)
 
 
@@ -89,7 +90,7 @@ def _said(messages: Sequence[Message], span: range) -> list[_Fact]:
         for i in span
         if (text := users_own_words(messages, i))
         for sentence in cues.rules_and_facts(text)
-        if not _text.has_secret(sentence)
+        if not has_secret(sentence)
     ]
     said.sort(key=lambda fact: bool(cues.LASTING.search(fact.text)))
     return sorted(said[-_MOST_FACTS:], key=lambda fact: fact.evidence)
@@ -118,8 +119,8 @@ def _read(answer: str, messages: Sequence[Message], span: range) -> tuple[str, l
         source.check_facts(topic.lower())
     except Rejected:
         topic = ""
-    safe = [fact for fact in facts if not _text.has_secret(fact.text)]
-    return "" if _text.has_secret(topic) else topic, safe[:_MOST_FACTS]
+    safe = [fact for fact in facts if not has_secret(fact.text)]
+    return "" if has_secret(topic) else topic, safe[:_MOST_FACTS]
 
 
 def _write(memory: MemoryFiles, span: Span, chunk: range, topic: str, facts: list[_Fact]) -> int:

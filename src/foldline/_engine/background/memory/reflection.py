@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from foldline._base import tokenizer
+from foldline._base.credentials import has_secret
 from foldline._base.errors import FoldlineError
 from foldline._base.history import Message, handle
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text, strings
@@ -163,7 +164,7 @@ def _checked(memory: MemoryFiles, proposed: Json, span: Span, source: Originals)
         raise Rejected("it cites no message of the transcript")
     if len(text) > _LONGEST_EDIT:
         raise Rejected("it is too long")
-    if _text.has_secret(f"{text}\n{about}"):
+    if has_secret(f"{text}\n{about}"):
         raise Rejected("it holds a key or a password")
     # Lower-case the headings, or the fact check takes their capitalised words for names.
     lines = (line.lower() if line.startswith("#") else line for line in text.split("\n"))
@@ -184,7 +185,7 @@ def _quoted(edit: _Edit, span: Span, files: Mapping[str, str]) -> _Edit:
             raise Rejected("a change to system/ is not in the user's own words")
         lines.append(f"- {sentence}")
     text = "\n".join(dict.fromkeys(lines))
-    if _text.has_secret(text):
+    if has_secret(text):
         raise Rejected("it holds a key or a password")
     text = text if not edit.old or edit.old.lstrip().startswith("- ") else text.removeprefix("- ")
     return _Edit(edit.name if edit.name in files else _RULES, text, edit.old, "", users)

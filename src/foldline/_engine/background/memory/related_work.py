@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from foldline._base import jsonutil, tokenizer, words
+from foldline._base.credentials import without_secrets
 from foldline._base.errors import Unavailable
 from foldline._base.markup import MEMORY_THREAD, fence, one_line, when
 from foldline._base.settings import Settings
@@ -20,7 +21,6 @@ from foldline._fold import voices
 from foldline._fold.topics import without_switch
 from foldline._store import Store, threads
 from foldline._store.threads import NewPart, ThreadPart
-from foldline.memory._text import without_secrets
 
 # These bound the time that a request can spend here.
 _MOST_PARTS, _MOST_VECTORS = 1000, 200
