@@ -7,6 +7,7 @@ null, without an error.
 import hashlib
 import json
 import marshal
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -28,6 +29,7 @@ _MAX_COUNT = 2**40
 _SCALARS = (str, int, float, type(None))
 _EXACT_SCALARS = frozenset({*_SCALARS, bool})
 _EXACT_KEYS = frozenset({str})
+_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _SORTED = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
@@ -52,6 +54,11 @@ def parsed(data: bytes | str) -> Any:
     except FoldlineError:
         return None
     return value
+
+
+def unescaped(text: str) -> str:
+    """Decode the JSON escapes in a text, which need not be valid JSON."""
+    return _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from foldline._base import markup, tokenizer, words
+from foldline._base import jsonutil, markup, tokenizer, words
 from foldline._base.errors import FoldlineError
 from foldline._base.history import Message, handle, original, result_handle
 
@@ -12,7 +12,6 @@ from foldline._base.history import Message, handle, original, result_handle
 _PASSAGE_BYTES = 900
 # Where to end a passage, best first. A call's arguments are JSON, so their newlines are escaped.
 _BREAKS = ("\n", "\\n", "。", ". ", " ")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt\\])")
 # With less room than this, no further passage is worth trying.
 _SMALLEST_QUOTE = 12
 _MOST_MISFITS = 40
@@ -79,7 +78,8 @@ def split(whole: Original, number: int) -> Iterator[tuple[Passage, list[str]]]:
     text, start = whole.text, whole.skip
     while start < len(text):
         part = text[start : _end(text, start)]
-        terms = words.terms(_ESCAPE.sub(_unescape, part) if whole.escaped else part)
+        # A tool's result may be JSON too.
+        terms = words.terms(jsonutil.unescaped(part) if whole.escaped or "\\u" in part else part)
         offset = None if len(part) == len(text) else start
         yield Passage(number, *whole[:3], offset, part, len(terms), words.asks(part)), terms
         start, number = start + len(part), number + 1
@@ -95,10 +95,6 @@ def _end(text: str, start: int) -> int:
         if (found := text.rfind(mark, start + width // 4, limit)) >= 0:
             return found + len(mark)
     return limit
-
-
-def _unescape(match: re.Match[str]) -> str:
-    return chr(int(match[1], 16)) if match[1] else " "
 
 
 def page(text: str, offset: int, max_tokens: int) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from foldline._base import tokenizer, words
+from foldline._base import jsonutil, tokenizer, words
 from foldline._base.history import Message
 from foldline._fold import voices
 from foldline._fold.search import passages
@@ -213,19 +213,24 @@ def _blend(
 def _exact(found: Sequence[Passage], query: str) -> dict[int, float]:
     """For each passage, the rarity of what it holds verbatim: the query, a quotation, a name."""
     phrases = [query.rstrip("?？"), *_QUOTED.findall(query), *words.names(query)]
-    texts = [passage.text.lower() for passage in found]
+    texts = [_plain(passage.text) for passage in found]
     exact: dict[int, float] = defaultdict(float)
-    for phrase in list(dict.fromkeys(p.lower() for p in phrases if p.strip()))[:_MOST_TERMS]:
+    for phrase in list(dict.fromkeys(filter(None, map(_plain, phrases))))[:_MOST_TERMS]:
         # Only in a script with spaces can a match be told from the inside of a longer word.
         before = r"(?<!\w)" if re.match(r"\w", phrase, re.ASCII) else ""
         after = r"(?!\w)" if re.match(r"\w", phrase[-1], re.ASCII) else ""
         whole = re.compile(before + re.escape(phrase) + after, re.ASCII)
         holders = [i for i, text in enumerate(texts) if phrase in text and whole.search(text)]
         # A name that is everywhere would bury what the rest of the query asks for.
-        if phrase == phrases[0].lower() or len(holders) <= max(10, len(found) // 50):
+        if phrase == _plain(phrases[0]) or len(holders) <= max(10, len(found) // 50):
             for i in holders:
                 exact[i] += words.rarity(len(holders), len(found))
     return exact
+
+
+def _plain(text: str) -> str:
+    """Without case, JSON escapes or line breaks, none of which should part a phrase from a hit."""
+    return " ".join(jsonutil.unescaped(text).lower().split())
 
 
 def _weight(holders: int, among: int) -> float:

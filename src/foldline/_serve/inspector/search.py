@@ -9,7 +9,7 @@ import time
 
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
-from foldline._base.history import handle, original
+from foldline._base.history import Message, handle, original
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
 from foldline._serve.inspector import listing
@@ -20,7 +20,8 @@ from foldline._wire import WIRES
 
 # Phones and Chinese keyboards type curly quotes.
 _TERM = re.compile(r'["“]([^"”]+)["”]|(\S+)')
-_MOST_TERMS = 8
+# A call's arguments may hold a program, which holds JSON.
+_MOST_ESCAPINGS = 3
 _CONVERSATIONS, _SECONDS = 20, 2
 _HITS_EACH, _HITS_IN_ONE = 4, 200
 _BEFORE, _AFTER = 70, 170
@@ -28,9 +29,8 @@ _BEFORE, _AFTER = 70, 170
 
 def search(core: Core, query: Query) -> Json:
     """Every word or "quoted phrase" must be in one message. `next` is the next page's cursor."""
-    terms = [a or b for a, b in _TERM.findall(query.text("q"))]
-    if not 1 <= len(terms) <= _MOST_TERMS:
-        raise FoldlineError(f"Give from 1 to {_MOST_TERMS} words or quoted phrases.")
+    if not (terms := [a or b for a, b in _TERM.findall(query.text("q")) if (a or b).strip()]):
+        raise FoldlineError("Give a word or a quoted phrase.")
     store, only, at = core.store, query.text("id"), query.number("from")
     ids = [branch.id for branch in browse.branches(store) if not only or branch.id == only]
     found: dict[str, Json] = {}
@@ -49,27 +49,36 @@ def search(core: Core, query: Query) -> Json:
 def _hits(store: Store, conversation: str, terms: list[str], most: int) -> Json | None:
     if not (found := browse.matches(store, conversation, terms)):
         return None
-    patterns = [re.compile(re.escape(term), re.IGNORECASE) for term in terms]
+    patterns = [re.compile(r"\s+".join(map(re.escape, t.split())), re.IGNORECASE) for t in terms]
     # Skip calls on other branches, where the same handle may name another message.
     points = (row["point"] for row in calls_of(store, conversation))
     ends = [found.indexes.get(point, -1) for point in points if point]
     hits: list[Json] = []
     for index, body in found.messages:
         message = WIRES[found.wire].read(jsonutil.loads(body))
-        text = original(message)
-        if all(pattern.search(text) for pattern in patterns):
+        texts = _readings(message)
+        if all(any(map(pattern.search, texts)) for pattern in patterns):
             if len(hits) == most:
                 return {"hits": hits, "more": True, "point": found.head}
             call = next((n for n, end in enumerate(ends, 1) if end >= index), 0)
             place = {"handle": handle(index), "call": call}
-            hits.append(place | {"role": message.role, "parts": _snippet(text, patterns)})
+            hits.append(place | {"role": message.role, "parts": _snippet(texts, patterns)})
     return {"hits": hits, "more": False, "point": found.head} if hits else None
 
 
-def _snippet(text: str, patterns: list[re.Pattern[str]]) -> list[str]:
+def _readings(message: Message) -> list[str]:
+    """A message's text as it is, and with each level of JSON escapes decoded."""
+    texts = [original(message)]
+    while len(texts) <= _MOST_ESCAPINGS and (text := jsonutil.unescaped(texts[-1])) != texts[-1]:
+        texts.append(text)
+    # Arguments are JSON for certain. Elsewhere a backslash may be part of a path.
+    return [*texts[1:], texts[0]] if message.calls else texts
+
+
+def _snippet(texts: list[str], patterns: list[re.Pattern[str]]) -> list[str]:
     """The text around the first term, in parts. Every second part is a match."""
-    match = patterns[0].search(text)
-    assert match
+    match = next(filter(None, map(patterns[0].search, texts)))
+    text = match.string
     start, stop = max(match.start() - _BEFORE, 0), match.end() + _AFTER
     near = "…" * bool(start) + " ".join(text[start:stop].split()) + "…" * (stop < len(text))
     return re.split(f"({'|'.join(p.pattern for p in patterns)})", near, flags=re.IGNORECASE)
