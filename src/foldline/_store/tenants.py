@@ -10,6 +10,7 @@ from foldline._store.store import Store
 
 # The only tenant of a server without keys.
 SOLE = ""
+_MEMORIES = ".tenants"
 
 
 def settings_of(settings: Settings, tenant: str) -> Settings:
@@ -17,9 +18,16 @@ def settings_of(settings: Settings, tenant: str) -> Settings:
     if tenant == SOLE:
         return settings
     # A memory ignores dot folders, so the keyless memory cannot read a tenant's.
-    memory = settings.memory and str(Path(settings.memory, ".tenants", tenant))
+    memory = settings.memory and str(Path(settings.memory, _MEMORIES, tenant))
     store = database.of_tenant(settings.store, tenant)
     return settings.model_copy(update={"store": store, "memory": memory, "keys": {}})
+
+
+def memory_flags(folder: Path) -> list[str]:
+    """The flags that make a command open this memory folder, which may be a tenant's."""
+    if folder.parent.name == _MEMORIES:
+        return ["--memory", str(folder.parents[1]), "--tenant", folder.name]
+    return ["--memory", str(folder)]
 
 
 def chosen(settings: Settings, tenant: str | None) -> Settings:
@@ -31,7 +39,8 @@ def chosen(settings: Settings, tenant: str | None) -> Settings:
         return settings_of(settings, next(iter(settings.keys), SOLE))
     if re.fullmatch(r"[a-z][a-z0-9_]*", tenant):
         own = settings_of(settings, tenant)
-        if tenant in settings.keys or Store.exists(own.store):
+        remembers = own.memory and Path(own.memory).expanduser().is_dir()
+        if tenant in settings.keys or remembers or Store.exists(own.store):
             return own
     known = f"The tenants are {names}." if names else "The settings hold no `keys`."
     raise NotFound(f"There is no tenant {tenant[:60]!r}. {known}")

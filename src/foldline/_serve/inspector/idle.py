@@ -1,5 +1,6 @@
 """The pages for background work: the jobs, and the memory that they write."""
 
+import shlex
 from typing import TYPE_CHECKING
 
 from foldline._base import jsonutil
@@ -10,6 +11,7 @@ from foldline._engine import Core
 from foldline._serve.inspector import listing
 from foldline._serve.inspector.query import Query
 from foldline._store.jobs import counts, listed
+from foldline._store.tenants import memory_flags
 
 if TYPE_CHECKING:
     from foldline.memory import Commit, Memory
@@ -35,7 +37,7 @@ def memory(core: Core, query: Query) -> Json:
     return {
         "on": True,
         "files": [file._asdict() for file in found.files()],
-        "waiting": list(map(_commit, found.waiting())),
+        "waiting": [_commit(each) | _commands(found, each) for each in found.waiting()],
         "log": list(map(_commit, found.log(limit=_MOST_COMMITS))),
     }
 
@@ -58,6 +60,12 @@ def _memory(core: Core) -> "Memory":
 
 def _commit(commit: "Commit") -> Json:
     return commit._asdict() | {"source": commit.source._asdict()}
+
+
+def _commands(memory: "Memory", waiting: "Commit") -> Json:
+    """The shell commands that decide on a change, since the inspector only reads."""
+    rest = shlex.join([waiting.id, *memory_flags(memory.folder)])
+    return {"accept": f"foldline memory accept {rest}", "decline": f"foldline memory revert {rest}"}
 
 
 def _result_text(result: str) -> str:

@@ -28,7 +28,7 @@ export async function jobs() {
         h("dl.tiles", Object.keys(STATES).map((state) => tile(state[0].toUpperCase() + state.slice(1), as.number(counts[state] ?? 0)))),
         card("Idle jobs", h("span.dim", "Those still to do come first"), table(columns, rows.map((job) => [
           rowButton(`${job.kind} ${job.point}`, () => details(job), job.kind),
-          [h("div.clip", conversationLink(job.conversation, job.title || job.conversation)), h("div.clip.dim", job.result || due(job))],
+          [h("div.clip", conversationLink(job.conversation, job.title || job.conversation)), h(job.state === "failed" ? "div.error" : "div.clip.dim", job.result || due(job))],
           h("code", job.handles), h("span.dim", as.ago(job.queued)), as.number(job.tries), chip(STATES[job.state] ?? "plain", job.state),
         ]))),
       ]
@@ -45,7 +45,7 @@ export async function memory() {
   } else if (on) {
     body = [
       h("h1.unseen", "Memory"),
-      waiting.length > 0 && card("Waiting for your consent", h("code.dim", "foldline memory accept ID"), commits(waiting)),
+      waiting.length > 0 && card("Waiting for your consent", h("span.dim", "Read a change, then run one of its commands"), commits(waiting)),
       card(as.count(files.length, "file"), null, table([["File"], ["About", "wide"], ["Tokens", "figure optional"]], files.map((file) => [
         h("div.clip.name.path", rowButton(file.name, () => showFile(file.name), file.name)),
         h("div.chips", file.pinned && chip("fold", "pinned"), file.problem && h("span.error", file.problem), h("span", file.description)),
@@ -58,9 +58,13 @@ export async function memory() {
   return { title: "Memory", live: true, always: true, up: "#/", body };
 }
 
+// A click selects the command, and must not open the row.
+const command = (name, text) => [h("dt", name), h("dd", h("code", { onclick: (event) => event.stopPropagation() }, text))];
+
 function commits(log) {
   return table([["Change", "wide"], ["By", "optional"], ["From", "spare"], ["When", "figure"]], log.map((commit) => [
-    [h("div.clip", rowButton(commit.id, () => showDiff(commit), commit.subject)), h("div.sub", h("code", commit.id), h("span.clip", commit.names.join(", ")))],
+    [h("div.clip", rowButton(commit.id, () => showDiff(commit), commit.subject)), h("div.sub", h("code", commit.id), h("span.clip", commit.names.join(", "))),
+      commit.accept && h("dl.commands", command("Accept", commit.accept), command("Decline", commit.decline))],
     commit.source.by,
     commit.source.conversation && [conversationLink(commit.source.conversation), " ", h("code.dim", commit.source.handles.slice(0, 3).join(" "))],
     h("span.dim", as.ago(commit.time)),
