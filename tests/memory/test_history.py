@@ -1,13 +1,16 @@
 """Commits, consent, and sharing the folder with the user's editor, git and other processes."""
 
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from typer.testing import CliRunner
 
 from foldline import FoldlineError
+from foldline._cli import app
 from foldline.memory import Memory, Source
 from tests.memory.conftest import git, save
 
@@ -262,3 +265,10 @@ def test_a_write_that_is_killed_at_any_step_is_done_exactly_once(tmp_path):
         assert memory.read("a.md") == "- One.\n- Two.\n"
         assert [commit.source.conversation for commit in memory.log()] == ["c1", ""]
         assert git(memory, "status", "--porcelain", "-uno") == ""
+
+
+def test_the_logged_command_shows_a_waiting_change_in_any_folder(tmp_path, caplog):
+    caplog.set_level("INFO", "foldline")
+    Memory(tmp_path / "my notes").write("system/user.md", "- Answer in French.")
+    _, *arguments = shlex.split(caplog.text.split("`")[1])
+    assert "+- Answer in French." in CliRunner().invoke(app, arguments).output

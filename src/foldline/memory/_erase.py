@@ -1,14 +1,20 @@
 """Take what the flush and reflection wrote from one conversation out of a memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
+
+from dulwich.gc import find_unreachable_objects
+from dulwich.objects import Commit, ObjectID, Tree
+from dulwich.refs import HEADREF
 
 from foldline._base.errors import FoldlineError
 from foldline.memory import _folder, _text
 from foldline.memory._files import MemoryFiles
-from foldline.memory._records import Change, Commit, Source
+from foldline.memory._git import WAITING, Repository, source_of
+from foldline.memory._records import Change, Source
+from foldline.memory._writer import COMMITTER, Writer
 
 _AUTOMATIC = ("flush", "reflection")
 
@@ -23,46 +29,93 @@ class Erased(NamedTuple):
 
 def erase(files: MemoryFiles, conversation: str) -> Erased:
     def is_its(commit: Commit) -> bool:
-        return commit.source.conversation == conversation and commit.source.by in _AUTOMATIC
+        source = source_of(commit)
+        return source.conversation == conversation and source.by in _AUTOMATIC
 
+    if not files.folder.has_history:
+        return Erased([], [])
     with files.reading() as git:
-        if not git:
-            return Erased([], [])
         # Even without a commit, a change that the user declined may have left objects to prune.
-        cited = (is_its(git.describe(each)) for each in (*git.history(), *git.waiting()))
-        if not git.is_only_foldlines() and not any(cited):
+        cited = map(is_its, (*git.history(), *git.waiting().values()))
+        if not _is_only_foldlines(git) and not any(cited):
             return Erased([], [])
     with files.writing() as git:
-        for commit in git.waiting():
-            if is_its(git.describe(commit)):
-                git.drop(commit)
-        own = {
-            commit.id: _folder.decoded(git.changes(commit))
-            for commit in git.history()
-            if is_its(git.describe(commit))
-        }
+        for commit in filter(is_its, git.waiting().values()):
+            git.drop(commit)
+        own = {commit.id: git.text_changes(commit) for commit in filter(is_its, git.history())}
         changes = [change for each in own.values() for change in each]
         undoing = []
         for name in dict.fromkeys(change.name for change in changes):
             now = files.folder.text(name)
             undoing.append(Change(name, now, _without(now, name, changes)))
         git.commit_edits({change.name: files.folder.data(change.name) for change in undoing})
-        files.commit(git, undoing, "Forget a conversation", Source(by="user"))
-
-        def cleaned(name: str, data: bytes | None, after: Sequence[bytes]) -> bytes | None:
-            earlier = [change for id, each in own.items() if id in after for change in each]
-            with suppress(FoldlineError):  # Foldline writes only text, so no other file holds any.
-                text = None if data is None else _folder.decode(name, data)
-                if (left := _without(text, name, earlier)) != text:
-                    return None if left is None else _folder.encode(left, like=data)
-            return data
-
-        if rewritable := git.is_only_foldlines():
-            git.rewrite(own.keys(), cleaned)
+        git.commit(undoing, "Forget a conversation", Source(by="user"))
+        if rewritable := _is_only_foldlines(git):
+            _rewrite(git, own)
     lines = [line for change in changes for line in _added_lines(change)]
     topics = [topic for change in changes for topic in _added_topics(change)]
     gone = [change.name for change in undoing if change.after is None]
     return Erased(lines, topics + gone, not rewritable)
+
+
+def _is_only_foldlines(git: Repository) -> bool:
+    """Whether nobody else has committed, branched, tagged, stashed, pushed or packed here."""
+    refs = {ref for ref in git.repo.refs.allkeys() if not ref.startswith(WAITING)}
+    return (
+        refs <= set(git.repo.refs.follow(HEADREF)[0])
+        and not git.repo.object_store.packs
+        and not (git.git_dir / "worktrees").exists()
+        and all(commit.committer == COMMITTER for commit in git.history())
+    )
+
+
+def _rewrite(git: Writer, dropped: Mapping[ObjectID, list[Change]]) -> None:
+    """Replay a linear history without some commits, and delete every object left over."""
+    refs, objects, old = git.repo.refs, git.repo.object_store, git.head
+    undone: list[Change] = []
+
+    def replayed(commit: Commit, parent: ObjectID | None) -> ObjectID | None:
+        """The commit on another parent, or that parent if nothing is left of it."""
+        copy = commit.copy()
+        assert isinstance(copy, Commit)
+        copy.parents = [parent] if parent else []
+        if commit.id != old:  # The last commit's files are clean, and match the index.
+            files = {name: _cleaned(data, name, undone) for name, _, data in git.changes(commit)}
+            copy.tree = git.tree_with(files, parent)
+        if copy.tree == (git.get(parent).tree if parent else Tree().id):
+            return parent
+        objects.add_object(copy)
+        return copy.id
+
+    last: ObjectID | None = None
+    moved: dict[ObjectID, ObjectID | None] = {}
+    for commit in reversed(list(git.history())):
+        if commit.id in dropped:
+            undone[:0] = dropped[commit.id]
+        else:
+            last = replayed(commit, last) if undone else commit.id
+        moved[commit.id] = last
+    for ref, commit in git.waiting().items():
+        parent = moved.get(commit.parents[0]) if commit.parents else None
+        if (copy := replayed(commit, parent)) and copy != parent:
+            refs[ref] = copy
+        else:
+            del refs[ref]
+    if last:
+        refs.set_if_equals(HEADREF, old, last)
+    elif old:
+        del refs[refs.follow(HEADREF)[0][-1]]
+    staged = {sha for _, sha, _ in git.repo.open_index().iterobjects()}
+    for id in find_unreachable_objects(objects, refs) - staged:
+        objects.delete_loose_object(id)
+
+
+def _cleaned(data: bytes | None, name: str, changes: Sequence[Change]) -> bytes | None:
+    with suppress(FoldlineError):  # Foldline writes only text, so no other file holds any.
+        text = _folder.decode(name, data)
+        if (left := _without(text, name, changes)) != text:
+            return _folder.encode(left, like=data)
+    return data
 
 
 def _without(text: str | None, name: str, changes: Sequence[Change]) -> str | None:

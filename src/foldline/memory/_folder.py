@@ -5,13 +5,12 @@ import re
 import stat
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
-from foldline.memory._records import Change
 
 MOST_BYTES = 1 << 20
 # In .git, once Foldline has written to the folder.
@@ -46,7 +45,10 @@ def _is_misnamed(name: str) -> bool:
     return is_pinned(name) and name.lower().endswith((".txt", ".markdown", ".mdx", ".rtf"))
 
 
-def decode(name: str, data: bytes) -> str:
+def decode(name: str, data: bytes | None) -> str | None:
+    """None stands for no file, here and in `encode`."""
+    if data is None:
+        return None
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -56,16 +58,10 @@ def decode(name: str, data: bytes) -> str:
     return text.replace("\r\n", "\n")
 
 
-def decoded(changes: Sequence[tuple[str, bytes | None, bytes | None]]) -> list[Change]:
-    return [
-        Change(name, *(None if data is None else decode(name, data) for data in sides))
-        for name, *sides in changes
-    ]
-
-
-def encode(text: str, like: bytes | None) -> bytes:
+def encode(text: str | None, like: bytes | None) -> bytes | None:
     """A file keeps the line ends that its user's editor gave it."""
-    return text.replace("\n", "\r\n" if like and b"\r\n" in like else "\n").encode(errors="replace")
+    end = "\r\n" if like and b"\r\n" in like else "\n"
+    return None if text is None else text.replace("\n", end).encode(errors="replace")
 
 
 def _restrict(path: Path) -> None:
@@ -84,6 +80,10 @@ class Folder:
         self.prefix, self._sees_all = project_prefix(project or ""), project is None
         if os.path.exists(path / ".git" / WRITER_LOCK):  # An earlier release may have left it open.
             self.make_private()
+
+    @property
+    def has_history(self) -> bool:
+        return (self.path / ".git").exists()
 
     def make_private(self) -> None:
         """Close the history to other accounts, and the folder too if it is only a memory."""
@@ -158,8 +158,7 @@ class Folder:
     def text(self, name: str) -> str | None:
         if _is_misnamed(name):
             raise FoldlineError(f"{name} does not end in .md; rename it.")
-        data = self.data(name)
-        return None if data is None else decode(name, data)
+        return decode(name, self.data(name))
 
     def data(self, name: str) -> bytes | None:
         try:

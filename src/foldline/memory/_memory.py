@@ -1,7 +1,6 @@
 """A memory folder. The files on disk are the source of truth, and git is their history."""
 
 import difflib
-import logging
 import os
 from collections.abc import Mapping
 from itertools import islice
@@ -11,16 +10,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from foldline._base import people
 from foldline._base.credentials import has_secret
 from foldline._base.errors import FoldlineError, NotFound, TooLarge
+from foldline._base.warn import WarnOnce
 from foldline._fold.search import page
-from foldline.memory import _folder, _pinned, _search, _text, _tools
-from foldline.memory._files import USERS, LoadedFile, MemoryFiles
+from foldline.memory import _pinned, _search, _text, _tools
+from foldline.memory._files import LoadedFile, MemoryFiles
 from foldline.memory._records import Change, Commit, File, Pinned, Source
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings
 
-log = logging.getLogger("foldline")
-
+# Holds one folder for each end user. A memory never looks into a dot folder.
+USERS = ".users"
 _LONGEST_WRITE = 20_000
 _MODEL = Source()
 
@@ -39,7 +39,7 @@ class Memory:
         self.file_tokens, self.total_tokens = file_tokens, total_tokens
         self._files = MemoryFiles(self.folder)
         self._pinned: tuple[object, Pinned] = None, Pinned("")
-        self._reported: set[str] = set()
+        self._warn_once = WarnOnce()
         # For an end user's memory: the operator's, whose pinned files it shows too.
         self._operator: Memory | None = None
 
@@ -87,9 +87,7 @@ class Memory:
         """Each cut is logged once."""
         text, cuts = self.pinned(tools, max_tokens)
         for cut in cuts:
-            if cut not in self._reported:
-                self._reported.add(cut)
-                log.warning("memory: %s", cut)
+            self._warn_once(f"memory: {cut}")
         return text
 
     def write(
@@ -107,7 +105,7 @@ class Memory:
             before = self._files.folder.text(name)
             after = _text.edited(name, before, text, old, description)
             verb = "Correct" if old else "Add to" if before else "Add"
-            return self._files.commit(git, [Change(name, before, after)], f"{verb} {name}", source)
+            return git.commit([Change(name, before, after)], f"{verb} {name}", source)
 
     def call(
         self,
@@ -136,13 +134,17 @@ class Memory:
     def log(self, name: str | None = None, limit: int | None = 50) -> list[Commit]:
         """The newest first."""
         name = self._files.folder.name(name) if name else None
+        if not self._files.folder.has_history:
+            return []
         with self._files.reading() as git:
-            return [git.describe(each) for each in islice(git.history(name), limit)] if git else []
+            return [git.describe(each) for each in islice(git.history(name), limit)]
 
     def waiting(self) -> list[Commit]:
         """The changes to `system/` that wait for the user's consent, oldest first."""
+        if not self._files.folder.has_history:
+            return []
         with self._files.reading() as git:
-            return [git.describe(each, True) for each in git.waiting()] if git else []
+            return [git.describe(each, True) for each in git.waiting().values()]
 
     def citing(self, conversation: str) -> list[Commit]:
         found = self.waiting() + self.log(limit=None)
@@ -150,32 +152,29 @@ class Memory:
 
     def diff(self, id: str) -> str:
         with self._files.reading() as git:
-            if not git:
-                raise self._files.no_commits()
             return git.diff(git.find(id)[0])
 
     def accept(self, id: str) -> Commit | None:
         """Give consent to a waiting change. None if the files already say the same."""
-        with self._files.writing(existing=True) as git:
+        with self._files.writing(create=False) as git:
             commit, waiting = git.find(id)
             if not waiting:
                 raise FoldlineError(f"{id} is not waiting: it is in the memory already.")
             about = git.describe(commit)
-            changes = _folder.decoded(git.changes(commit))
-            made = self._files.commit(git, changes, about.subject, about.source, consent=True)
+            made = git.commit(git.text_changes(commit), about.subject, about.source, consent=True)
             git.drop(commit)
             return made
 
     def revert(self, id: str) -> Commit | None:
         """Undo a commit by a new one, which is returned; or decline a waiting change."""
-        with self._files.writing(existing=True) as git:
+        with self._files.writing(create=False) as git:
             commit, waiting = git.find(id)
             if waiting:
                 git.drop(commit)
                 return None
             about = git.describe(commit)
-            changes = [Change(name, b, a) for name, a, b in _folder.decoded(git.changes(commit))]
-            made = self._files.commit(git, changes, f"Revert {about.id}", Source(by="user"))
+            changes = [Change(name, b, a) for name, a, b in git.text_changes(commit)]
+            made = git.commit(changes, f"Revert {about.id}", Source(by="user"))
             if not made:
                 raise FoldlineError(f"Nothing is left of {about.id} to revert.")
             return made

@@ -1,17 +1,15 @@
 """The memory of each person: the operator's folder, or one of their own inside it."""
 
-import logging
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from cachetools import LRUCache
 
 from foldline._base import forking, people
 from foldline._base.errors import Unavailable
-from foldline.memory._files import USERS
-from foldline.memory._memory import Memory, ScopedMemory
-
-log = logging.getLogger("foldline")
+from foldline._base.warn import WarnOnce
+from foldline.memory._memory import USERS, Memory, ScopedMemory
 
 _OWNER = "owner"
 
@@ -27,7 +25,7 @@ class Memories:
         self._claim = main.folder / USERS / "main"
         self._lock = forking.lock()
         self._open: LRUCache[tuple[str | None, str | None], ScopedMemory] = LRUCache(256)
-        self._warned = False
+        self._warn_once = WarnOnce()
 
     def of(self, person: str, project: str | None = None, *, writing: bool = False) -> ScopedMemory:
         """With a `project`, even the empty one, it shows no other project's notes."""
@@ -62,30 +60,22 @@ class Memories:
             return person
         name = person if person.startswith(people.PROMPT) else _OWNER
         if writing and self._holder() is None:
-            self._take(name)
+            _make_private(self._claim.parent)
+            # Another process may be first.
+            with suppress(FileExistsError), self._claim.open("x", encoding="utf-8") as file:
+                file.write(name)
         if self._holder() in (None, name):
             return None
-        if not self._warned:
-            self._warned = True
-            log.warning(
-                "memory: the folder belongs to the first client that wrote to it, so a request "
-                "that names no user gets a memory of its own, in %s. If all requests are yours, "
-                "set single_user = true and delete %s",
-                self.main.folder / USERS / name,
-                self._claim,
-            )
+        self._warn_once(
+            "memory: the folder belongs to the first client that wrote to it, so a request that "
+            f"names no user gets a memory of its own, in {self._claim.parent / name}. If all "
+            f"requests are yours, set single_user = true and delete {self._claim}",
+            about="shared",
+        )
         return name
 
     def _holder(self) -> str | None:
         return self._claim.read_text("utf-8").strip() if self._claim.exists() else None
-
-    def _take(self, holder: str) -> None:
-        _make_private(self._claim.parent)
-        try:
-            with self._claim.open("x", encoding="utf-8") as file:
-                file.write(holder)
-        except FileExistsError:
-            pass  # Another process was first.
 
 
 def _make_private(users: Path) -> None:

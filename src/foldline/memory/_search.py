@@ -19,13 +19,16 @@ _CONTEXT = 0.4
 _BREAK = re.compile(r"\n\s*\n|\n(?=[-*+] |\d+[.)] |#)")
 
 
-class Passage(NamedTuple):
+class MemoryPassage(NamedTuple):
     text: str
     terms: frozenset[str]
     context: frozenset[str]
 
 
-def split(name: str, text: str) -> list[Passage]:
+_Files = Mapping[str, list[MemoryPassage]]
+
+
+def split(name: str, text: str) -> list[MemoryPassage]:
     """Each paragraph and each item of a list."""
     about = context = frozenset(words.terms(f"{name[:-3]} {_text.description(text)}"))
     found = []
@@ -35,11 +38,11 @@ def split(name: str, text: str) -> list[Passage]:
         for start in range(0, len(block.strip()), _LONGEST_PASSAGE):
             # Pieces overlap, so that a word at a boundary is whole in one of them.
             piece = block.strip()[start : start + _LONGEST_PASSAGE + 80]
-            found.append(Passage(piece, frozenset(words.terms(piece)), context))
+            found.append(MemoryPassage(piece, frozenset(words.terms(piece)), context))
     return found
 
 
-def ranked(files: Mapping[str, list[Passage]], query: str) -> list[tuple[str, Passage]]:
+def ranked(files: _Files, query: str) -> list[tuple[str, MemoryPassage]]:
     query = query[:_QUERY_CHARACTERS].strip()
     exact, terms = query.casefold(), frozenset(words.terms(query))
     found = [(name, passage) for name, passages in files.items() for passage in passages]
@@ -56,7 +59,7 @@ def ranked(files: Mapping[str, list[Passage]], query: str) -> list[tuple[str, Pa
     return [found[i] for i in order if scores[i] > 0]
 
 
-def related(files: Mapping[str, list[Passage]], question: str, max_tokens: int, shown: str) -> str:
+def related(files: _Files, question: str, max_tokens: int, shown: str) -> str:
     """The passages that a question is clearly about, less those already `shown`; or ""."""
     subjects = set(words.subjects(question[:_QUERY_CHARACTERS]))
     # A long question shares a few words with anything.
@@ -72,7 +75,7 @@ def related(files: Mapping[str, list[Passage]], question: str, max_tokens: int, 
     return MEMORY_LINES + fence("\n".join(lines), "data") if lines else ""
 
 
-def search(files: Mapping[str, list[Passage]], query: str, max_tokens: int) -> str:
+def search(files: _Files, query: str, max_tokens: int) -> str:
     best = [f"[{name}] {each.text}" for name, each in ranked(files, query)[:_MOST_PASSAGES]]
     if not best:
         return _NOTHING

@@ -1,16 +1,11 @@
 """How the tools are declared. Rewording one breaks the cache of every running conversation."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._base.jsonutil import Json
-
-
-class Tool(NamedTuple):
-    name: str
-    description: str
-    schema: Json
+from foldline._wire.base import Tool
 
 
 def _schema(required: list[str], **properties: Json) -> Json:

@@ -18,7 +18,6 @@ from foldline._engine.background.work import Span
 from foldline._engine.folders import folder_of
 from foldline._fold import voices
 from foldline._store import Store, prompts, remembered
-from foldline._wire.base import Tool
 from foldline._wire.request import Request, speaker, system_prompt
 from foldline.memory import Memory
 from foldline.memory._files import MemoryFiles
@@ -33,7 +32,7 @@ class MemoryService:
         self, folder: str, settings: Settings, store: Store, embeddings: Embeddings
     ) -> None:
         self.memories = Memories(configured(folder, settings))
-        self.tools = [Tool(*tool) for tool in Memory.TOOLS]
+        self.tools = Memory.TOOLS
         self._store, self._settings, self._embeddings = store, settings, embeddings
         self._failure = ""
         self._lock = forking.lock()
