@@ -1,6 +1,8 @@
+import io
 import os
 import re
 import tracemalloc
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -37,18 +39,12 @@ def test_every_way_of_saving_a_file_gives_the_same_lines(kit, root, saved):
 @given(st.text("ab\n", max_size=30), st.integers(0, 12), st.integers(1, 7))
 @settings(max_examples=120)
 def test_lines_are_right_wherever_the_chunks_end(text, skipped, chunk):
-    class Trickle:
-        left = text
-
-        def read(self, _):
-            piece, self.left = self.left[:chunk], self.left[chunk:]
-            return piece
-
-    lines, reader = text.splitlines(), _reading._LineReader(Trickle())
-    assert reader.skip(skipped) == min(skipped, len(lines))
+    lines, file = text.splitlines(), io.StringIO(text)
     line = lines[skipped] if skipped < len(lines) else None
-    assert reader.take(3) == (None if line is None else (line[:3], len(line)))
-    assert reader.skip(None) == len(lines[skipped + 1 :])
+    with patch.object(_reading, "_CHUNK", chunk):
+        assert _reading._skip_lines(file, skipped) == min(skipped, len(lines))
+        assert _reading._take_line(file, 3) == (None if line is None else (line[:3], len(line)))
+        assert _reading._skip_lines(file, 99) == len(lines[skipped + 1 :])
 
 
 def test_the_size_gate_holds_only_without_a_range(kit, root):

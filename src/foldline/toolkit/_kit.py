@@ -129,7 +129,7 @@ class Toolkit:
     @checked
     def bound(self, output: Any, max_tokens: Tokens | None = None) -> str:
         """A text or any data within a budget, with a handle to the whole if it was cut."""
-        text = StoredText(_data.as_text(output), self._workspace.save, self.limits.cell_chars)
+        text = self._workspace.stored(_data.as_text(output))
         return text.within(max_tokens or self._capped(self.limits.result_tokens))
 
     @checked
@@ -143,11 +143,8 @@ class Toolkit:
     @checked
     def startup_files(self, *paths: PathName, max_tokens: Tokens | None = None) -> _startup.Startup:
         """AGENTS.md, or the files that are named. One that does not exist is skipped."""
-        each, total = (
-            self.limits.startup_file_tokens,
-            self._capped(self.limits.startup_total_tokens),
-        )
-        total = min(total, max_tokens or total)
+        total = self._capped(self.limits.startup_total_tokens)
+        each, total = self.limits.startup_file_tokens, min(total, max_tokens or total)
         found = _startup.load(Caller(self.root), paths or ["AGENTS.md"], each, total)
         for cut in found.cuts:
             log.info("%s", cut)
@@ -201,13 +198,13 @@ class Round:
         try:
             value = self._value(call)
             output = value if isinstance(value, FilePage | Resizable) else self._stored(value)
-            text = output.within(min(space.tokens_for(output), self._budget.result))
+            text = space.shown(output, self._budget.result)
         except Exception as error:
             if not isinstance(error, FoldlineError):
                 log.debug("the tool %s failed", call.name, exc_info=error)
             kind = "" if isinstance(error, FoldlineError) else f"{type(error).__name__}: "
             output, failed = self._stored(f"{_repeats.ERROR}{kind}{error}"), True
-            text = output.within(min(space.limits.result_tokens, self._budget.result))
+            text = space.shown(output, self._budget.result)
         result = Result(call.id, text if failed else self._stub(call, text, output) or text, failed)
         self._done[call] = result, output
         return result
@@ -246,20 +243,16 @@ class Round:
 
     def _stored(self, value: Any) -> StoredText:
         text = "" if value is None else _data.as_text(value)
-        store = partial(self._space.save, point=self._point)
         # Some providers refuse an empty result.
-        return StoredText(
-            text if text.strip() else "[No output.]", store, self._space.limits.cell_chars
-        )
+        return self._space.stored(text if text.strip() else "[No output.]", self._point)
 
     def _stub(self, call: Call, text: str, output: Output) -> str | None:
         function, history = self._space.functions.get(call.name), self._request.history
-        if not (function and function.idempotent and self._sent and len(text) > _MIN_STUBBED_CHARS):
+        sent = self._sent
+        if not (function and function.idempotent and sent and len(text) > _MIN_STUBBED_CHARS):
             return None
         # Only the plan of the call that made this reply tells what the model has in view.
-        if self._sent.point != self._point:
-            return None
-        if not _repeats.in_view(call, text, history, self._sent.plan):
+        if sent.point != self._point or not _repeats.in_view(call, text, history, sent.plan):
             return None
         if isinstance(output, FilePage):
             return UNCHANGED

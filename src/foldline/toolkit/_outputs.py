@@ -4,29 +4,22 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from foldline._base import forking, tokenizer
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._fold.excerpt import excerpt
 from foldline.toolkit import _data
 from foldline.toolkit._preview import preview
+from foldline.toolkit._reading import FilePage
 
 log = logging.getLogger("foldline")
 
 
-class Output(Protocol):
-    def within(self, tokens: int) -> str: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Resizable:
+class Resizable(NamedTuple):
     """An output that can be requested again, so it is rendered to size and never stored."""
 
-    render: Callable[[int], str]
-
-    def within(self, tokens: int) -> str:
-        return self.render(tokens)
+    within: Callable[[int], str]
 
 
 @dataclass(frozen=True)
@@ -60,3 +53,6 @@ class StoredText:
             with suppress(FoldlineError):
                 return _data.parse(self.text, "The output")
         return None
+
+
+Output = FilePage | Resizable | StoredText

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
@@ -34,27 +35,23 @@ def preview(value: Any, tokens: int, cell_chars: int, advice: str) -> str:
         text += f"\n[Preview: {cutter.describe()}. {advice}]" if cutter.cuts else ""
         return text if tokenizer.fits(text, tokens) else None
 
+    def largest(shape: Callable[[int], _Shape], low: int, high: int) -> str | None:
+        if not rendered(shape(low)):
+            return None
+        more = bisect_left(range(low + 1, high + 1), True, key=lambda n: not rendered(shape(n)))
+        return rendered(shape(low + more))
+
     most = tokens * 16
-    if whole := rendered(_Shape(tokens, tokens, most)):
-        return whole
-    # Cut in this order: long cells; rows; the cells of one row; its columns; nesting.
-    steps: list[tuple[Callable[[int], _Shape], int, int]] = [
-        (lambda n: _Shape(tokens, tokens, n), cell_chars, most),
-        (lambda n: _Shape(n, max(n, _COLUMNS), cell_chars), 1, tokens),
-        (lambda n: _Shape(1, _COLUMNS, n), 16, cell_chars),
-        (lambda n: _Shape(1, n, 16), 1, _COLUMNS),
-        (lambda n: _Shape(1, 1, 16, n), 0, jsonutil.MAX_DEPTH),
-    ]
-    for shape, low, high in steps:
-        if best := rendered(shape(low)):
-            while low < high:
-                middle = (low + high + 1) // 2
-                if text := rendered(shape(middle)):
-                    low, best = middle, text
-                else:
-                    high = middle - 1
-            return best
-    return f"null\n[Too large to preview. {advice}]"
+    # Cut in this order: nothing; long cells; rows; the cells of one row; its columns; nesting.
+    return (
+        rendered(_Shape(tokens, tokens, most))
+        or largest(lambda n: _Shape(tokens, tokens, n), cell_chars, most)
+        or largest(lambda n: _Shape(n, max(n, _COLUMNS), cell_chars), 1, tokens)
+        or largest(lambda n: _Shape(1, _COLUMNS, n), 16, cell_chars)
+        or largest(lambda n: _Shape(1, n, 16), 1, _COLUMNS)
+        or largest(lambda n: _Shape(1, 1, 16, n), 0, jsonutil.MAX_DEPTH)
+        or f"null\n[Too large to preview. {advice}]"
+    )
 
 
 class _TooManyError(Exception):

@@ -2,6 +2,7 @@
 
 import codecs
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ UNCHANGED = "File unchanged since you last read these lines; that result is abov
 NOT_UTF8 = "[Lines with \ufffd may hold bytes that are not UTF-8.]"
 
 _SNIFFED = 8192
-_CHUNK = 2**20
+_CHUNK = 2**18
 _NOTE_TOKENS = 64
 _CUT_TOKENS = 16
 
@@ -71,23 +72,20 @@ def read(
     first, wanted = offset or 1, min(limit or limits.read_lines, limits.read_lines)
     advice = " for a whole file. Give a range, such as offset=1 and limit=200"
     with _opened(caller.resolve(path), path or ".", gate, advice) as file:
-        reader = _LineReader(file)
-        total = reader.skip(first - 1)
+        total = _skip_lines(file, first - 1)
         lines: list[tuple[str, int]] = []
         room = limits.read_tokens
-        while len(lines) < wanted and room > 0 and (line := reader.take(limits.line_chars)):
+        while len(lines) < wanted and room > 0 and (line := _take_line(file, limits.line_chars)):
             lines.append(line)
             room -= tokenizer.count(line[0]) + 1
-        total += len(lines) + reader.skip(None)
+        total += len(lines) + _skip_lines(file, sys.maxsize)
     if first > max(total, 1):
         raise FoldlineError(f"{path} has {total} lines, so offset={first} is past its end.")
     return FilePage(first, total, lines)
 
 
 @contextmanager
-def _opened(
-    path: Path, name: str, most: int | None = None, advice: str = ""
-) -> Iterator[TextIOWrapper]:
+def _opened(path: Path, name: str, most: int | None, advice: str = "") -> Iterator[TextIOWrapper]:
     """Every kind of line end reads as "\\n". A file over `most` bytes is never opened."""
     try:
         status = path.stat()
@@ -99,7 +97,11 @@ def _opened(
             size = f"{name} has {status.st_size:,} bytes, over the limit of {most:,}"
             raise TooLarge(f"{size}{advice}.")
         with path.open("rb") as file:
-            _check_text(file.read(_SNIFFED), name)
+            start = file.read(_SNIFFED)
+            if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise FoldlineError(f"{name} is UTF-16 text; save it as UTF-8.")
+            if b"\0" in start:
+                raise FoldlineError(f"{name} is a binary file, not text.")
             file.seek(0)
             with TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
                 yield text
@@ -126,49 +128,26 @@ def decode(data: bytes | bytearray) -> str:
     return f"{text}\n{NOT_UTF8}" if "\ufffd" in text else text
 
 
-def _check_text(start: bytes, name: str) -> None:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise FoldlineError(f"{name} is UTF-16 text; save it as UTF-8.")
-    if b"\0" in start:
-        raise FoldlineError(f"{name} is a binary file, not text.")
-
-
 def _numbered(number: int, start: str, length: int) -> str:
     cut = f" [{length - len(start)} more characters]" if length > len(start) else ""
     return f"{number}\t{start}{cut}"
 
 
-class _LineReader:
-    """Holds one chunk at a time, however long a line is."""
+def _skip_lines(file: TextIOWrapper, most: int) -> int:
+    """Returns how many there were, up to `most`."""
+    passed, last = 0, "\n"
+    while passed < most:
+        # N characters hold at most N line ends, so this never reads too far.
+        if not (chunk := file.read(min(most - passed - 1, _CHUNK)) + file.readline(_CHUNK)):
+            break
+        passed, last = passed + chunk.count("\n"), chunk[-1]
+    return passed + (last != "\n")
 
-    def __init__(self, file: TextIOWrapper) -> None:
-        self._file, self._chunk, self._at = file, "", 0
 
-    def _fill(self) -> bool:
-        if self._at == len(self._chunk):
-            self._chunk, self._at = self._file.read(_CHUNK), 0
-        return bool(self._chunk)
-
-    def skip(self, most: int | None) -> int:
-        """Skip this many lines, or all for None. Returns how many were skipped."""
-        passed, unended = 0, False
-        while passed != most and self._fill():
-            ends = self._chunk.count("\n", self._at)
-            if most is not None and passed + ends >= most:
-                for _ in range(most - passed):
-                    self._at = self._chunk.index("\n", self._at) + 1
-                return most
-            passed, unended = passed + ends, not self._chunk.endswith("\n")
-            self._at = len(self._chunk)
-        return passed + unended
-
-    def take(self, width: int) -> tuple[str, int] | None:
-        if not self._fill():
-            return None
-        start, length, ended = "", 0, False
-        while not ended and self._fill():
-            end = self._chunk.find("\n", self._at)
-            ended, end = end >= 0, end if end >= 0 else len(self._chunk)
-            start += self._chunk[self._at : min(end, self._at + width - len(start))]
-            length, self._at = length + end - self._at, end + ended
-        return start, length
+def _take_line(file: TextIOWrapper, width: int) -> tuple[str, int] | None:
+    """The start of the next line, and the length of all of it."""
+    start = piece = file.readline(min(width, sys.maxsize))
+    length = len(start)
+    while piece and not piece.endswith("\n"):
+        length += len(piece := file.readline(_CHUNK))
+    return (start.removesuffix("\n"), length - piece.endswith("\n")) if start else None

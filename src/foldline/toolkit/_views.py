@@ -13,7 +13,7 @@ from foldline._fold.budget import Budget
 from foldline._wire.request import Request
 from foldline.toolkit._limits import MIN_TOKENS
 
-_UNLIMITED = 10**9
+UNLIMITED = 10**9
 
 
 class ResultBudget(NamedTuple):
@@ -75,7 +75,7 @@ class ViewTracker:
         else:
             window = room = core.settings.window or 0
         if not window:
-            return ResultBudget(_UNLIMITED, _UNLIMITED)
+            return ResultBudget(UNLIMITED, UNLIMITED)
         # The engine cuts a result over a quarter of the window, which would spoil a page.
         result = max(min(window // 4, room // 3), MIN_TOKENS)
         return ResultBudget(result, max(room // 2, result))

@@ -17,10 +17,9 @@ from foldline._wire.request import Request
 from foldline.toolkit import _data, _reading
 from foldline.toolkit._caller import ScopedCaller
 from foldline.toolkit._limits import Limits
-from foldline.toolkit._outputs import Output, Resizable
-from foldline.toolkit._reading import read_text
+from foldline.toolkit._outputs import Output, Resizable, StoredText
 from foldline.toolkit._tools import ToolFunction, as_function
-from foldline.toolkit._views import ViewTracker
+from foldline.toolkit._views import UNLIMITED, ViewTracker
 
 
 class Workspace:
@@ -56,9 +55,13 @@ class Workspace:
         """Store an output, to be erased with the conversation at `point`. Returns its handle."""
         return outputs.save(self.core.store, text, point, self.core.clock())
 
-    def tokens_for(self, output: Output) -> int:
-        limits = self.limits
-        return limits.read_tokens if isinstance(output, _reading.FilePage) else limits.result_tokens
+    def stored(self, text: str, point: str = "") -> StoredText:
+        return StoredText(text, partial(self.save, point=point), self.limits.cell_chars)
+
+    def shown(self, output: Output, most: int = UNLIMITED) -> str:
+        """An output within its own limit, and within `most`."""
+        limits, is_page = self.limits, isinstance(output, _reading.FilePage)
+        return output.within(min(limits.read_tokens if is_page else limits.result_tokens, most))
 
     # The built-in tools
 
@@ -68,10 +71,14 @@ class Workspace:
         return _reading.read(caller, self.limits, path, offset, limit)
 
     def query(self, caller: ScopedCaller, source: str, expression: str = "@") -> Resizable:
-        if self.is_handle(source):
-            text = self._original(caller, source)
+        if not self.is_handle(source):
+            text = _reading.read_text(caller.resolve(source), source, self.limits.data_bytes)
+        elif caller.request is None:
+            text = outputs.load(self.core.store, source)
         else:
-            text = read_text(caller.resolve(source), source, self.limits.data_bytes)
+            messages = caller.request.history.messages
+            whole = outputs.named_in(self.core.store, messages, source)
+            text = look_up(messages, source) if whole is None else whole
         return Resizable(_data.query(text, source, expression, self.limits.cell_chars))
 
     def _recall(
@@ -84,13 +91,6 @@ class Workspace:
 
     def is_handle(self, source: str) -> bool:
         return bool(_data.HANDLE.fullmatch(source)) and not os.path.lexists(self.root / source)
-
-    def _original(self, caller: ScopedCaller, handle: str) -> str:
-        if caller.request is None:
-            return outputs.load(self.core.store, handle)
-        messages = caller.request.history.messages
-        whole = outputs.named_in(self.core.store, messages, handle)
-        return look_up(messages, handle) if whole is None else whole
 
 
 def plain(item: Any) -> Any:

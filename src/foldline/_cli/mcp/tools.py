@@ -1,5 +1,6 @@
 """The server's tools, apart from the protocol."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +11,8 @@ from foldline._base.jsonutil import Json, as_text
 from foldline._base.markup import fence, one_line, when
 from foldline._base.people import OWNER
 from foldline._engine.api import Engine, core_of
-from foldline._store import Store, projects, titles
+from foldline._store import projects, titles
 from foldline._wire import WIRES
-from foldline._wire.base import Tool
 from foldline._wire.request import read_request
 from foldline.memory import Memory, Source
 from foldline.memory._people import Memories
@@ -21,37 +21,12 @@ from foldline.toolkit._caller import ScopedCaller
 from foldline.toolkit._kit import workspace_of
 from foldline.toolkit._tools import as_function
 
-_Offset = Annotated[int, Field(description="With a handle: the first character.")]
 _LISTED = 20
 _RECALL = (
     "Bring back the exact text of a conversation in this project, though it was since "
-    "folded or cut. Give a handle such as m12 (or m12-m15), or a query to search. "
-    "With neither, it lists the conversations."
+    "folded or cut. Give a handle such as m12 (or m12-m15), or a query to search."
 )
-
-
-class Project:
-    """The stored conversations that worked in one root folder."""
-
-    def __init__(self, store: Store, root: Path) -> None:
-        self._store, self._root = store, root
-
-    def newest(self, most: int) -> list[projects.ProjectConversation]:
-        if found := projects.newest(self._store, self._folders(), most):
-            return found
-        raise NotFound(
-            f"No conversation in this server's store is known to have worked in {self._root}. "
-            "Start the agent there with `foldline run`, or give this server --conversation."
-        )
-
-    def point_of(self, name: str) -> str:
-        """Another project's conversation gets the same error as one that does not exist."""
-        if point := projects.point_of(self._store, self._folders(), name):
-            return point
-        raise NotFound(f"{self._root} has no conversation or point {name[:40]!r}.")
-
-    def _folders(self) -> list[str]:
-        return [each for each in projects.folders(self._store) if _belongs(Path(each), self._root)]
+_OR_LIST = " With neither, it lists the conversations."
 
 
 def _belongs(folder: Path, root: Path) -> bool:
@@ -75,70 +50,69 @@ class McpTools:
     def __init__(
         self, kit: Toolkit, engine: Engine, memory: Memories | None, conversation: str | None
     ) -> None:
-        self._kit, self._engine, self._memory, self._only = kit, engine, memory, conversation
-        self._store = core_of(engine).store
-        self._project = Project(self._store, kit.root)
-        recall = self._recall_own if conversation else self._recall
-        described = _RECALL.rpartition(" With neither")[0] if conversation else _RECALL
-        self._functions = workspace_of(kit).functions | {
-            "recall": as_function(recall, "recall", described, True)
-        }
+        self._engine, self._memory, self._only = engine, memory, conversation
+        self._store, self._space = core_of(engine).store, workspace_of(kit)
+        # A bound keyword is hidden from the model.
+        run = partial(self._recall, conversation=conversation) if conversation else self._recall
+        recall = as_function(run, "recall", _RECALL + ("" if conversation else _OR_LIST), True)
+        self._functions = self._space.functions | {"recall": recall}
         self.declared = [each.declared for each in self._functions.values()]
-        self.declared += [Tool(*each) for each in Memory.TOOLS] if memory else []
+        self.declared += Memory.TOOLS if memory else ()
 
     def call(self, name: str, arguments: Json) -> list[str]:
         """The blocks of a result. A refusal is a `FoldlineError`."""
-        workspace = workspace_of(self._kit)
+        space, request, whose = self._space, None, list[str]()
         if self._memory and name not in self._functions:
             source = Source(self._only or "")
-            memory = self._memory.of(OWNER, str(self._kit.root), writing=name == "memory_write")
-            return [memory.call(name, arguments, source, workspace.limits.result_tokens)]
-        caller, whose = ScopedCaller(workspace.root), list[str]()
-        given = as_text(arguments.get("source"))
-        if name == "query" and workspace.is_handle(given):
-            conversation, whose = (self._only, []) if self._only else self._newest()
-            wire, items, _ = self._store.originals(conversation)
+            memory = self._memory.of(OWNER, str(space.root), writing=name == "memory_write")
+            return [memory.call(name, arguments, source, space.limits.result_tokens)]
+        if name == "query" and space.is_handle(as_text(arguments.get("source"))):
+            point, whose = self._point_of()
+            wire, items, _ = self._store.originals(point)
             request = read_request(WIRES[wire], {WIRES[wire].history_field: items}, False)
-            caller = ScopedCaller(workspace.root, request=request)
-        output = self._functions[name](arguments, caller)
-        if isinstance(output, list):
-            return output
-        return [output.within(workspace.tokens_for(output)), *whose]
+        output = self._functions[name](arguments, ScopedCaller(space.root, request=request))
+        return output if isinstance(output, list) else [space.shown(output), *whose]
 
     def _recall(
         self,
         handle: str = "",
-        offset: _Offset = 0,
+        offset: Annotated[int, Field(description="With a handle: the first character.")] = 0,
         query: str = "",
         conversation: Annotated[str, Field(description="Its id. By default, the newest.")] = "",
     ) -> list[str]:
-        if not handle and not query:
-            rows = [_row(each) for each in self._project.newest(_LISTED)]
+        if not (handle or query or self._only):
+            rows = [_row(each) for each in self._newest(_LISTED)]
             return [f"The newest {len(rows)}:\n" + fence("\n".join(rows), "data")]
-        if conversation:
-            return self._read(self._project.point_of(conversation), handle, offset, query)
-        point, whose = self._newest()
-        return [*self._read(point, handle, offset, query), *whose]
+        point, whose = self._point_of(conversation)
+        most = self._space.limits.result_tokens
+        text = self._engine.recall(point, query, handle=handle, offset=offset, max_tokens=most)
+        return [text, *whose]
 
-    def _recall_own(
-        self,
-        handle: str = "",
-        offset: _Offset = 0,
-        query: str = "",
-    ) -> list[str]:
-        return self._read(self._only or "", handle, offset, query)
+    def _point_of(self, name: str = "") -> tuple[str, list[str]]:
+        """With no name, the newest, and a block that says which: it may not be the caller's."""
+        if self._only:
+            return self._only, []
+        if not name:
+            (sent,) = self._newest(1)
+            whose = "That is from the newest conversation:\n" + fence(_row(sent), "data")
+            return sent.point, [whose]
+        if point := projects.point_of(self._store, self._folders(), name):
+            return point, []
+        # Another project's conversation gets the same error as one that does not exist.
+        raise NotFound(f"{self._space.root} has no conversation or point {name[:40]!r}.")
 
-    def _read(self, conversation: str, handle: str, offset: int, query: str) -> list[str]:
-        tokens = self._kit.limits.result_tokens
-        text = self._engine.recall(
-            conversation, query, handle=handle, offset=offset, max_tokens=tokens
+    def _newest(self, most: int) -> list[projects.ProjectConversation]:
+        if found := projects.newest(self._store, self._folders(), most):
+            return found
+        raise NotFound(
+            "No conversation in this server's store is known to have worked in "
+            f"{self._space.root}. Start the agent there with `foldline run`, or give this server "
+            "--conversation."
         )
-        return [text]
 
-    def _newest(self) -> tuple[str, list[str]]:
-        """The newest conversation, and a block that names it, as it may not be the caller's."""
-        (sent,) = self._project.newest(1)
-        return sent.point, ["That is from the newest conversation:\n" + fence(_row(sent), "data")]
+    def _folders(self) -> list[str]:
+        root = self._space.root
+        return [each for each in projects.folders(self._store) if _belongs(Path(each), root)]
 
 
 def _row(sent: projects.ProjectConversation) -> str:
