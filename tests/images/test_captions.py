@@ -45,3 +45,15 @@ def test_a_failure_gives_none_and_is_not_repeated_at_once(fault):
         return [await captions.describe("a", model, timeout=0.05) for _ in range(2)]
 
     assert (asyncio.run(main()), asked) == ([None, None], [1])
+
+
+def test_one_object_serves_one_event_loop_after_another():
+    captions = Captions()
+
+    async def describe_all(keys):
+        return await asyncio.gather(
+            *(captions.describe(key, lambda: asyncio.sleep(0.001, "a cat")) for key in keys)
+        )
+
+    for keys in ("abcde", "fghij"):
+        assert asyncio.run(describe_all(keys)) == ["a cat"] * 5

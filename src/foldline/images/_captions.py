@@ -29,7 +29,6 @@ class Captions:
         self._known: LRUCache[str, str] = LRUCache(size)
         self._failed: TTLCache[str, bool] = TTLCache(size, _FAILURE_SECONDS)
         self._asking: dict[str, asyncio.Task[str | None]] = {}
-        self._slots = asyncio.Semaphore(_AT_ONCE)
 
     def get(self, key: str) -> str | None:
         with self._lock:
@@ -51,6 +50,8 @@ class Captions:
         """The caption, from `make` if it is not known. None if that fails, or failed just now."""
         if (known := self.get(key)) or key in self._failed:
             return known
+        if not self._asking:  # A semaphore is tied to one event loop, and this may be another.
+            self._slots = asyncio.Semaphore(_AT_ONCE)
         if key not in self._asking:
             self._asking[key] = asyncio.create_task(self._ask(key, make, timeout))
         # Shielded, so that cancelling one waiter does not cancel the shared task.

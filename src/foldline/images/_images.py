@@ -5,11 +5,12 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from cachetools import LRUCache, TTLCache
+from cachetools import LRUCache, cached
 
 from .._base import forking
 from .._base.checks import NonNegativeFloat, PathName, checked
@@ -50,9 +51,9 @@ class Images:
         self._lock = forking.lock()
         self._busy: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         forking.in_child(self, Images._after_fork)
-        self._damaged: LRUCache[str, bool] = LRUCache(4096)
-        self._failed: TTLCache[str, bool] = TTLCache(
-            4096, downloads.failure_seconds if downloads else 0
+        self._failed = MemoryCache(downloads.failure_seconds if downloads else 0, 4 * MB)
+        self._is_damaged = cached(LRUCache(4096), lambda picture: picture.id, self._lock)(
+            is_damaged
         )
 
     def _after_fork(self) -> None:
@@ -62,7 +63,8 @@ class Images:
         """The original, or None if it cannot be had, is no image, or is damaged."""
         data = self._read(os.fspath(reference))
         picture = identify(data) if data else None
-        return None if not picture or self._is_damaged(picture) else picture
+        damaged = picture and may_decode(picture, self._limits) and self._is_damaged(picture)
+        return None if damaged else picture
 
     def compressed(self, picture: Picture, compression: Compression | None = None) -> Picture:
         """A copy within the limits, made once, or the picture if none is due or can be made."""
@@ -114,10 +116,8 @@ class Images:
         if scheme in ("http", "https") and self._downloads:
             return self._download(reference.strip(), self._downloads)
         if scheme in _LOCAL and self._local_files and (path := _references.local_file(reference)):
-            try:
+            with suppress(OSError):
                 return path.read_bytes() if path.stat().st_size <= most else None
-            except OSError:
-                return None
         return None
 
     def _download(self, url: str, rules: Downloads) -> bytes | None:
@@ -127,13 +127,10 @@ class Images:
         name = hashlib.sha256(f"{rules.private_hosts} {url!a}".encode()).hexdigest()
 
         def make() -> bytes | None:
-            with self._lock:
-                if name in self._failed:
-                    return None
-            if (data := download(url, rules)) and identify(data):
-                return data
-            with self._lock:
-                self._failed[name] = True
+            if self._failed.get(name) is None:
+                if (data := download(url, rules)) and identify(data):
+                    return data
+                self._failed.put(name, b"")
             return None
 
         return self._once(name, make)
@@ -147,15 +144,6 @@ class Images:
             if data is None and (data := make()) is not None:
                 self._cache.put(name, data)
             return data
-
-    def _is_damaged(self, picture: Picture) -> bool:
-        with self._lock:
-            damaged = self._damaged.get(picture.id)
-        if damaged is None:
-            damaged = may_decode(picture, self._limits) and is_damaged(picture)
-            with self._lock:
-                self._damaged[picture.id] = damaged
-        return damaged
 
 
 def _parts(message: Any) -> list[Any]:

@@ -14,7 +14,7 @@ import pytest
 
 from foldline import Engine, FoldlineError
 from foldline._base.settings import Settings
-from foldline._cli.agent.frontend import SilentFrontend
+from foldline._cli.agent.frontend import Frontend
 from foldline._cli.agent.server import ModelServer
 from foldline._cli.store import forget
 from foldline._engine.api import core_of
@@ -183,8 +183,8 @@ def test_a_closed_stream_is_an_empty_one(model, folder, closing):
 def test_a_server_that_never_starts_is_given_up_on():
     async def wait(url):
         with Engine(store=":memory:", upstream=url) as engine:
-            async with aclosing(ModelServer(core_of(engine), patience=0.1)) as server:
-                await server.wait(SilentFrontend())
+            async with aclosing(ModelServer(engine, True, patience=0.1)) as server:
+                await server.wait(Frontend())
 
     with socket.socket() as silent, pytest.raises(FoldlineError, match="Cannot reach"):
         silent.bind(("127.0.0.1", 0))

@@ -64,7 +64,7 @@ def main():
             store, messages = rig.core.store, calls[0]["request"]["messages"][1:]
             history = rig.request(messages).history
             outputs.save(store, OUTPUT, history.points[-1], rig.now)
-            chats.save(store, chats.Chat(Path("project"), "kept", messages), rig.now)
+            chats.save(store, chats.AgentChat(Path("project"), messages, "kept"), rig.now)
             save_vectors(store, {history.keys[0]: b"\0\0\x80?"}, "embedder")
             store.save_scale("other", 1.25)
             with store.db.writing() as db:

@@ -18,10 +18,10 @@ _NO_RESULT = "[The agent ended before this call had a result. It may have run in
 
 
 @dataclass
-class Chat:
+class AgentChat:
     folder: Path
-    id: str = field(default_factory=lambda: secrets.token_hex(4))
     messages: list[Json] = field(default_factory=list)
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
 
     def add_user(self, text: str) -> None:
         """Some chat templates refuse a user's message after another, or after a tool's result."""
@@ -55,11 +55,11 @@ class Chat:
         return ((each.role, each.text) for each in read if each.text not in ("", _STOPPED))
 
 
-def save(store: Store, chat: Chat, now: float) -> bool:
+def save(store: Store, chat: AgentChat, now: float) -> bool:
     return chats.save(store, chat.id, chat.folder, read_items(WIRE, list(chat.messages)), now)
 
 
-def load(store: Store, name: str, folder: Path) -> Chat:
+def load(store: Store, name: str, folder: Path) -> AgentChat:
     """Load by a chat's id, or by a conversation's id from `foldline list`."""
     name = name.strip().lower()
     row = chats.find(store, name)
@@ -69,8 +69,7 @@ def load(store: Store, name: str, folder: Path) -> Chat:
         raise NotFound(f"The store holds no chat or conversation {name[:40]!r}.") from None
     if wire != WIRE.name:
         raise FoldlineError(f"That conversation is in the {wire} format; a chat needs chat's.")
-    chat = Chat(folder, row[0], messages + row[2]) if row else Chat(folder)
-    chat.messages = chat.messages or messages
+    chat = AgentChat(folder, messages + row[2], row[0]) if row else AgentChat(folder, messages)
     calls = WIRE.read(chat.messages[-1]).calls
     chat.messages += WIRE.answers([(call.id, _NO_RESULT) for call in calls])
     return chat

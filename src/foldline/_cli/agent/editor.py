@@ -21,7 +21,7 @@ from foldline._cli.agent import chats, commands
 from foldline._cli.agent.loop import Agent
 from foldline._cli.agent.panel import Panel
 from foldline._cli.agent.server import ModelServer
-from foldline._engine.api import Engine, core_of
+from foldline._engine.api import Engine
 from foldline._store.chats import recent_chats
 
 _INVALID, _NOT_FOUND, _FAILED = -32602, -32002, -32603
@@ -29,17 +29,16 @@ _MOST_LISTED = 200
 
 
 async def serve(engine: Engine, use_tools: bool, allow_all: bool) -> None:
-    async with aclosing(ModelServer(core_of(engine))) as server:
-        editor = AcpAgent(engine, server, use_tools, allow_all)
+    async with aclosing(ModelServer(engine, use_tools)) as server:
+        editor = AcpAgent(server, allow_all)
         serving = asyncio.create_task(
             acp.run_agent(cast(acp.Agent, editor), observers=[editor.observe])
         )
         with suppress(NotImplementedError):  # On Windows.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
         try:
-            await serving
-        except asyncio.CancelledError:
-            pass
+            with suppress(asyncio.CancelledError):
+                await serving
         finally:
             for id in list(editor.sessions):
                 await editor.close_session(id)
@@ -48,11 +47,8 @@ async def serve(engine: Engine, use_tools: bool, allow_all: bool) -> None:
 class AcpAgent:
     """The SDK calls these methods by name. What the protocol calls a session is a chat."""
 
-    def __init__(
-        self, engine: Engine, server: ModelServer, use_tools: bool, allow_all: bool
-    ) -> None:
-        self._engine, self._server, self._store = engine, server, core_of(engine).store
-        self._use_tools, self._allow_all = use_tools, allow_all
+    def __init__(self, server: ModelServer, allow_all: bool) -> None:
+        self._server, self._store, self._allow_all = server, server.core.store, allow_all
         self._has_notices = False
         self.sessions: dict[str, tuple[Agent, Panel]] = {}
         self._turns: dict[str, asyncio.Task[Any]] = {}
@@ -83,7 +79,7 @@ class AcpAgent:
         self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         with _as_request_errors():
-            chat = chats.Chat(_folder(cwd))
+            chat = chats.AgentChat(_folder(cwd))
             self._open(chat.id, chat, mcp_servers)
         return schema.NewSessionResponse(session_id=chat.id)
 
@@ -150,9 +146,9 @@ class AcpAgent:
             session[0].close()
         return schema.CloseSessionResponse()
 
-    def _open(self, id: str, chat: chats.Chat, mcp_servers: list[Any] | None) -> Panel:
+    def _open(self, id: str, chat: chats.AgentChat, mcp_servers: list[Any] | None) -> Panel:
         panel = Panel(self._client, id, self._allow_all, self._has_notices, bool(mcp_servers))
-        self.sessions[id] = Agent(self._engine, self._server, panel, chat, self._use_tools), panel
+        self.sessions[id] = Agent(self._server, panel, chat), panel
         return panel
 
 

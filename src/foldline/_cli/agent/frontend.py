@@ -1,11 +1,25 @@
 """The agent's user interface, which a terminal or an editor implements."""
 
+import itertools
+import os
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
+from foldline._base import jsonutil
+from foldline._base.history import Call
+from foldline._base.markup import one_line
 from foldline._wire.base import Usage
 
 Kind = Literal["read", "search", "execute", "think", "other"]
+# Each tool's kind, and the argument that says most about a call.
+_SHOWN: dict[str, tuple[Kind, str]] = {
+    "read_file": ("read", "path"),
+    "query": ("read", "source"),
+    "search": ("search", "pattern"),
+    "shell": ("execute", "command"),
+    "subagent": ("think", "task"),
+}
+_numbers = itertools.count(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +32,20 @@ class ToolStep:
     title: str
 
 
-class Frontend(Protocol):
+def step_of(call: Call) -> ToolStep:
+    arguments = jsonutil.as_dict(jsonutil.parsed(call.arguments))
+    kind, main = _SHOWN.get(call.name, ("other", ""))
+    subject = arguments.get(main, "")
+    if kind == "execute" and not (type(subject) in (str, int) and str(subject).strip()):
+        kind = "other"  # The call can only fail, so the user is not asked.
+    # The user must see all of a command to allow it.
+    title = str(subject) if kind == "execute" else one_line(f"{call.name} {subject}", 100)
+    return ToolStep(f"{os.getpid()}-{next(_numbers)}", kind, title)
+
+
+class Frontend:
+    """By itself it shows nothing and allows nothing, as a subagent needs."""
+
     async def say(self, text: str) -> None:
         """A piece of the reply."""
 
@@ -35,20 +62,9 @@ class Frontend(Protocol):
 
     async def permit(self, step: ToolStep) -> bool:
         """Ask the user whether a step that has been started may run."""
+        return False
 
     async def finish(self, step: ToolStep, result: str, failed: bool) -> None: ...
 
     async def count(self, usage: Usage, window: int | None) -> None:
         """The token usage of the model call that has just ended."""
-
-
-class SilentFrontend:
-    """Shows nothing, and allows nothing."""
-
-    async def permit(self, *_: object, **__: object) -> bool:
-        return False
-
-    async def _ignore(self, *_: object, **__: object) -> None:
-        pass
-
-    say = think = note = answer = start = finish = count = _ignore

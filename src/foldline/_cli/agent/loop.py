@@ -12,11 +12,10 @@ from foldline._base.errors import Unavailable
 from foldline._base.jsonutil import Json
 from foldline._cli.agent import chats
 from foldline._cli.agent.bridge import in_thread
-from foldline._cli.agent.frontend import Frontend, SilentFrontend
+from foldline._cli.agent.frontend import Frontend, step_of
 from foldline._cli.agent.reply import StreamedReply
 from foldline._cli.agent.server import ModelServer
-from foldline._cli.agent.tools import AgentTools, step_of
-from foldline._engine.api import Engine, core_of
+from foldline._cli.agent.tools import AgentTools
 
 log = logging.getLogger("foldline")
 
@@ -30,29 +29,22 @@ _SYSTEM = (
 
 
 class Agent:
-    def __init__(
-        self,
-        engine: Engine,
-        server: ModelServer,
-        frontend: Frontend,
-        chat: chats.Chat,
-        use_tools: bool,
-    ) -> None:
-        self.core, self.server, self.frontend, self.chat = core_of(engine), server, frontend, chat
-        self.tools, self._use_tools = AgentTools(engine, chat.folder, self._ask_silently), use_tools
+    def __init__(self, server: ModelServer, frontend: Frontend, chat: chats.AgentChat) -> None:
+        self.core, self.server, self.frontend, self.chat = server.core, server, frontend, chat
+        self.tools = AgentTools(server.engine, chat.folder, self._ask_silently)
         self._system, self._window = "", server.window
         self.saved = False
 
     @property
     def request(self) -> Json:
         messages = [{"role": "system", "content": self._system}, *self.chat.messages]
-        tools = {"tools": self.tools.kit.declarations()} if self._use_tools else {}
+        tools = {"tools": self.tools.kit.declarations()} if self.server.use_tools else {}
         return self.server.options | {"messages": messages} | tools
 
     async def run(self) -> StopReason:
         """Answer the last message. The history stays valid if this is cancelled."""
         for _ in range(MAX_ROUNDS):
-            reply = StreamedReply(self.core, self.server, self.frontend)
+            reply = StreamedReply(self.server, self.frontend)
             try:
                 await reply.fetch(self.prepare)
             finally:
@@ -100,7 +92,7 @@ class Agent:
         async def prepare() -> Json:
             return request | self.server.options
 
-        reply = StreamedReply(self.core, self.server, SilentFrontend())
+        reply = StreamedReply(self.server, Frontend())
         await reply.fetch(prepare)
         return {"choices": [{"message": chats.sendable(reply.message, reply.complete)}]}
 

@@ -7,10 +7,9 @@ import acp
 from acp import schema
 
 from foldline._base.markup import fence
-from foldline._cli.agent.chats import WIRE, Chat
+from foldline._cli.agent.chats import WIRE, AgentChat
 from foldline._cli.agent.commands import COMMANDS
-from foldline._cli.agent.frontend import ToolStep
-from foldline._cli.agent.tools import step_of
+from foldline._cli.agent.frontend import Frontend, ToolStep, step_of
 from foldline._cli.output import spelled_out
 from foldline._wire.base import Usage
 from foldline.toolkit._repeats import ERROR, NOT_RUN
@@ -24,7 +23,7 @@ _OPTIONS = [
 ]
 
 
-class Panel:
+class Panel(Frontend):
     def __init__(
         self, client: acp.Client, id: str, allow_all: bool, has_notices: bool, has_mcp: bool
     ) -> None:
@@ -43,7 +42,7 @@ class Panel:
         if self._has_mcp:
             await self.note("this agent does not use the editor's MCP servers")
 
-    async def replay(self, chat: Chat) -> None:
+    async def replay(self, chat: AgentChat) -> None:
         steps: dict[str, ToolStep] = {}
         for message in map(WIRE.read, chat.messages):
             if message.text and message.role == "user":

@@ -10,7 +10,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
 
 from foldline.toolkit._reading import decode
 
@@ -20,18 +19,12 @@ _DRAIN_SECONDS = 0.2
 _POLL_SECONDS = 0.05
 
 
-class ProcessResult(NamedTuple):
-    output: str
-    # None if it was stopped, or ran out of time.
-    code: int | None
-
-
 class _Output(asyncio.SubprocessProtocol):
     """Keeps the output's head and tail. A background job may hold the pipe long after the exit."""
 
     def __init__(self) -> None:
         self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
-        self.exited, self.closed = asyncio.Event(), asyncio.Event()
+        self.exited, self.closed = asyncio.Future[None](), asyncio.Future[None]()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         room = MAX_OUTPUT_BYTES // 2 - len(self._head)
@@ -42,10 +35,10 @@ class _Output(asyncio.SubprocessProtocol):
         del self._tail[:excess]
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        self.closed.set()
+        self.closed.set_result(None)
 
     def process_exited(self) -> None:
-        self.exited.set()
+        self.exited.set_result(None)
 
     @property
     def text(self) -> str:
@@ -55,7 +48,8 @@ class _Output(asyncio.SubprocessProtocol):
 
 async def run(
     command: Sequence[str], folder: Path, seconds: float, stopped: Event
-) -> ProcessResult:
+) -> tuple[str, int | None]:
+    """The output, and the exit code unless it was stopped or ran out of time."""
     transport, output = await asyncio.get_running_loop().subprocess_exec(
         _Output,
         *command,
@@ -70,18 +64,12 @@ async def run(
     deadline = time.monotonic() + seconds
     with contextlib.closing(transport):
         try:
-            while not (output.exited.is_set() or stopped.is_set() or time.monotonic() > deadline):
-                await _wait(output.exited, _POLL_SECONDS)
+            while not (output.exited.done() or stopped.is_set() or time.monotonic() > deadline):
+                await asyncio.wait([output.exited], timeout=_POLL_SECONDS)
         finally:
             if (code := transport.get_returncode()) is None and sys.platform != "win32":
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(transport.get_pid(), signal.SIGKILL)
-                await output.exited.wait()
-        await _wait(output.closed, _DRAIN_SECONDS)
-    return ProcessResult(output.text, code)
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
+                await asyncio.wait([output.exited])
+        await asyncio.wait([output.closed], timeout=_DRAIN_SECONDS)
+    return output.text, code

@@ -10,7 +10,6 @@ from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.chats import WIRE
 from foldline._cli.agent.frontend import Frontend
 from foldline._cli.agent.server import ModelLoading, ModelServer
-from foldline._engine import Core
 from foldline._engine.exchange import Exchange
 from foldline._wire import sse
 from foldline._wire.base import RECALL_NAMES
@@ -21,8 +20,8 @@ _QUIET_SECONDS = 2
 class StreamedReply:
     """Keeps the partial reply if the stream is cancelled or fails."""
 
-    def __init__(self, core: Core, server: ModelServer, frontend: Frontend) -> None:
-        self._core, self._server, self._front = core, server, frontend
+    def __init__(self, server: ModelServer, frontend: Frontend) -> None:
+        self._core, self._server, self._front = server.core, server, frontend
         self._splitter = sse.Splitter()
         # Assembles the deltas. The exchange has already removed the recall calls.
         self._reader = WIRE.reply(RECALL_NAMES)

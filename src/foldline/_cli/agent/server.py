@@ -15,7 +15,7 @@ from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._base.markup import one_line
 from foldline._base.settings import PRESETS
 from foldline._cli.agent.frontend import Frontend
-from foldline._engine import Core
+from foldline._engine.api import Engine, core_of
 from foldline._engine.models.limits import Window
 from foldline._engine.models.probes import MAX_ANSWER_BYTES, WindowFinder, is_local
 from foldline._engine.types import Origin
@@ -32,14 +32,15 @@ class ModelLoading(UpstreamFailed):
 
 
 class ModelServer:
-    def __init__(self, core: Core, patience: float = _STARTUP_SECONDS) -> None:
+    def __init__(self, engine: Engine, use_tools: bool, patience: float = _STARTUP_SECONDS) -> None:
+        self.engine, self.use_tools, self._patience = engine, use_tools, patience
+        self.core = core = core_of(engine)
         settings = core.settings
         if not settings.upstream:
             raise FoldlineError(
                 "Say where the model is: --upstream takes the base URL of an OpenAI-style server, "
                 f"or one of {', '.join(PRESETS)}."
             )
-        self._core, self._patience = core, patience
         self.url, self.model = settings.upstream, settings.model or ""
         self._local = is_local(self.url)
         self._upstream, self._finder = Upstream(self.url), WindowFinder(core.models, self.url)
@@ -50,7 +51,7 @@ class ModelServer:
 
     @property
     def window(self) -> Window | None:
-        return self._core.models.window(self.model)
+        return self.core.models.window(self.model)
 
     @property
     def options(self) -> Json:
@@ -68,7 +69,7 @@ class ModelServer:
         """Find the model once, and its window every time: a restart may have changed it."""
         if not self._up:
             names = await self._list_models()
-            self.model = self._core.settings.model or self._choose(names)
+            self.model = self.core.settings.model or self._choose(names)
             self._up = True
         await self._upstream.ask(self._finder.questions(self.model), self._headers.items())
 

@@ -1,24 +1,19 @@
 """`foldline chat`: read a line, let the agent work, and stop it at Ctrl-C."""
 
 import asyncio
-import io
 import logging
 import signal
 import sys
 from contextlib import AsyncExitStack, aclosing, suppress
-from functools import partial
 from pathlib import Path
 
-from foldline._base.errors import FoldlineError, NotFound, TooLarge, UpstreamFailed
-from foldline._base.markup import one_line
+from foldline._base.errors import FoldlineError, NotFound, UpstreamFailed
 from foldline._cli.agent import chats, commands
-from foldline._cli.agent.bridge import in_thread
-from foldline._cli.agent.keyboard import CtrlC, Keyboard
 from foldline._cli.agent.loop import Agent
-from foldline._cli.agent.screen import Screen, ScreenLogHandler
+from foldline._cli.agent.screen import CtrlC, Keyboard, Screen, ScreenLogHandler
 from foldline._cli.agent.server import ModelServer
 from foldline._cli.output import local_time, notes_line, table
-from foldline._engine.api import Engine, core_of
+from foldline._engine.api import Engine
 from foldline._store.chats import recent_chats
 
 log = logging.getLogger("foldline")
@@ -30,7 +25,6 @@ HELP = {name: (command.hint, command.help) for name, command in commands.COMMAND
     "quit": ("", "Leave, as Ctrl-D does"),
 }
 _STOPPED = 130
-_LONGEST_LINE = 16 * 2**20
 _SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
@@ -40,8 +34,8 @@ async def chat(engine: Engine, resume: str | None, use_tools: bool, allow_all: b
     async with AsyncExitStack() as stack:
         log.addHandler(warnings := ScreenLogHandler(screen))
         stack.callback(log.removeHandler, warnings)
-        server = await stack.enter_async_context(aclosing(ModelServer(core_of(engine))))
-        terminal, loop = Terminal(engine, server, screen, use_tools), asyncio.get_running_loop()
+        server = await stack.enter_async_context(aclosing(ModelServer(engine, use_tools)))
+        terminal, loop = Terminal(server, screen), asyncio.get_running_loop()
         for number in _SIGNALS:
             before = signal.signal(number, lambda n, _: loop.call_soon_threadsafe(terminal.stop, n))
             stack.callback(signal.signal, number, before)
@@ -49,15 +43,11 @@ async def chat(engine: Engine, resume: str | None, use_tools: bool, allow_all: b
 
 
 class Terminal:
-    def __init__(
-        self, engine: Engine, server: ModelServer, screen: Screen, use_tools: bool
-    ) -> None:
-        self._engine, self._server, self._screen = engine, server, screen
-        self._store, self._folder, self._use_tools = core_of(engine).store, Path.cwd(), use_tools
-        self._agent = Agent(engine, server, screen, chats.Chat(self._folder), use_tools)
+    def __init__(self, server: ModelServer, screen: Screen) -> None:
+        self._server, self._screen = server, screen
+        self._store, self._folder = server.core.store, Path.cwd()
+        self._agent = Agent(server, screen, chats.AgentChat(self._folder))
         self._keyboard = screen if isinstance(screen, Keyboard) else None
-        # Not `sys.stdin.buffer`: Python aborts at exit if a thread is waiting inside that.
-        self._piped = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
         self._main, self._leaving = asyncio.current_task(), False
         self._turn: asyncio.Task[None] | None = None
 
@@ -74,7 +64,7 @@ class Terminal:
             await self._banner()
             if resume is not None:
                 self._resume(resume or self._last())
-            while (line := await self._read()) is not None:
+            while (line := await self._screen.read()) is not None:
                 if commands.parse(line)[0] in ("quit", "exit"):
                     break
                 # Piped input stops at the first failure, since later lines depend on it.
@@ -106,7 +96,7 @@ class Terminal:
     async def _handle_line(self, line: str) -> None:
         match commands.parse(line):
             case "new", _:
-                self._switch(chats.Chat(self._folder))
+                self._switch(chats.AgentChat(self._folder))
                 await self._screen.answer("a new chat")
             case "resume", "":
                 await self._screen.answer(self._listing())
@@ -123,17 +113,6 @@ class Terminal:
             case _:
                 await commands.handle_line(self._agent, line)
 
-    async def _read(self) -> str | None:
-        if self._keyboard:
-            return await self._keyboard.read()
-        data = await in_thread(partial(self._piped.readline, _LONGEST_LINE + 1))
-        if len(data) > _LONGEST_LINE:
-            raise TooLarge(f"A line piped in is longer than {_LONGEST_LINE // 2**20} MiB.")
-        try:
-            return data.decode("utf-8-sig").rstrip("\r\n") if data else None
-        except UnicodeDecodeError:
-            raise FoldlineError("The lines piped in are not UTF-8 text.") from None
-
     async def _banner(self) -> None:
         server, state = self._server, ""
         try:
@@ -143,7 +122,7 @@ class Terminal:
         self._screen.dim(
             f"Foldline chat in {self._folder}\n"
             f"  model: {server.model or 'not known yet'}, at {server.url}\n"
-            f"  notes: {notes_line(core_of(self._engine).settings)}\n"
+            f"  notes: {notes_line(server.core.settings)}\n"
             f"  {server.describe_window()}{state}"
             + ("\n/help lists the commands. Ctrl-C stops a reply." if self._keyboard else "")
         )
@@ -164,15 +143,11 @@ class Terminal:
         self._switch(chat := chats.load(self._store, name, self._folder))
         self._screen.dim(f"resumed {chat.id}, {len(chat.messages)} messages")
         if self._keyboard:
-            said = list(chat.texts())
-            for text in (text for role, text in said if role == "user"):
-                self._keyboard.history.append_string(text)
-            for role, text in said[-2:]:
-                self._screen.dim(("> " if role == "user" else "") + one_line(text, 400))
+            self._keyboard.show_resumed(list(chat.texts()))
 
-    def _switch(self, chat: chats.Chat) -> None:
+    def _switch(self, chat: chats.AgentChat) -> None:
         self._leave()
-        self._agent = Agent(self._engine, self._server, self._screen, chat, self._use_tools)
+        self._agent = Agent(self._server, self._screen, chat)
         self._screen.gauge = ""
 
     def _leave(self) -> None:

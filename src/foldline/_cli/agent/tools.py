@@ -1,6 +1,5 @@
 """The agent's tools: the toolkit's own, a search, and a shell that needs the user's consent."""
 
-import itertools
 import os
 import shutil
 import sys
@@ -10,14 +9,11 @@ from pathlib import Path
 
 from anyio.lowlevel import current_token
 
-from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError
-from foldline._base.history import Call
-from foldline._base.jsonutil import Json, as_dict
-from foldline._base.markup import one_line
+from foldline._base.jsonutil import Json
 from foldline._cli.agent import process
 from foldline._cli.agent.bridge import in_loop
-from foldline._cli.agent.frontend import Kind, ToolStep
+from foldline._cli.agent.frontend import ToolStep
 from foldline._engine.api import Engine
 from foldline.toolkit import AgentType, Caller, Subagents, Toolkit
 
@@ -27,15 +23,6 @@ _LONGEST_SECONDS = 3600
 _GREP = (sys.executable, "-P", "-Wignore", str(Path(__file__).with_name("grep.py")))
 # A subagent may run when the user cannot be asked for consent, so it has no shell.
 _SUBAGENT = AgentType("general", "Reads and reports.", tools=("read_file", "search", "query"))
-# Each tool's kind, and the argument that says most about a call.
-_SHOWN: dict[str, tuple[Kind, str]] = {
-    "read_file": ("read", "path"),
-    "query": ("read", "source"),
-    "search": ("search", "pattern"),
-    "shell": ("execute", "command"),
-    "subagent": ("think", "task"),
-}
-_numbers = itertools.count(1)
 
 
 class AgentTools:
@@ -75,18 +62,7 @@ class AgentTools:
         # A stopped command ends through `caller.stopped`, so that its output is kept.
         output, code = in_loop(self._loop, run, cancellable=False)
         if code == 0:
-            return output or "[No output.]"
+            return output
         cause = "by the user" if caller.stopped.is_set() else f"after {seconds} s"
         ending = f"Stopped {cause}." if code is None else f"Exit code: {code}"
         raise FoldlineError(f"{ending}\n{output}".rstrip())
-
-
-def step_of(call: Call) -> ToolStep:
-    arguments = as_dict(jsonutil.parsed(call.arguments))
-    kind, main = _SHOWN.get(call.name, ("other", ""))
-    subject = arguments.get(main, "")
-    if kind == "execute" and not (type(subject) in (str, int) and str(subject).strip()):
-        kind = "other"  # The call can only fail, so the user is not asked.
-    # The user must see all of a command to allow it.
-    title = str(subject) if kind == "execute" else one_line(f"{call.name} {subject}", 100)
-    return ToolStep(f"{os.getpid()}-{next(_numbers)}", kind, title)
