@@ -79,6 +79,55 @@ def pi(entry_id, parent, role, content, **more):
     return entry | {"message": message}
 
 
+def opencode(role, *parts, **info):
+    return {
+        "info": {"role": role, "time": {"created": NOON_SECONDS * 1000}, **info},
+        "parts": parts,
+    }
+
+
+def opencode_tool(call_id, **state):
+    return {"type": "tool", "callID": call_id, "tool": "read", "state": {"input": {}, **state}}
+
+
+def openhands_says(source, words):
+    return {"source": source, "action": "message", "args": {"content": words}, "timestamp": NOON}
+
+
+def openhands_call(call_id, message, **response):
+    """An action, and the observation that answers it."""
+    response = {"id": "r1", "choices": [{"message": message}], **response}
+    shared = {"tool_call_metadata": {"tool_call_id": call_id, "model_response": response}}
+    return [
+        {"source": "agent", "action": "run", "args": {}, **shared},
+        {"source": "agent", "observation": "run", "content": "x = 1", "extras": {}, **shared},
+    ]
+
+
+def sdk_says(event_id, role, words, **more):
+    message = {"role": role, "content": [text(words)]}
+    return {"kind": "MessageEvent", "id": event_id, "llm_message": message, **more}
+
+
+def tavern(name, words, **more):
+    return {"name": name, "is_user": name == "Me", "mes": words, **more}
+
+
+def gpt(role, *parts, **more):
+    return {"author": {"role": role}, "content": {"content_type": "text", "parts": parts}, **more}
+
+
+def gpt_chat(*messages, **more):
+    """Node "0" is the empty root, and each message is the child of the one before."""
+    nodes = {"0": {"message": None, "parent": None}}
+    nodes |= {str(n): {"message": m, "parent": str(n - 1)} for n, m in enumerate(messages, 1)}
+    return {"mapping": nodes, "current_node": str(len(messages)), **more}
+
+
+def turns(*pairs, **more):
+    return {"conversations": [{"from": who, "value": words} for who, words in pairs], **more}
+
+
 CODEX_COUNT = codex("event_msg", type="token_count", info={"total_token_usage": {}})
 PI_CALL = {"type": "toolCall", "id": "c1", "name": "read", "arguments": {"path": "a.py"}}
 
@@ -120,4 +169,94 @@ LOGS = {
     ],
     "mini-swe-agent": [{"trajectory_format": "mini-swe-agent-1.1", "messages": CHAT}],
     "messages": CHAT,
+    "opencode": [
+        {
+            "info": {"id": "ses_1"},
+            "messages": [
+                opencode("user", text(ASK)),
+                opencode(
+                    "assistant",
+                    text("Looking."),
+                    opencode_tool("c1", status="completed", output="x = 1"),
+                    {"type": "step-finish", "tokens": {"input": 9, "cache": {"read": 0}}},
+                ),
+                opencode("assistant", text("好了")),
+            ],
+        }
+    ],
+    "cline": [
+        {"role": "user", "content": [text(ASK)]},
+        {"role": "assistant", "content": [text("Looking."), use("c1")], "modelInfo": {}},
+        {"role": "user", "content": [result("c1", "x = 1")]},
+        {"role": "assistant", "content": [text("好了")], "metrics": {"tokens": {"prompt": 9}}},
+    ],
+    "swe-agent": [
+        {
+            "trajectory": [],
+            "history": [
+                *CHAT[:2],
+                {"role": "tool", "content": "x = 1", "tool_call_ids": ["c1"]},
+                CHAT[3],
+            ],
+        }
+    ],
+    "openhands": [
+        openhands_says("user", ASK),
+        {"source": "environment", "observation": "agent_state_changed", "content": "running"},
+        *openhands_call("c1", CHAT[1]),
+        openhands_says("agent", "好了"),
+    ],
+    "openhands-sdk": [
+        sdk_says("1", "user", ASK),
+        {
+            "kind": "ActionEvent",
+            "thought": [text("Looking.")],
+            "tool_name": "terminal",
+            "tool_call_id": "c1",
+            "tool_call": {"arguments": "{}"},
+            "llm_response_id": "r1",
+        },
+        {"kind": "ObservationEvent", "tool_call_id": "c1", "observation": {"content": "x = 1"}},
+        sdk_says("4", "assistant", "好了"),
+    ],
+    "claude.ai": [
+        {
+            "chat_messages": [
+                {"sender": "human", "text": ASK, "content": []},
+                {
+                    "sender": "assistant",
+                    "content": [text("Looking."), use("c1"), result("c1", "x = 1"), text("好了")],
+                },
+            ]
+        }
+    ],
+    "chatgpt": [
+        gpt_chat(
+            gpt("user", ASK),
+            gpt("assistant", "Looking."),
+            gpt("assistant", "print(x)", recipient="python"),
+            gpt("tool", "x = 1"),
+            gpt("assistant", "好了"),
+        )
+    ],
+    "sharegpt": [
+        turns(
+            ("human", ASK),
+            ("function_call", '{"name": "read", "arguments": {}}'),
+            ("observation", "x = 1"),
+            ("gpt", "好了"),
+        )
+    ],
+    "sillytavern": [
+        {"user_name": "Me", "character_name": "Ada", "chat_metadata": {}},
+        tavern("Me", ASK),
+        tavern("System", "", extra={"tool_invocations": [{"id": "c1", "result": "x = 1"}]}),
+        tavern("Ada", "好了"),
+    ],
+}
+# These have no ids for calls, or no text beside one.
+OUTLINES = dict.fromkeys(LOGS, OUTLINE) | {
+    "chatgpt": [line.replace("c1", "call_0") for line in OUTLINE],
+    "sharegpt": [OUTLINE[0], "assistant: call_0", "tool: x = 1 call_0", OUTLINE[3]],
+    "sillytavern": [OUTLINE[0], "assistant: c1", *OUTLINE[2:]],
 }

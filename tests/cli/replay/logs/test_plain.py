@@ -1,5 +1,7 @@
 import pytest
 
+from foldline._base.errors import FoldlineError
+from foldline._cli.replay.sent import as_sent
 from tests.cli.replay.logs.samples import (
     CHAT,
     NOON_SECONDS,
@@ -82,3 +84,50 @@ def test_pairing_is_made_valid(tmp_path):
 @pytest.mark.parametrize("stamp", ["2026-01-01 12:00:00", NOON_SECONDS, NOON_SECONDS * 1000])
 def test_times_are_epoch_seconds(tmp_path, stamp):
     assert read(tmp_path, CHAT[0] | {"timestamp": stamp}).times == [NOON_SECONDS]
+
+
+ITEMS = [
+    {"role": "user", "content": "Go"},
+    {"type": "reasoning", "summary": [], "encrypted_content": "x"},
+    {"role": "assistant", "content": "Looking."},
+    {"type": "function_call", "call_id": "a", "name": "Read", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "a", "output": "A"},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done"}]},
+]
+
+
+def test_a_responses_request_or_its_bare_items(tmp_path):
+    said = ["user: Go", "assistant: Looking. a", "tool: A a", "assistant: Done"]
+    times = [NOON_SECONDS + n for n in range(6)]
+    log = read(tmp_path, {"instructions": "Be brief.", "input": ITEMS, "times": times})
+    assert outline(log) == ["system: Be brief.", *said]
+    assert log.times == [None, *times[:2], *times[4:]]
+    sent = as_sent(log)[0]["input"]
+    assert sent[2:] == [
+        item if "type" in item else item | {"type": "message"} for item in ITEMS[1:]
+    ]
+    bare = read(tmp_path, *ITEMS)
+    assert (outline(bare), bare.wire) == (said, "responses")
+
+
+def test_an_export_names_its_wire_format(tmp_path):
+    assert read(tmp_path, {"wire": "messages", "messages": CHAT[:1]}).wire == "messages"
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"content": [{"type": "tool-call", "toolName": "ls"}]}, "part of type 'tool-call'"),
+        ({"content": [{"toolUse": {"name": "ls"}}]}, "part of type ''"),
+        ({"toolCalls": [{"name": "ls"}]}, '"toolCalls", which is not read'),
+        ({"tool_calls": [{"name": "ls", "args": {}}]}, "not a list of Chat Completions calls"),
+    ],
+)
+def test_another_librarys_messages_are_refused(tmp_path, fields, cause):
+    with pytest.raises(FoldlineError, match=cause):
+        read(tmp_path, CHAT[0], CHAT[3] | fields)
+
+
+def test_a_request_without_its_history_is_refused(tmp_path):
+    with pytest.raises(FoldlineError, match="only the server holds"):
+        read(tmp_path, {"previous_response_id": "r1", "input": ITEMS})

@@ -7,9 +7,18 @@ import json
 import pytest
 
 from foldline._base.errors import FoldlineError, TooLarge
-from foldline._cli.replay.logs.read import READERS, read_log
-from foldline._cli.replay.logs.source import MAX_BYTES, NotALog
-from tests.cli.replay.logs.samples import CHAT, LOGS, OUTLINE, jsonl, outline, read, read_bytes
+from foldline._cli.replay.logs.read import read_log
+from foldline._cli.replay.logs.source import MAX_BYTES, NotALog, zstd
+from tests.cli.replay.logs.samples import (
+    CHAT,
+    LOGS,
+    OUTLINE,
+    OUTLINES,
+    jsonl,
+    outline,
+    read,
+    read_bytes,
+)
 
 SAVED = {
     "bom": lambda records: codecs.BOM_UTF8 + jsonl(records).encode(),
@@ -18,19 +27,20 @@ SAVED = {
     "no final newline": lambda records: jsonl(records).rstrip().encode(),
     "indented": lambda records: "\n".join(json.dumps(r, indent=2) for r in records).encode(),
     "one array": lambda records: json.dumps(records, indent=2).encode(),
+    "zstd": lambda records: zstd.compress(jsonl(records).encode()),
     "gzip": lambda records: gzip.compress(codecs.BOM_UTF8 + jsonl(records).encode()),
 }
 FIRST = jsonl(CHAT[:1]).encode()
 
 
-@pytest.mark.parametrize("agent", READERS)
+@pytest.mark.parametrize("agent", LOGS)
 def test_each_format_is_told_by_content(tmp_path, agent):
     log = read(tmp_path, *LOGS[agent])
-    assert (log.agent, outline(log)) == (agent, OUTLINE)
+    assert (log.agent, outline(log)) == (agent, OUTLINES[agent])
 
 
 @pytest.mark.parametrize("way", SAVED)
-@pytest.mark.parametrize("agent", READERS)
+@pytest.mark.parametrize("agent", LOGS)
 def test_the_way_a_file_was_saved_changes_nothing(tmp_path, agent, way):
     assert read_bytes(tmp_path, SAVED[way](LOGS[agent])) == read(tmp_path, *LOGS[agent])
 
@@ -62,7 +72,11 @@ def test_a_last_line_cut_at_any_byte_is_left_out_with_a_note(tmp_path, ending):
         (FIRST + b'{"role": "assistant", "tool_calls": "ls"}', "line 2: .*tool_calls"),
         (json.dumps([*CHAT, {}]).encode(), "item 5 of the array: message 5 has no role"),
         (json.dumps(CHAT, indent=1).encode()[:-9], r"line \d+.*the file is cut short"),
-        (jsonl([{"messages": CHAT}] * 2).encode(), "line 2: .*a file of its own"),
+        (jsonl([{"messages": CHAT}, {"messages": 7}]).encode(), 'line 2: "messages" is not'),
+        (jsonl([CHAT[0], *[CHAT[1]] * 3]).encode(), "none of its tool calls has a result"),
+        (jsonl(LOGS["openhands"][:1]).encode(), "one event of OpenHands; give the folder"),
+        (jsonl(LOGS["sillytavern"]).encode() + b"}\n", "line 5.*not valid JSON"),
+        (b"PK\x03\x04 and no more", "damaged gzip, zstd or zip"),
         (jsonl([*LOGS["pi"], {"type": "message"}]).encode(), 'line 6: "message" is not'),
         (gzip.compress(FIRST)[:-9], "damaged gzip"),
     ],
@@ -108,7 +122,7 @@ def test_a_path_that_cannot_be_read_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(("start", "refusal"), [(FIRST, TooLarge), (b"RIFF", NotALog)])
-def test_a_huge_file_is_refused_unread(tmp_path, start, refusal):
+def test_a_huge_file_is_refused(tmp_path, start, refusal):
     with (tmp_path / "log").open("wb") as file:
         file.write(start)
         file.truncate(MAX_BYTES + 1)

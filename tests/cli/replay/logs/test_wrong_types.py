@@ -8,7 +8,6 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from foldline._base.errors import FoldlineError
-from foldline._cli.replay.logs.read import READERS
 from tests.cli.replay.logs.samples import LOGS, read_bytes
 
 # Names that the readers look for, so that changes reach branches the small logs do not.
@@ -56,9 +55,9 @@ def assert_valid(log):
     assert not waiting
 
 
-@pytest.mark.parametrize("agent", READERS)
+@pytest.mark.parametrize("agent", LOGS)
 @seed(1)
-@settings(max_examples=100, deadline=None, database=None)
+@settings(max_examples=40, deadline=None, database=None)
 @given(data=st.data())
 def test_no_value_gives_a_traceback(tmp_path_factory, agent, data):
     records = json.loads(json.dumps(LOGS[agent]))

@@ -9,6 +9,15 @@ from foldline._wire.messages.reply import billed
 
 # As seconds this is past the year 5000; as milliseconds, 1973.
 _MILLISECONDS_FROM = 10**11
+# The names for the whole prompt, for cache reads and for cache writes.
+_COUNTS = (
+    ("prompt_tokens", "input_tokens", "inputTokens", "input"),
+    (
+        *("cached_tokens", "cached_input_tokens", "prompt_cache_hit_tokens"),
+        *("cache_read_tokens", "cacheReadTokens", "cacheRead"),
+    ),
+    ("cache_write_tokens", "cache_creation_input_tokens", "cacheWriteTokens", "cacheWrite"),
+)
 
 
 def blocks(content: Any) -> list[Json]:
@@ -30,11 +39,7 @@ def user_content(content: Any) -> str | list[Json]:
     pieces = [(_image_url(block), _text(block)) for block in blocks(content)]
     if not any(url for url, _ in pieces):
         return text_of(content)
-    return [
-        {"type": "image_url", "image_url": {"url": url}} if url else {"type": "text", "text": text}
-        for url, text in pieces
-        if text
-    ]
+    return [image(url) if url else {"type": "text", "text": text} for url, text in pieces if text]
 
 
 def arguments_text(value: Any) -> str:
@@ -46,27 +51,34 @@ def arguments_text(value: Any) -> str:
     return dumps(value).decode()
 
 
+def image(url: Any) -> Json:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def chat_tool(tool: Json) -> Json:
+    if "function" in tool or "name" not in tool:
+        return tool
+    function = {key: tool[key] for key in ("name", "description") if key in tool}
+    schema = tool.get("input_schema") or tool.get("parameters") or {"type": "object"}
+    return {"type": "function", "function": function | {"parameters": schema}}
+
+
+def litellm_wire(model: str) -> str:
+    """What an agent that is built on LiteLLM sends for this model."""
+    return "messages" if model.startswith(("claude", "anthropic/")) else "chat"
+
+
 def usage_of(usage: Any) -> Usage | None:
-    """A reply's usage in Anthropic's, OpenAI's, Codex's or pi's shape."""
+    """A reply's usage in Anthropic's, OpenAI's or an agent's own shape."""
     usage = as_dict(usage)
-
-    def count(*names: str, of: Json = usage) -> int:
-        return max(as_count(of.get(name)) for name in names)
-
-    if "cacheRead" in usage:
-        cached, written = count("cacheRead"), count("cacheWrite")
-        found = Usage(count("input") + cached + written, cached, written)
-    elif "cache_read_input_tokens" in usage and "prompt_tokens" not in usage:
+    if "cache_read_input_tokens" in usage and "prompt_tokens" not in usage:
         return billed(usage)
-    else:
-        details = as_dict(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-        both = usage | details
-        found = Usage(
-            count("prompt_tokens", "input_tokens"),
-            count("cached_tokens", "cached_input_tokens", "prompt_cache_hit_tokens", of=both),
-            count("cache_write_tokens", "cache_creation_input_tokens", of=both),
-        )
-    return found if found.prompt else None
+    both = usage | as_dict(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    prompt, cached, written = (max(as_count(both.get(n)) for n in names) for names in _COUNTS)
+    # pi's `input` leaves out the cache.
+    if "cacheRead" in usage:
+        prompt += cached + written
+    return Usage(prompt, cached, written) if prompt else None
 
 
 def epoch(value: Any) -> float | None:
@@ -94,8 +106,8 @@ def _image_url(block: Json) -> str:
     if "image" not in as_text(block["type"]):
         return ""
     # Anthropic nests the image in `source`, Chat in `image_url`; Responses and pi do not nest it.
-    image = as_dict(block.get("source") or block.get("image_url")) or block
-    if data := as_text(image.get("data")):
-        media_type = as_text(image.get("media_type") or image.get("mimeType")) or "image/png"
+    source = as_dict(block.get("source") or block.get("image_url")) or block
+    if data := as_text(source.get("data")):
+        media_type = as_text(source.get("media_type") or source.get("mimeType")) or "image/png"
         return f"data:{media_type};base64,{data}"
-    return as_text(image.get("url") or image.get("image_url"))
+    return as_text(source.get("url") or source.get("image_url"))

@@ -5,8 +5,7 @@ Text actions stay text, and their output a user message, because that is what a 
 
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._cli.replay.logs.content import epoch
-from foldline._cli.replay.logs.plain import only_conversation
-from foldline._cli.replay.logs.transcript import BadRecord, Transcript
+from foldline._cli.replay.logs.transcript import Transcript, listed
 
 
 def recognises(record: Json) -> bool:
@@ -14,12 +13,9 @@ def recognises(record: Json) -> bool:
 
 
 def read(records: list[Json], out: Transcript) -> None:
-    trajectory = only_conversation(records)
-    config = as_dict(as_dict(trajectory.get("info")).get("config"))
+    config = as_dict(as_dict(records[0].get("info")).get("config"))
     out.model = as_text(as_dict(config.get("model")).get("model_name"))
-    for number, message in enumerate(trajectory["messages"], 1):
-        if not isinstance(message, dict):
-            raise BadRecord(0, f"message {number} is not an object")
+    for number, message in enumerate(listed(records[0], "messages"), 1):
         if message.get("role") == "exit":
             continue
         extra = as_dict(message.get("extra"))

@@ -22,7 +22,6 @@ def read(records: list[Json], out: Transcript) -> None:
     api = mode([api.rpartition("-")[2] for api in apis if api] or [""])
     out.wire = api if api in _WIRES else "chat"
     branch = live_branch((record.get("id"), record.get("parentId", "")) for record in records)
-    unknown = 0
     for index in sorted(branch):
         record = records[index]
         kind, time = record.get("type"), epoch(record.get("timestamp"))
@@ -39,9 +38,7 @@ def read(records: list[Json], out: Transcript) -> None:
             out.compacted()
         elif "message" in record:
             # Whether pi sent it is not known. Other unknown records are bookkeeping.
-            unknown += 1
-    if unknown:
-        out.notes.append(f"Records of an unknown type that hold a message, left out: {unknown}.")
+            out.count("Records of an unknown type that hold a message, left out")
 
 
 def _add(out: Transcript, message: Json, time: float | None) -> None:

@@ -2,27 +2,46 @@
 
 import codecs
 import gzip
-import io
 import json
+import os
 import re
 import sys
+import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from foldline._base.errors import FoldlineError, TooLarge
 from foldline._base.jsonutil import MAX_DEPTH, check_depth
+from foldline._cli.replay.logs import aider
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-# On disk, and again after decompression. A log is held in memory, at several times its size.
+# After decompression. A log is held in memory, at several times its size.
 MAX_BYTES = 256 * 2**20
 
-_GZIP_MAGIC, _ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_GZIP_MAGIC, _ZSTD_MAGIC, _ZIP_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"
+# zipfile raises RuntimeError for a password or an unknown compression method.
+_DAMAGED = (
+    gzip.BadGzipFile,
+    EOFError,
+    zlib.error,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+    RuntimeError,
+)
+_STARTS = (b"{", b"[", aider.START.encode(), b"Exporting session: ")
+# Some releases of opencode print this before the export.
+_OPENCODE_BANNER = re.compile(r"\A\s*Exporting session: \w+")
+_SPEAKER = re.compile(rb'"(role|sender|is_user|conversations|observation)"|# aider chat started')
+# ChatGPT splits a large export into numbered files.
+_EXPORT = re.compile(r"(.*/)?conversations(-\d+)?\.json")
+_EVENT, _OLD_EVENT = re.compile(r"event[-_](\d{5,9})[-_].+\.json"), re.compile(r"(\d{1,9})\.json")
 _VISIBLE = re.compile(r"\S")
 _DECODER = json.JSONDecoder()
 
@@ -37,12 +56,9 @@ class NotALog(FoldlineError):
 @dataclass
 class ParsedFile:
     values: list[Any] = field(default_factory=list)
-    # The line on which each value starts; empty when the values are the items of one array.
-    lines: list[int] = field(default_factory=list)
+    # Where each value starts, for an error message.
+    places: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-    def place(self, index: int) -> str:
-        return f"line {self.lines[index]}" if self.lines else f"item {index + 1} of the array"
 
 
 class _ParseError(Exception):
@@ -50,42 +66,81 @@ class _ParseError(Exception):
 
 
 def load(path: Path) -> ParsedFile:
-    data = _read(path)
+    """A file's values, or those of the files that make one log in a zip or a folder of events."""
     try:
-        parsed = _parse(_decode(data))
-    except _ParseError as error:
-        # Every format names roles. Broken JSON that names none is some other program's file.
-        if b'"role"' not in data:
-            raise NotALog(path, str(error)) from None
-        raise FoldlineError(f"{path}, {error}.") from None
-    if len(parsed.values) == 1 and isinstance(parsed.values[0], list):
-        return ParsedFile(parsed.values[0], notes=parsed.notes)
-    return parsed
-
-
-def _read(path: Path) -> bytes:
-    too_large = TooLarge(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a log, unzipped.")
-    try:
+        if path.is_dir() and (names := event_files(path.resolve().name, os.listdir(path))):
+            beside = [path / "meta.json", path.resolve().parent / "base_state.json"]
+            return _joined(path, [*(path / name for name in names), *filter(Path.is_file, beside)])
         with path.open("rb") as file:
-            stream: io.BufferedIOBase = file
-            if file.peek().startswith(_GZIP_MAGIC):
-                stream = gzip.GzipFile(fileobj=file)
-            elif file.peek().startswith(_ZSTD_MAGIC):  # Codex compresses its older logs.
-                stream = zstd.ZstdFile(file)
-            # Check the first bytes before the size, so that a large non-log is just skipped.
-            head = stream.read(4096)
-            if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"[", b""):
-                raise NotALog(path, "line 1 does not start a JSON object or array in UTF-8")
-            if path.stat().st_size > MAX_BYTES:
-                raise too_large
-            rest = stream.read(MAX_BYTES + 1 - len(head))
-    except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
-        raise FoldlineError(f"{path} is a damaged gzip or zstd file: {error}.") from None
+            if not file.peek().startswith(_ZIP_MAGIC):
+                return _values(path, _read(path, file, MAX_BYTES))
+            with zipfile.ZipFile(file) as archive:
+                return _joined(path, [zipfile.Path(archive, n) for n in _members(path, archive)])
+    except _DAMAGED as error:
+        raise FoldlineError(f"{path} is a damaged gzip, zstd or zip file: {error}.") from None
     except OSError as error:
         raise FoldlineError(f"{path} cannot be read: {error.strerror}.") from None
-    if len(head) + len(rest) > MAX_BYTES:
-        raise too_large
-    return head + rest
+
+
+def event_files(folder: str, names: list[str]) -> list[str]:
+    """Those of a folder's files that are OpenHands' events, in order."""
+    numbered = _OLD_EVENT if folder == "events" and "0.json" in names else _EVENT
+    found = filter(None, map(numbered.fullmatch, names))
+    return [match[0] for match in sorted(found, key=lambda match: int(match[1]))]
+
+
+def _members(path: Path, archive: zipfile.ZipFile) -> list[str]:
+    names = archive.namelist()
+    if events := event_files("", names):
+        return events + [name for name in ("meta.json", "base_state.json") if name in names]
+    if exports := sorted(filter(_EXPORT.fullmatch, names)):
+        return exports
+    raise NotALog(path, "it is a zip without a conversations.json; unzip it and give the folder")
+
+
+def _joined(path: Path, files: Sequence[Path | zipfile.Path]) -> ParsedFile:
+    whole, room = ParsedFile(), MAX_BYTES
+    for each in files:
+        with each.open("rb") as file:
+            data = _read(path, file, room)
+        part, room = _values(path / each.name, data), room - len(data)
+        whole.values += part.values
+        whole.places += [f"{each.name}, {place}" for place in part.places]
+    return whole
+
+
+def _read(path: Path, file: Any, room: int) -> bytes:
+    if file.peek(4).startswith(_GZIP_MAGIC):
+        file = gzip.GzipFile(fileobj=file)
+    elif file.peek(4).startswith(_ZSTD_MAGIC):  # Codex compresses its older logs.
+        file = zstd.ZstdFile(file)
+    # Check the first bytes before the size, so that a large non-log is just skipped.
+    head = file.read(4096)
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if start and not start.startswith(_STARTS):
+        raise NotALog(path, "line 1 does not start a JSON object or array in UTF-8")
+    data: bytes = head + file.read(max(room + 1 - len(head), 0))
+    if len(data) > room:
+        raise TooLarge(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a log, unzipped.")
+    return data
+
+
+def _values(path: Path, data: bytes) -> ParsedFile:
+    try:
+        text = _decode(data)
+        if text.lstrip().startswith(aider.START):
+            values = aider.conversations(text)
+            return ParsedFile(values, [f"conversation {n + 1}" for n in range(len(values))])
+        parsed = _parse(_OPENCODE_BANNER.sub("", text))
+    except _ParseError as error:
+        # Broken JSON that names no speaker is some other program's file.
+        if not _SPEAKER.search(data):
+            raise NotALog(path, str(error)) from None
+        raise FoldlineError(f"{path}, {error}.") from None
+    if len(parsed.values) == 1 and isinstance(items := parsed.values[0], list):
+        places = [f"item {number + 1} of the array" for number in range(len(items))]
+        return ParsedFile(items, places, parsed.notes)
+    return parsed
 
 
 def _decode(data: bytes) -> str:
@@ -122,7 +177,7 @@ def _parse(text: str) -> ParsedFile:
         except ValueError:
             raise _ParseError(f"line {line}: a number has too many digits") from None
         parsed.values.append(value)
-        parsed.lines.append(line)
+        parsed.places.append(f"line {line}")
     return parsed
 
 

@@ -17,6 +17,8 @@ from foldline._wire.base import Usage
 NO_RESULT = "[interrupted: no result]"
 # A message's field for what Chat cannot hold: its Responses items, signed thinking or result block.
 NATIVE = "native"
+# This many replies with calls, and not one result, mean that the format was not understood.
+_TOO_MANY_UNANSWERED = 3
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class Transcript:
         self.tools: list[Json] = []
         # Readers keep this current: each new reply is credited to it.
         self.model = ""
+        self.title = ""
         # As in `Log`. A reader sets it if it knows; otherwise the shapes of the messages decide.
         self.wire = ""
         self._shape = "chat"
@@ -96,8 +99,7 @@ class Transcript:
         self._waiting: dict[str, tuple[LoggedReply, deque[str]]] = {}
         self._ids: set[str] = set()
         self._omitted = ""
-        self._orphans = 0
-        self._unknown = 0
+        self._counts: Counter[str] = Counter()
 
     def message(self, message: Json, time: float | None, key: str = "") -> None:
         """Add a message in Chat's, Anthropic's or pi's shape. `key` is as for `reply`."""
@@ -105,7 +107,6 @@ class Transcript:
         if role == "assistant":
             self.model = as_text(message.get("model")) or self.model
             self._extend(self.reply(time, key), message)
-            self.usage(key, message.get("usage"))
         elif role == "tool":
             self.result(message.get("tool_call_id"), content, time)
         elif role in ("system", "developer"):
@@ -114,7 +115,7 @@ class Transcript:
             self.user(content, time)
         else:
             # Agents add roles between releases, so this is a note and not a refusal.
-            self._unknown += 1
+            self.count("Messages with an unknown role, left out")
 
     def item(self, item: Json, time: float | None, key: str) -> None:
         """Add an item of OpenAI's Responses API. The model's go into the reply known by `key`."""
@@ -148,6 +149,10 @@ class Transcript:
     def omits(self, what: str) -> None:
         """Say what the log leaves out of each request."""
         self._omitted = what
+
+    def count(self, what: str) -> None:
+        """Count something for the notes."""
+        self._counts[what] += 1
 
     def compacted(self) -> None:
         self._compactions.append(len(self._entries))
@@ -196,21 +201,24 @@ class Transcript:
             kept = {NATIVE: [native]} if native else {}
             reply.results[call_id] = (_result(call_id, text_of(content)) | kept, time)
         else:
-            self._orphans += 1
+            self.count("Results that answer no call, left out")
 
     def finish(self, agent: str) -> Log:
         timed: list[Timed] = []
-        usages, compactions = {}, []
+        usages, compactions, marks = {}, [], set(self._compactions)
         for index, entry in enumerate(self._entries):
-            if index in self._compactions:
+            if index in marks:
                 compactions.append(len(timed))
             if not isinstance(entry, LoggedReply):
                 timed.append(entry)
             elif messages := entry.messages():
-                if entry.usage and timed:
+                if entry.usage and entry.usage.prompt and timed:
                     usages[len(timed)] = entry.usage
                 timed += messages
         replies = [entry for entry in self._entries if isinstance(entry, LoggedReply)]
+        called = [reply for reply in replies if reply.calls]
+        if len(called) >= _TOO_MANY_UNANSWERED and not any(reply.results for reply in called):
+            raise BadRecord(0, "none of its tool calls has a result in a form that is known")
         models = Counter(reply.model for reply in replies if reply.model)
         counts = {
             "The agent's own compactions, read through without their summaries": len(
@@ -220,14 +228,15 @@ class Transcript:
                 len(reply.calls) - len(reply.results) for reply in replies
             ),
             "Empty replies, left out": sum(not reply.messages() for reply in replies),
-            "Results that answer no call, left out": self._orphans,
-            "Messages with an unknown role, left out": self._unknown,
+            **self._counts,
         }
         if self._omitted:
             size = (
                 "their size is taken from its usage" if usages else "the real requests were larger"
             )
             self.notes.insert(0, f"{self._omitted}: {size}.")
+        if self.title:
+            self.notes.insert(0, f'Its title is "{self.title[:80]}".')
         return Log(
             agent=agent,
             model=models.most_common(1)[0][0] if models else self.model,
@@ -241,6 +250,7 @@ class Transcript:
         )
 
     def _extend(self, reply: LoggedReply, message: Json) -> None:
+        reply.usage = usage_of(message.get("usage")) or reply.usage
         thoughts = []
         for block in blocks(message.get("content") or message.get("refusal")):
             if block["type"] == "tool_use" or "signature" in block:
@@ -260,6 +270,15 @@ class Transcript:
             function = as_dict(call.get("function") or call.get("custom"))
             arguments = function.get("arguments", function.get("input"))
             self.call(reply, call.get("id"), function.get("name"), arguments)
+
+
+def listed(record: Json, key: str, bare: list[Json] | None = None) -> list[Json]:
+    """A conversation's list of objects. `bare` stands in where a file may be that list itself."""
+    if bare and key not in record:
+        return bare
+    if not isinstance(items := record.get(key), list) or len(as_dicts(items)) < len(items):
+        raise BadRecord(0, f'"{key}" is not a list of objects')
+    return items
 
 
 def is_result(item: Json) -> bool:

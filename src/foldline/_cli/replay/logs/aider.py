@@ -1,0 +1,66 @@
+"""aider's `.aider.chat.history.md`: the user's lines are headings, and aider's own are quotes.
+
+Both end in two spaces, which tells them from the headings and quotes in a reply.
+"""
+
+import re
+
+from foldline._base.jsonutil import Json, as_text
+from foldline._cli.replay.logs.content import litellm_wire
+from foldline._cli.replay.logs.transcript import Transcript
+from foldline._wire.base import Usage
+
+START = "# aider chat started at "
+_CLEARED = re.compile(r"^> All (?:files dropped and )?chat history cleared\..*\n", re.MULTILINE)
+_LAUNCHED = re.compile(rf"^{START}.*\n", re.MULTILINE)
+# Output of several lines is quoted on its first only.
+_ENTRY = re.compile(
+    r"((?:^#### .*  \n)+|^>(?: .*)?  \n|^> Tokens: .*\n.*  \n|(?<=  \n)> (?s:.*?)  \n)",
+    re.MULTILINE,
+)
+_MODEL = re.compile(r"^> (?:Main model|Models?): (\S+) with", re.MULTILINE)
+_TOKENS = re.compile(r"(\d{1,9}(?:\.\d)?)(k?) (sent|cache hit|cache write)")
+_THINKING = re.compile(r"\A<(thinking-content-\w+)>.*?</\1>\s*", re.DOTALL)
+
+
+def conversations(text: str) -> list[Json]:
+    """A launch starts a conversation unless it restores the history, and so does `/clear`."""
+    text = text.replace("\r\n", "\n").rstrip("\n") + "\n"
+    if "  \n" not in text:  # An editor has trimmed the lines.
+        text = re.sub(r"^(####|>)(?: (.*))?$", r"\1 \2  ", text, flags=re.MULTILINE)
+    found: list[Json] = []
+    for launch in _LAUNCHED.split(text)[1:]:
+        model = ""
+        for number, part in enumerate(_CLEARED.split(launch)):
+            if not (found and not number and "\n> Restored previous conversation history" in part):
+                found.append({"aider": [], "model": model})
+            found[-1]["aider"] += _ENTRY.split(part)
+            model = found[-1]["model"] = [model, *_MODEL.findall(part)][-1]
+    return found
+
+
+def recognises(record: Json) -> bool:
+    return isinstance(record.get("aider"), list)
+
+
+def read(records: list[Json], out: Transcript) -> None:
+    out.omits("aider logs no system prompt, repository map or files")
+    out.model = as_text(records[0].get("model"))
+    out.wire = litellm_wire(out.model)
+    reply, asked, output = None, "", list[str]()
+    for entry in map(as_text, records[0]["aider"]):
+        if entry.startswith("#### "):
+            said = "\n".join(line[5:].rstrip() for line in entry.split("\n")).strip()
+            # A command that asks the model, such as `/ask`, is logged again without its name.
+            reply, asked, output = None, "" if said.startswith(("/", "!")) else said, []
+        elif entry.startswith("> Tokens: ") and reply:
+            counts = {what: float(n) * (1000 if k else 1) for n, k, what in _TOKENS.findall(entry)}
+            names = ("sent", "cache hit", "cache write")
+            reply.usage = Usage(*(round(counts.get(name, 0)) for name in names))
+        elif entry.startswith(">"):
+            output.append(entry[2:].rstrip())
+        elif entry.strip():
+            # Unasked, the model was answering aider's report of a failed edit, lint or test.
+            out.user(asked or "\n".join(output).strip(), None)
+            reply, asked, output = out.reply(None), "", []
+            reply.texts.append(_THINKING.sub("", entry.strip()))
