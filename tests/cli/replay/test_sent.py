@@ -32,12 +32,16 @@ def view(log, number, **settings):
     return Replay(log, validate(settings)).view_at(number, lambda done, steps: None)
 
 
+def reminder(words):
+    return f"<system-reminder>\n{words}\n</system-reminder>"
+
+
 def queued(uuid, parent, **more):
     attachment = {"type": "queued_command", "prompt": STEER}
     return claude("attachment", uuid, parent, attachment=attachment, **more)
 
 
-def test_claude_code_sends_signed_thinking_and_a_reminder_beside_the_result(tmp_path):
+def test_claude_code_sends_signed_thinking_and_a_reminder_inside_the_result(tmp_path):
     failed = result("a", "No such file") | {"is_error": True}
     log = read(
         tmp_path,
@@ -52,14 +56,39 @@ def test_claude_code_sends_signed_thinking_and_a_reminder_beside_the_result(tmp_
     assert "input_schema" in body["tools"][0]
     _, reply, answer = body["messages"]
     assert reply["content"] == [THINKING, use("a")]
-    assert answer["content"][0] == failed
-    assert answer["content"][1]["text"].startswith("<system-reminder>\nThe user sent")
+    said = reminder(f"The user sent a new message while you were working:\n{STEER}")
+    assert answer["content"] == [failed | {"content": f"No such file\n\n{said}"}]
 
 
-def test_a_reminder_is_sent_as_the_log_rendered_it(tmp_path):
-    line = queued("2", "1", rendered=[{"content": "As sent"}], renderedRole="system")
-    log = read(tmp_path, claude_user("1", None, "Go"), line, claude_reply("3", "2", "r", use("a")))
-    assert view(log, 1)["messages"][1:] == [{"role": "system", "content": [text("As sent")]}]
+@pytest.mark.parametrize("system_turns", [False, True])
+def test_a_newer_claude_code_logs_its_prompt_and_each_reminder(tmp_path, system_turns):
+    def attached(uuid, kind, words, role="system"):
+        more = {"rendered": [{"content": reminder(words)}], "renderedRole": role}
+        return claude("attachment", uuid, "", attachment={"type": kind}, **more)
+
+    tool = {"name": "Read", "input_schema": {"type": "object"}}
+    prompt = {"systemPrompt": ["Be brief."], "tools": [{"name": "Read", "schema": tool}]}
+    prompt |= {"type": "prompt_snapshot", "systemTurns": system_turns}
+    log = read(
+        tmp_path,
+        claude_user("1", None, "Go"),
+        attached("2", "date", "Monday"),
+        attached("3", "remote_session_change", "Sign it", "user"),
+        claude("attachment", "4", "3", attachment=prompt),
+        claude_reply("5", "4", "r1", use("a")),
+        claude_user("6", "5", [result("a", "A")]),
+        attached("7", "queued_command", "Stop"),
+        claude_reply("8", "7", "r2", text("Done")),
+    )
+    body = view(log, 2)
+    assert (body["system"], body["tools"][0], log.notes) == ([text("Be brief.")], tool, [])
+    go, date, sign = text("Go"), text(reminder("Monday")), text(reminder("Sign it"))
+    as_system = [[go, sign], [text("Monday")], [use("a")], [result("a", "A"), text("Stop")]]
+    as_user = [[go, date, sign], [use("a")], [result("a", f"A\n\n{reminder('Stop')}")]]
+    assert [each["content"] for each in body["messages"]] == (
+        as_system if system_turns else as_user
+    )
+    assert body["messages"][1]["role"] == ("system" if system_turns else "assistant")
 
 
 def test_a_message_typed_during_a_turn_outlives_the_fold_of_its_round(tmp_path):

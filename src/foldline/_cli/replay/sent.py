@@ -1,6 +1,7 @@
 """A log's history in the wire format that its agent sent. Readers give Chat Completions."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 from foldline._base.jsonutil import Json, as_dict, as_text, parsed
 from foldline._cli.replay.logs.transcript import NATIVE, Log
@@ -49,9 +50,10 @@ def _messages(message: Json, items: list[Json]) -> None:
         if not thinking and (text := message.get("reasoning_content")):
             thinking = [{"type": "thinking", "thinking": text, "signature": ""}]
         blocks = [*thinking, *blocks, *map(_tool_use, message.get("tool_calls", []))]
-    # Results, reminders and what the user typed meanwhile are one message.
-    if role == "user" and items and items[-1]["role"] == "user":
-        items[-1]["content"] += blocks
+    # Between two replies go one user message, with all results and words, and one system message.
+    since = takewhile(lambda item: item["role"] != "assistant", reversed(items))
+    if same := next((item for item in since if item["role"] == role), None):
+        same["content"] += blocks
     else:
         items.append({"role": role, "content": blocks})
 

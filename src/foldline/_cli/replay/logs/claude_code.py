@@ -1,6 +1,6 @@
 """Claude Code: a tree of lines, with one line for each block of a reply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._cli.replay.logs.content import blocks, epoch, text_of
@@ -8,10 +8,10 @@ from foldline._cli.replay.logs.transcript import BadRecord, Transcript
 from foldline._cli.replay.logs.tree import live_branch
 
 _SPEAKERS = ("user", "assistant")
-# How a message that is typed during a turn is sent.
-_QUEUED = (
-    "<system-reminder>\nThe user sent a new message while you were working:\n{}\n</system-reminder>"
-)
+_OPENS, _CLOSES = "<system-reminder>\n", "\n</system-reminder>"
+_TYPED = "The user sent a new message while you were working:\n"
+# Our own field on a line: the role in which its reminder was sent.
+_SENT_AS = "sent_as"
 
 
 def recognises(record: Json) -> bool:
@@ -24,29 +24,54 @@ def read(records: list[Json], out: Transcript) -> None:
             raise BadRecord(index, '"message" is not an object')
     lines = _own_lines(records)
     out.wire = "messages"
-    out.omits("Claude Code logs no system prompt or tools")
-    for line in _live(lines):
-        time, attachment = epoch(line.get("timestamp")), as_dict(line.get("attachment"))
+    # Newer releases log the prompt, and whether the model takes system messages in mid-history.
+    attachments = [as_dict(line.get("attachment")) for line in lines]
+    prompt = [{}, *(each for each in attachments if each.get("type") == "prompt_snapshot")][-1]
+    out.system([prompt.get("cliPrefix"), *blocks(prompt.get("systemPrompt"))], None)
+    out.tools = as_dicts([tool.get("schema") for tool in as_dicts(prompt.get("tools"))])
+    if not out.tools:
+        out.omits("Claude Code logged no system prompt or tools")
+    for line in _with_reminders(_live(lines), bool(prompt.get("systemTurns"))):
         if line.get("subtype") == "compact_boundary":
             out.compacted()
-        elif attachment and (rendered := as_dicts(line.get("rendered"))):
-            # Newer releases log each reminder as it was sent.
-            for each in rendered:
-                add = out.system if line.get("renderedRole") == "system" else out.user
-                add(each.get("content"), time)
-        elif attachment.get("type") == "queued_command":
-            out.user(_queued(attachment), time)
         elif recognises(line) and not _is_synthetic(line):
-            out.message(line["message"] | {"role": line["type"]}, time, _reply_id(line))
+            role, time = line.get(_SENT_AS, line["type"]), epoch(line.get("timestamp"))
+            out.message(line["message"] | {"role": role}, time, _reply_id(line))
 
 
-def _queued(attachment: Json) -> list[Json]:
-    """What arrived while the agent was working: the user's words, or a background job's report."""
-    prompt = blocks(attachment.get("prompt"))
-    if attachment.get("commandMode") == "task-notification":
-        return prompt
+def _with_reminders(lines: Iterable[Json], system_turns: bool) -> list[Json]:
+    """Each attachment that the model read, as a message or at the end of the result before it."""
+    sent: list[Json] = []
+    last: Json = {}
+    for line in lines:
+        if recognises(line):
+            last = [{}, *blocks(line["message"].get("content"))][-1]
+        if not (content := _reminder(line)):
+            sent.append(line)
+            continue
+        role, text = "user", text_of(content)
+        if system_turns and line.get("renderedRole") == "system" and len(content) == 1:
+            content = blocks(text.removeprefix(_OPENS).removesuffix(_CLOSES))
+            role = "user" if line["attachment"].get("type") == "queued_command" else "system"
+        elif len(content) == 1 and "tool_use_id" in last and isinstance(last.get("content"), str):
+            last["content"] = f"{last['content'].rstrip()}\n\n{text}"
+            continue
+        sent.append(line | {"type": "user", _SENT_AS: role, "message": {"content": content}})
+    return sent
+
+
+def _reminder(line: Json) -> list[Json]:
+    """Older releases log no reminder's text, but that of a message which came during a turn."""
+    if not (attachment := as_dict(line.get("attachment"))):
+        return []
+    if rendered := as_dicts(line.get("rendered")):
+        return [block for each in rendered for block in blocks(each.get("content"))]
+    prompt = blocks(attachment.get("prompt")) if attachment.get("type") == "queued_command" else []
+    if not prompt:
+        return []
+    lead = "" if attachment.get("commandMode") == "task-notification" else _TYPED
     text = text_of([block for block in prompt if block["type"] == "text"])
-    return blocks(_QUEUED.format(text)) + [block for block in prompt if block["type"] != "text"]
+    return blocks(f"{_OPENS}{lead}{text}{_CLOSES}") + [b for b in prompt if b["type"] != "text"]
 
 
 def _own_lines(records: list[Json]) -> list[Json]:
