@@ -10,6 +10,7 @@ import openai
 import pytest
 
 import foldline
+from foldline._engine.api import core_of
 from tests.fake import Provider, Raw, Say, serving
 from tests.serve.rig import TOOL, dead_address, history
 
@@ -127,6 +128,15 @@ def test_errors_are_the_sdks_own(kind, url, provider):
                 await create(client, history(0))
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("kind", CLIENTS[:2])
+def test_a_call_that_could_not_connect_is_recorded(kind):
+    with dead_address() as dead, foldline.Engine(4000, ":memory:") as engine:
+        with pytest.raises(openai.APIConnectionError):
+            asyncio.run(create(foldline.wrap(make(kind, dead), engine), history(0)))
+        [(error,)] = core_of(engine).store.rows("SELECT error FROM calls")
+    assert "502" in error and "ConnectError" in error
 
 
 @each_client

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import foldline
+from foldline._store import Store
 from tests.fake import Provider, Raw, Say, serving
 
 PAGE = Path(__file__).parents[2] / "docs" / "langchain.md"
@@ -42,7 +44,7 @@ def agent_at(url, model=(), **settings):
     from foldline.integrations.langchain import FoldlineMiddleware
 
     model = ChatOpenAI(model="m", base_url=url, api_key="none", max_retries=0, **dict(model))
-    middleware = FoldlineMiddleware(store=":memory:", **settings)
+    middleware = FoldlineMiddleware(**{"store": ":memory:"} | settings)
     return create_agent(model, [fetch], system_prompt="Be brief.", middleware=[middleware])
 
 
@@ -122,11 +124,14 @@ def test_it_folds_on_the_responses_api_too():
     assert {seen.wire for seen in provider.seen} == {"responses"}
 
 
-def test_other_errors_pass_unchanged():
+def test_other_errors_pass_unchanged_and_are_recorded(tmp_path):
+    store = str(tmp_path / "store.db")
     provider = Provider(lambda seen: Raw(401, {"error": {"message": "Bad key."}}))
     with serving(provider) as url, pytest.raises(Exception, match="Bad key") as raised:
-        agent_at(url, window=WINDOW).invoke(ASK)
+        agent_at(url, window=WINDOW, store=store).invoke(ASK)
     assert len(provider.seen) == 1 and not isinstance(raised.value, foldline.FoldlineError)
+    with closing(Store(store)) as opened:
+        assert opened.rows("SELECT error FROM calls") == [('{"status":401,"message":"Bad key."}',)]
 
 
 def test_the_manuals_example_runs(monkeypatch):

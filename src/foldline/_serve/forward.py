@@ -5,8 +5,7 @@ import contextlib
 import logging
 import re
 import traceback
-from collections.abc import Callable, Iterable
-from itertools import chain
+from collections.abc import Callable
 from typing import TypeVar
 
 import aiohttp
@@ -15,11 +14,11 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from foldline._base import jsonutil
-from foldline._base.errors import CannotFit, FoldlineError, Unavailable
+from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.people import Sender
 from foldline._engine import Core
 from foldline._engine.exchange import Exchange, route
-from foldline._engine.models.probes import Question, WindowFinder
+from foldline._engine.models.probes import WindowFinder
 from foldline._engine.types import Origin
 from foldline._serve import body as bodies
 from foldline._serve.ownership import Ownership
@@ -100,26 +99,18 @@ class Forwarder:
                 core.models.at(self._scope), str(self._upstream.base)
             )
 
-        def start() -> tuple[Exchange, Iterable[Question]] | None:
+        def start() -> Exchange | None:
             body = jsonutil.loads(bodies.decode(raw, encoding)) if raw or routed else {}
             if ownership:
                 ownership.check(jsonutil.as_dict(body))
-            exchange = routed and Exchange.open(core, routed[0], body, origin, counting=routed[1])
-            if not exchange:
+            if not routed:
                 return None
-            questions = self._finders[core].questions(exchange.model)
-            if first := next(questions, None):
-                return exchange, chain([first], questions)
-            # Build it now, to save a second hop to a thread. A refusal is raised again in the call.
-            with contextlib.suppress(CannotFit):
-                exchange.next_request()
-            return exchange, ()
+            return Exchange.open(core, routed[0], body, origin, counting=routed[1])
 
-        if not (started := await asyncio.to_thread(start)):
+        if not (exchange := await asyncio.to_thread(start)):
             return await self._relay(request, url, raw or None, ownership)
-        exchange, questions = started
-        if questions:
-            await self._upstream.ask(questions, passed_on(request.headers).items())
+        questions = self._finders[core].questions(exchange.model)
+        await self._upstream.ask(questions, passed_on(request.headers).items())
         pulse = self._keep_alive_seconds
         return await ProxiedCall(request, exchange, self._upstream, url, pulse, ownership).run()
 
@@ -185,7 +176,7 @@ class ProxiedCall:
     async def run(self) -> web.StreamResponse:
         exchange = self._exchange
         try:
-            while not exchange.done and (body := await self._next_request()):
+            while not exchange.done and (body := await self._in_thread(exchange.next_request)):
                 await self._round(body)
         except Exception as error:
             self._answer_headers = CIMultiDict({"Content-Type": "application/json"})
@@ -199,11 +190,6 @@ class ProxiedCall:
                 self._pulse.cancel()
         assert self._response is not None
         return self._response
-
-    async def _next_request(self) -> bytes | None:
-        if self._exchange.has_request:
-            return self._exchange.next_request()
-        return await self._in_thread(self._exchange.next_request)
 
     async def _in_thread(self, step: Callable[..., T], *arguments: object) -> T:
         """Run a step that blocks, so that one conversation's fold does not stall other streams."""

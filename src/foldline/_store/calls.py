@@ -8,10 +8,10 @@ from foldline._base import jsonutil
 from foldline._base.history import History
 from foldline._base.jsonutil import Json
 from foldline._base.plan import Plan
-from foldline._store import histories, links, outputs, plans, projects
+from foldline._store import plans, projects
 from foldline._store.codec import to_name
 from foldline._store.database import Connection
-from foldline._store.store import Store
+from foldline._store.store import Store, grow
 from foldline._wire.request import Request
 
 # Side requests, with another model or prompt, may come between two calls of the main conversation.
@@ -94,13 +94,8 @@ class CallWriter:
 
     def store_unsent(self, request: Request, now: float) -> str:
         """Store a history for which no view could be made, and return its conversation."""
-        db, history, person = self._db, request.history, request.person
-        links.check(db, history, request.lineage)
-        named = outputs.newly_named(db, history)
-        grown = histories.grow(db, history, request.wire.name, request.model, now, person)
-        outputs.adopt(db, named, grown.conversation)
-        links.save(db, request.lineage, grown.conversation, person)
-        return grown.conversation
+        about = request.wire.name, request.model, now, request.person
+        return grow(self._db, request.history, request.lineage, *about).conversation
 
     def add(self, **row: Any) -> None:
         query = f"INSERT INTO calls ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"

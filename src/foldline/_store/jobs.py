@@ -63,19 +63,8 @@ class Queue:
     ) -> Job:
         point = request.history.points[span.stop - 1]
         name = f"{kind}:{span.start}:{point}" + (self._suffix if kind in MEMORY_KINDS else "")
-        return Job(
-            name,
-            point,
-            conversation,
-            kind,
-            span.start,
-            span.stop,
-            "queued",
-            0,
-            request.person,
-            to_name(request.project),
-            asked,
-        )
+        ends, whose = (span.start, span.stop), (request.person, to_name(request.project))
+        return Job(name, point, conversation, kind, *ends, "queued", 0, *whose, asked)
 
     def add(self, jobs: Iterable[Job], now: float, *, delay: float = 0, anew: bool = False) -> int:
         """Returns how many were added. With `anew`, a job replaces one of the same name.

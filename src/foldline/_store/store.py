@@ -110,12 +110,8 @@ class Store:
         with self.db.writing(durable=decides) as db:
             if not again and plans.exists(db, history, stamp):
                 return None
-            links.check(db, history, lineage)
-            named = outputs.newly_named(db, history)
-            grown = histories.grow(db, history, wire, model, stamp.time, stamp.person)
+            grown = grow(db, history, lineage, wire, model, stamp.time, stamp.person)
             plans.save(db, history, plan, stamp, grown.conversation)
-            outputs.adopt(db, named, grown.conversation)
-            links.save(db, lineage, grown.conversation, stamp.person)
             return grown
 
     @_retried
@@ -238,6 +234,18 @@ class Store:
         """The conversation that an id or a point stands for."""
         with self.db.reading() as db:
             return histories.resolve(db, name)[0]
+
+
+def grow(
+    db: Connection, history: History, lineage: Lineage, wire: str, model: str, now: float, who: str
+) -> histories.Grown:
+    """Store a history, with its links and the outputs that it names."""
+    links.check(db, history, lineage)
+    named = outputs.newly_named(db, history)
+    grown = histories.grow(db, history, wire, model, now, who)
+    outputs.adopt(db, named, grown.conversation)
+    links.save(db, lineage, grown.conversation, who)
+    return grown
 
 
 def copy(source: Store, target: Store) -> int:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from foldline._base import jsonutil
-from foldline._base.errors import Unreachable
+from foldline._base.errors import FoldlineError, Unreachable
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._cli.agent.bridge import in_thread
 from foldline._cli.agent.chats import WIRE
@@ -51,6 +51,14 @@ class StreamedReply:
         core, server = self._core, self._server
         exchange = await in_thread(lambda: Exchange.open(core, WIRE, request, server.origin))
         assert exchange  # The agent's own requests are never of a kind that is relayed.
+        try:
+            await self._rounds(exchange)
+        except FoldlineError as error:
+            await asyncio.to_thread(exchange.fail, error)
+            raise
+
+    async def _rounds(self, exchange: Exchange) -> None:
+        core, server = self._core, self._server
         while body := await self._next_request(exchange):
             if exchange.prepared and exchange.prepared.report and core.settings.show_stats:
                 await self._front.note(exchange.prepared.report)

@@ -107,11 +107,6 @@ class Exchange:
     def heard_all(self) -> bool:
         return self._splitter is not None and self._reply.ended
 
-    @property
-    def has_request(self) -> bool:
-        """Whether the next request is made already, so that `next_request` takes no time."""
-        return bool(self._sent)
-
     def next_request(self) -> bytes | None:
         if self.done:
             return None
