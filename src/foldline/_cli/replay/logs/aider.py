@@ -27,7 +27,7 @@ def conversations(text: str) -> list[Json]:
     """A launch starts a conversation unless it restores the history, and so does `/clear`."""
     text = text.replace("\r\n", "\n").rstrip("\n") + "\n"
     if "  \n" not in text:  # An editor has trimmed the lines.
-        text = re.sub(r"^(####|>)(?: (.*))?$", r"\1 \2  ", text, flags=re.MULTILINE)
+        text = re.sub(r"(?m)^(####|>|Cost:)(?: (.*))?$(?!\nCost: )", r"\1 \2  ", text)
     found: list[Json] = []
     for launch in _LAUNCHED.split(text)[1:]:
         model = ""

@@ -31,6 +31,8 @@ def read(records: list[Json], out: Transcript) -> None:
     out.wire, out.model = wire if wire in WIRES else "", as_text(request.get("model"))
     out.tools = tools if responses else list(map(chat_tool, tools))
     out.system(request.get("system") or request.get("instructions"), None)
+    if "wire" in request:
+        out.omits("`foldline export` holds no system prompt or tools")
     times = dict(enumerate(request["times"])) if isinstance(request.get("times"), list) else {}
     reply = 0
     for index, item in enumerate(items):
