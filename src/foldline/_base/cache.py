@@ -8,12 +8,13 @@ server's memory would creep for as long.
 from collections.abc import Callable, Hashable
 from functools import wraps
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
 from foldline._base import forking
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 BUDGET_BYTES = 224 * 2**20
@@ -21,6 +22,30 @@ BUDGET_BYTES = 224 * 2**20
 IMAGE_BYTES = 64 * 2**20
 _ENTRY_BYTES = 600
 _TERM_BYTES = 130
+
+
+class Recent(Generic[K, T]):
+    """A bounded map that threads may share. It drops what was used longest ago."""
+
+    def __init__(self, most: int, weight: Callable[[T], int] | None = None) -> None:
+        self._lock = forking.lock()
+        self._items: LRUCache[K, T] = LRUCache(most, weight)
+
+    def __setitem__(self, key: K, value: T) -> None:
+        with self._lock:
+            self._items[key] = value
+
+    def get(self, key: K) -> T | None:
+        with self._lock:
+            return self._items.get(key)
+
+    def keys(self) -> list[K]:
+        with self._lock:
+            return list(self._items)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._items.clear()
 
 
 class _Entry(NamedTuple):

@@ -31,7 +31,7 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
 
 
-def telling(times: Sequence[float]) -> Sequence[float]:
+def if_spread_out(times: Sequence[float]) -> Sequence[float]:
     """A message's time is when it reached Foldline, which says nothing within ten minutes."""
     return times if times and times[-1] - times[0] >= 600 else ()
 

@@ -28,6 +28,7 @@ from foldline._engine.images.pipeline import ImagePipeline
 from foldline._engine.linking.linker import Linker
 from foldline._engine.models import agents
 from foldline._engine.models.limits import Models
+from foldline._engine.services import Services
 from foldline._engine.sources import RequestSources
 from foldline._engine.task import Task
 from foldline._engine.types import Compacted, HelperCall, ModelCall, Origin, Prepared
@@ -57,9 +58,10 @@ class Core:
         self.store = store = Store(settings.store)
         self.warn_once = WarnOnce()
         self.models = Models(settings, store)
-        self._client = client = HelperClient()
-        self.embeddings = Embeddings(settings, store, client)
-        self.images = ImagePipeline(settings, store, client, self.emit, clock)
+        self._client = HelperClient()
+        services = Services(settings, store, self._client, self.emit, clock)
+        self.embeddings = Embeddings(services)
+        self.images = ImagePipeline(services)
         self.recorder = Recorder(store, self.models)
         # `emit` calls each of these, in its caller's thread.
         self.listeners: list[Callable[[ModelCall | HelperCall], None]] = [
@@ -74,7 +76,7 @@ class Core:
 
             self.memory_service = MemoryService(settings.memory, settings, store, self.embeddings)
             self.memory = self.memory_service.memories.main
-        self.idle = Idle(settings, store, client, self.memory_service, self.emit, clock)
+        self.idle = Idle(services, self.memory_service)
         self.jobs = self.idle.jobs
 
     def emit(self, call: ModelCall | HelperCall) -> None:
@@ -125,9 +127,7 @@ class Core:
         try:
             forgotten = forgetting.forget(self.store, self.settings.memory, name)
         finally:
-            self._fallback.clear()
-            self.linker.clear()
-            drop_text()
+            self._drop_cached_text()
         for warning in forgotten.warnings:
             logging.getLogger("foldline").warning(warning)
 
@@ -136,9 +136,12 @@ class Core:
         try:
             return forgetting.forget_user(self.store, self.settings.memory, person)
         finally:
-            self._fallback.clear()
-            self.linker.clear()
-            drop_text()
+            self._drop_cached_text()
+
+    def _drop_cached_text(self) -> None:
+        self._fallback.clear()
+        self.linker.clear()
+        drop_text()
 
     def prepare(
         self,

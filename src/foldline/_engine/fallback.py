@@ -4,9 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 
-from cachetools import LRUCache
-
-from foldline._base import forking
+from foldline._base.cache import Recent
 from foldline._base.errors import Unavailable
 from foldline._base.plan import Plan
 from foldline._engine import report as _report
@@ -19,22 +17,20 @@ from foldline._wire.request import Request
 
 class Fallback:
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, forking.lock()
+        self._store = store
         # The plans of recent requests by person and point, for when the store cannot even be read.
-        self._recent: LRUCache[tuple[str, str], Plan] = LRUCache(512, _weight)
+        self._recent = Recent[tuple[str, str], Plan](512, _weight)
 
     def remember(self, request: Request, plan: Plan) -> None:
         history, person, anchor = request.history, request.person, request.history.anchor
-        with self._lock:
-            # A client may rewrite what follows the last reply, so keep a plan without that too.
-            if anchor >= (plan.fold.reach if plan.fold else 0):
-                lasting = {i: edit for i, edit in plan.edits.items() if i <= anchor}
-                self._recent[person, history.points[anchor]] = Plan(plan.fold, lasting)
-            self._recent[person, history.points[-1]] = plan
+        # A client may rewrite what follows the last reply, so keep a plan without that too.
+        if anchor >= (plan.fold.reach if plan.fold else 0):
+            lasting = {i: edit for i, edit in plan.edits.items() if i <= anchor}
+            self._recent[person, history.points[anchor]] = Plan(plan.fold, lasting)
+        self._recent[person, history.points[-1]] = plan
 
     def clear(self) -> None:
-        with self._lock:
-            self._recent.clear()
+        self._recent.clear()
 
     def view(self, task: Task, error: Exception) -> Prepared:
         """Reuse a recorded plan only, so that nothing is hidden that the store lacks."""
@@ -61,8 +57,7 @@ class Fallback:
             # Prefer the store to the cache: the conversation may have been erased elsewhere.
             return task.last_plan(self._store, stamp).plan
         keys = ((task.request.person, point) for point in reversed(history.points))
-        with self._lock:
-            return next(filter(None, map(self._recent.get, keys)), Plan())
+        return next(filter(None, map(self._recent.get, keys)), Plan())
 
 
 def _weight(plan: Plan) -> int:

@@ -9,7 +9,13 @@ from functools import cache
 
 from foldline._base import tokenizer
 from foldline._base.history import FRAMING_TOKENS, History
-from foldline._base.markup import FOR_THIS_TURN, MEMORY_LINES, MEMORY_OPENS, MEMORY_THREAD, telling
+from foldline._base.markup import (
+    FOR_THIS_TURN,
+    MEMORY_LINES,
+    MEMORY_OPENS,
+    MEMORY_THREAD,
+    if_spread_out,
+)
 from foldline._base.plan import Edit, Plan
 from foldline._fold import voices
 from foldline._fold.activity import record
@@ -54,7 +60,7 @@ def append_related(history: History, plan: Plan, seen: int, inputs: PlanInputs) 
     texts = (history.messages[i].text for i in plan.shown(history))
     shown = "\n".join([*plan.fold.brief, *notes, *texts])
     folded = inputs.lineage.quotable(history).first(plan.line)
-    times = telling(inputs.sources.times())
+    times = if_spread_out(inputs.sources.times())
     if inputs.chat:
         before = last_request(history, last, plan.line)
         passages = for_turn(

@@ -12,11 +12,10 @@ from foldline._base import jsonutil
 from foldline._base.errors import FoldlineError, Unavailable, UpstreamFailed
 from foldline._base.history import History, Message
 from foldline._base.http import json_headers
-from foldline._base.settings import Settings
 from foldline._engine.background.local_embeddings import DEFAULT_MODEL, LocalModel
 from foldline._engine.background.worker import Worker
-from foldline._engine.client import Backoff, Endpoint, HelperClient
-from foldline._store import Store
+from foldline._engine.client import Backoff, Endpoint
+from foldline._engine.services import Services
 from foldline._store.derived import lacking_vectors, load_vectors, save_vectors
 
 log = logging.getLogger("foldline")
@@ -39,8 +38,9 @@ _FAILURES = (FoldlineError, RuntimeError, LookupError, TypeError, ValueError, Ar
 
 
 class Embeddings:
-    def __init__(self, settings: Settings, store: Store, client: HelperClient) -> None:
-        self._settings, self._store, self._client = settings, store, client
+    def __init__(self, services: Services) -> None:
+        self._settings = settings = services.settings
+        self._store, self._client = services.store, services.client
         self._model = settings.embeddings_model or DEFAULT_MODEL
         self._local = LocalModel(self._model) if settings.embeddings_url == "local" else None
         url = f"{(settings.embeddings_url or '').removesuffix('/embeddings')}/embeddings"

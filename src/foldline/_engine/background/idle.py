@@ -1,25 +1,23 @@
 """The engine's interface to background jobs. No thread starts until there is one to do."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from cachetools import LRUCache, TTLCache
+from cachetools import TTLCache
 
 from foldline._base import forking
+from foldline._base.cache import Recent
 from foldline._base.errors import FoldlineError, Unavailable
-from foldline._base.settings import Settings
 from foldline._engine.background import schedule
 from foldline._engine.background.jobs import Jobs, Live
 from foldline._engine.background.notes import NoteTaker
 from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.background.work import NO_CREDENTIAL, MemoryJobs, Work, summaries_for
 from foldline._engine.background.worker import Worker
-from foldline._engine.client import HelperClient
-from foldline._engine.types import HelperCall, Origin
+from foldline._engine.services import Services
+from foldline._engine.types import Origin
 from foldline._fold.summaries.types import Summary
-from foldline._store import Store
 from foldline._store.jobs import NOTES, Queue
 from foldline._wire.request import Request
 
@@ -29,25 +27,17 @@ _NO_WAIT_SECONDS = 300
 
 
 class Idle:
-    def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        client: HelperClient,
-        memory: MemoryJobs | None,
-        emit: Callable[[HelperCall], None],
-        clock: Callable[[], float],
-    ) -> None:
-        self._settings, self._clock = settings, clock
-        self._queue = Queue(store, settings)
-        self._work = Work(settings, store, self._queue, client, memory, emit, clock)
+    def __init__(self, services: Services, memory: MemoryJobs | None) -> None:
+        self._settings, self._clock = settings, clock = services.settings, services.clock
+        self._queue = Queue(services.store, settings)
+        self._work = Work(services, self._queue, memory)
         self.jobs = Jobs(self._queue, self._work.perform, clock, self._work.claimable)
-        self.notes = NoteTaker(settings, store, self._queue, client, memory, emit, clock)
+        self.notes = NoteTaker(services, self._queue, memory)
         self._lock = forking.lock()
         # The latest request of each conversation whose work is not queued yet.
         self._scheduler = Worker[str, StoredRequest]("scheduler", self._schedule)
         # The points up to which a flush is known to be queued.
-        self._flushed: LRUCache[str, bool] = LRUCache(4096)
+        self._flushed = Recent[str, bool](4096)
         # The stretches between folds whose awaited summary failed.
         self._failed: TTLCache[str, bool] = TTLCache(4096, _NO_WAIT_SECONDS, clock)
         self._interrupted = 0.0
@@ -88,12 +78,9 @@ class Idle:
                 return
             self._work.hold(seen)
         conversation = seen.prepared.conversation
-        with self._lock:
-            flushed = not (settings.memory and line) or history.points[line - 1] in self._flushed
-        if not flushed:
+        if settings.memory and line and not self._flushed.get(history.points[line - 1]):
             schedule.flush(self._queue, seen.request, line, conversation, self._clock())
-            with self._lock:
-                self._flushed[history.points[line - 1]] = True
+            self._flushed[history.points[line - 1]] = True
         self._scheduler.add({conversation: seen}, _AFTER_SECONDS)
 
     def make_way(self, origin: Origin | None) -> Live | None:

@@ -16,7 +16,6 @@ from foldline._base import forking, tokenizer
 from foldline._base.errors import FoldlineError, NotFound, UpstreamFailed, in_full
 from foldline._base.history import span_handle
 from foldline._base.plan import Plan
-from foldline._base.settings import Settings
 from foldline._engine import report
 from foldline._engine.background.breaker import Breaker
 from foldline._engine.background.jobs import Live
@@ -24,15 +23,14 @@ from foldline._engine.background.model import Model, Server, TooLong, upstream_e
 from foldline._engine.background.notes_request import notes_request
 from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.background.work import MemoryJobs, Span, summaries_for
-from foldline._engine.client import HelperClient, Watch
-from foldline._engine.types import HelperCall
+from foldline._engine.client import Watch
+from foldline._engine.services import Services
 from foldline._fold.lineage import handover
 from foldline._fold.plan import nears_fold
 from foldline._fold.summaries import checks, own
 from foldline._fold.summaries.own import Question
 from foldline._fold.summaries.source import Source
 from foldline._fold.summaries.types import OwnNotes, Rejected, Summary
-from foldline._store import Store
 from foldline._store.jobs import NOTES, Job, Queue
 from foldline._wire.base import Usage
 from foldline._wire.request import Request
@@ -47,19 +45,10 @@ _LONGEST_LIFETIME = 3600
 
 
 class NoteTaker:
-    def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        queue: Queue,
-        client: HelperClient,
-        memory: MemoryJobs | None,
-        emit: Callable[[HelperCall], None],
-        clock: Callable[[], float],
-    ) -> None:
-        self._settings, self._store, self._queue = settings, store, queue
-        self._client, self._memory, self._emit, self._clock = client, memory, emit, clock
-        self._breaker, self._lock, self._closed = Breaker(clock), forking.lock(), False
+    def __init__(self, services: Services, queue: Queue, memory: MemoryJobs | None) -> None:
+        self._services, self._queue, self._memory = services, queue, memory
+        self._settings, self._clock = services.settings, services.clock
+        self._breaker, self._lock, self._closed = Breaker(self._clock), forking.lock(), False
         self._reset()
         forking.in_child(self, NoteTaker._reset)
 
@@ -158,7 +147,7 @@ class NoteTaker:
             with self._lock:
                 self._pauses.pop(conversation, None)
             # The machine may have slept, and the conversation may have gone on at another replica.
-            latest = self._store.head(conversation) == seen.request.history.points[-1]
+            latest = self._services.store.head(conversation) == seen.request.history.points[-1]
             if latest and self._clock() < sent + lifetime:
                 self._start_before_fold(seen)
 
@@ -218,9 +207,7 @@ class NoteTaker:
                 self._breaker.record(seen.request.model, succeeded=ended.state == "done")
         if self._memory and stored and ended.state == "done":
             messages = seen.request.history.messages[: job.stop]
-            where = job.conversation, job.point, messages, job.start, job.stop
-            span = Span(*where, self._clock(), job.person, job.project)
-            self._memory.link(span, ended.result["text"])
+            self._memory.link(Span.of(job, messages, self._clock()), ended.result["text"])
 
     def _watch(self, local: bool) -> None:
         if self._closed:
@@ -236,19 +223,13 @@ class NoteTaker:
     ) -> str:
         assert seen.origin
         request, budget, settings = seen.request, seen.prepared.budget, self._settings
-
-        def billed(seconds: float, usage: Usage, estimated: bool) -> None:
-            conversation, now = seen.prepared.conversation, self._clock()
-            self._emit(
-                HelperCall(conversation, NOTES, request.model, now, seconds, usage, estimated)
-            )
-
+        billed = partial(self._services.bill, seen.prepared.conversation, NOTES, request.model)
         body = notes_request(request, budget, question)
         if breakable and seen.origin.transport:
             # A wrapped client's call can be broken off only between the events of a stream.
             body |= {"stream": True}
         server = Server(request.wire, upstream_endpoint(seen.origin), request.model, 0)
-        model = Model(self._client, server, settings.summarizer_timeout, watch, billed)
+        model = Model(self._services.client, server, settings.summarizer_timeout, watch, billed)
         cached = budget.counted(budget.fixed.tokens + question.read)
         said = model.send(body, Usage(cached + tokenizer.count(question.text), cached))
         # Notes are checked against the originals, even where they were merged from earlier ones.

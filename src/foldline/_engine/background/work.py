@@ -1,16 +1,13 @@
 """Do one job, or make the summary that a fold is waiting for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from cachetools import LRUCache
-
-from foldline._base import forking
+from foldline._base.cache import Recent
 from foldline._base.errors import NotFound
 from foldline._base.history import History, Message, total, turns
 from foldline._base.jsonutil import Json
 from foldline._base.people import OWNER
-from foldline._base.settings import Settings
 from foldline._engine.background.model import (
     USUAL_WINDOW,
     Model,
@@ -20,10 +17,9 @@ from foldline._engine.background.model import (
 )
 from foldline._engine.background.schedule import StoredRequest
 from foldline._engine.background.summariser import Summariser
-from foldline._engine.client import HelperClient, Watch
-from foldline._engine.types import HelperCall
+from foldline._engine.client import Watch
+from foldline._engine.services import Services
 from foldline._fold.summaries.types import Summary
-from foldline._store import Store
 from foldline._store.jobs import NOTES, Job, Queue
 from foldline._wire import WIRES
 from foldline._wire.base import Usage
@@ -51,6 +47,11 @@ class Span(NamedTuple):
     person: str = OWNER
     project: str = ""
 
+    @classmethod
+    def of(cls, job: Job, messages: Sequence[Message], time: float) -> "Span":
+        where = job.conversation, job.point, messages, job.start, job.stop
+        return cls(*where, time, job.person, job.project)
+
 
 class MemoryJobs(Protocol):
     """The jobs that write to the memory."""
@@ -61,48 +62,25 @@ class MemoryJobs(Protocol):
 
 
 class Work:
-    def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        queue: Queue,
-        client: HelperClient,
-        memory: MemoryJobs | None,
-        emit: Callable[[HelperCall], None],
-        clock: Callable[[], float],
-    ) -> None:
-        self._settings, self._store, self._queue = settings, store, queue
-        self._memory, self._emit, self._clock = memory, emit, clock
-        self._client = client
-        self._lock = forking.lock()
+    def __init__(self, services: Services, queue: Queue, memory: MemoryJobs | None) -> None:
+        self._services, self._queue, self._memory = services, queue, memory
+        self._settings, self._store = services.settings, services.store
         self._summariser: Server | None = None
         self._answers: dict[str, dict[str, str]] = {}
         # With `upstream`: each conversation's latest request, including its credential.
-        self._held: LRUCache[str, StoredRequest] = LRUCache(64)
+        self._held = Recent[str, StoredRequest](64)
 
     def hold(self, seen: StoredRequest) -> None:
-        with self._lock:
-            self._held[seen.prepared.conversation] = seen
+        self._held[seen.prepared.conversation] = seen
 
     def claimable(self) -> list[str] | None:
-        with self._lock:
-            return list(self._held) if self._settings.summarizer == "upstream" else None
+        return self._held.keys() if self._settings.summarizer == "upstream" else None
 
     def perform(self, job: Job, watch: Watch) -> Json:
-        with self._lock:
-            seen = self._held.get(job.conversation)
+        seen = self._held.get(job.conversation)
         wire, items, times = self._store.originals(job.point)
         history = read_items(WIRES[wire], items).of_user(self._store.end_user(job.point))
-        span = Span(
-            job.conversation,
-            job.point,
-            history.messages,
-            job.start,
-            job.stop,
-            times[-1],
-            job.person,
-            job.project,
-        )
+        span = Span.of(job, history.messages, times[-1])
         short = total(history.sizes[job.start :]).tokens < _TINY
         if self._memory and job.kind == "thread" and (short or not self._settings.named_summarizer):
             self._memory.link(span, _replies(span))
@@ -152,26 +130,22 @@ class Work:
         watch: Watch,
         point: str = "",
     ) -> Model:
-        settings = self._settings
+        settings, client = self._settings, self._services.client
         if not settings.own_model_writes_notes:
-            server = self._summariser = self._summariser or find_server(
-                self._client, settings, watch
-            )
+            server = self._summariser = self._summariser or find_server(client, settings, watch)
         elif seen and seen.origin:
             window = settings.summarizer_window or seen.prepared.budget.window or USUAL_WINDOW
-            request, origin = seen.request, seen.origin
-            endpoint = upstream_endpoint(origin)
-            server = Server(request.wire, endpoint, request.model, window)
+            request = seen.request
+            server = Server(request.wire, upstream_endpoint(seen.origin), request.model, window)
         else:
             raise NotFound(NO_CREDENTIAL)
 
         def answered(seconds: float, usage: Usage, estimated: bool) -> None:
-            now = self._clock()
-            self._emit(HelperCall(conversation, kind, server.model, now, seconds, usage, estimated))
+            self._services.bill(conversation, kind, server.model, seconds, usage, estimated)
             if point:
                 self._store.resolve(point)
 
-        return Model(self._client, server, settings.summarizer_timeout, watch, answered)
+        return Model(client, server, settings.summarizer_timeout, watch, answered)
 
 
 def summaries_for(jobs: Sequence[Job], request: Request) -> list[Summary]:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,12 +15,11 @@ from foldline._base.history import History
 from foldline._base.http import json_headers
 from foldline._base.jsonutil import as_count, as_dict, as_text
 from foldline._base.markup import tagged
-from foldline._base.settings import Settings
 from foldline._engine.background.worker import Worker
-from foldline._engine.client import Backoff, Endpoint, HelperClient
+from foldline._engine.client import Backoff, Endpoint
 from foldline._engine.images.gallery import Place
-from foldline._engine.types import HelperCall
-from foldline._store import Store, derived
+from foldline._engine.services import Services
+from foldline._store import derived
 from foldline._wire import content
 from foldline._wire.base import Usage
 from foldline.images import Captions, Compression, Images
@@ -50,15 +49,9 @@ class _Queued(NamedTuple):
 
 
 class Captioner:
-    def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        client: HelperClient,
-        emit: Callable[[HelperCall], None],
-        clock: Callable[[], float],
-    ) -> None:
-        self._settings, self._store, self._emit, self._clock = settings, store, emit, clock
+    def __init__(self, services: Services) -> None:
+        self._services, self._store = services, services.store
+        self._settings = settings = services.settings
         self._images = Images(compression=_SMALL, cache_bytes=0)
         # Keyed by content, since a client may send one image in many messages.
         self._known = Captions()
@@ -66,7 +59,7 @@ class Captioner:
         self._lock = forking.lock()
         url = f"{(settings.captions_url or '').removesuffix('/chat/completions')}/chat/completions"
         self._endpoint = Endpoint("the endpoint", url, json_headers(settings.captions_key))
-        self._client, self._backoff = client, Backoff(_FIRST_PAUSE)
+        self._backoff = Backoff(_FIRST_PAUSE)
         self._worker = Worker[_Key, _Queued]("captions", self._caption)
 
     def known(self, history: History, places: Sequence[Place]) -> dict[Place, str]:
@@ -136,7 +129,7 @@ class Captioner:
         ]
         messages = [{"role": "user", "content": parts}]
         request = {"model": model, "messages": messages, "max_tokens": _MOST_TOKENS}
-        status, body = self._client.post(self._endpoint, request, _SECONDS)
+        status, body = self._services.client.post(self._endpoint, request, _SECONDS)
         if status in _BAD_IMAGE:
             log.warning("the captioning model refused an image (status %d)", status)
             return ""
@@ -146,17 +139,11 @@ class Captioner:
         said = as_text(content.read(reply["choices"][0]["message"]["content"]).text)
         # A reasoning model may be cut off inside its <think> block.
         caption = tagged(said, "think")[0].partition("<think>")[0]
-        usage = as_dict(reply.get("usage"))
-        used = Usage(
-            as_count(usage.get("prompt_tokens")), 0, 0, as_count(usage.get("completion_tokens"))
-        )
+        usage, took = as_dict(reply.get("usage")), time.monotonic() - started
+        read, wrote = (as_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion"))
         if queued.conversation:
-            took = time.monotonic() - started
-            self._emit(
-                HelperCall(
-                    queued.conversation, "caption", model, self._clock(), took, used, not usage
-                )
-            )
+            used = Usage(read, output=wrote)
+            self._services.bill(queued.conversation, "caption", model, took, used, not usage)
         return self._known.put(_digest(queued.data), caption)
 
     def _fail(self, error: Exception) -> None:

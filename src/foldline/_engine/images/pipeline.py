@@ -1,7 +1,7 @@
 """The steps that `Core` takes for images, before and after the planner and at a `recall`."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,14 +22,13 @@ from foldline._base.history import (
 from foldline._base.jsonutil import Json, as_dict
 from foldline._base.plan import Plan
 from foldline._base.settings import Settings
-from foldline._engine.client import HelperClient
 from foldline._engine.images import copies, gallery, recalled
 from foldline._engine.images.captions import Captioner
 from foldline._engine.images.copies import Copier, Copies
 from foldline._engine.images.limits import CROWD, ImageLimits, Refusals, allowing_for_wide_images
-from foldline._engine.types import HelperCall, Prepared
+from foldline._engine.services import Services
+from foldline._engine.types import Prepared
 from foldline._fold.budget import PlanInputs
-from foldline._store import Store
 from foldline._wire.base import Wire
 from foldline._wire.request import Request
 from foldline.images import Downloads, Images
@@ -51,18 +50,11 @@ class Staged(NamedTuple):
 
 
 class ImagePipeline:
-    def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        client: HelperClient,
-        emit: Callable[[HelperCall], None],
-        clock: Callable[[], float],
-    ) -> None:
-        self.settings, self._store = settings, store
-        self._images = _loader(settings)
+    def __init__(self, services: Services) -> None:
+        self.settings, self._store = services.settings, services.store
+        self._images = _loader(self.settings)
         self._refusals = Refusals()
-        self.captioner = Captioner(settings, store, client, emit, clock)
+        self.captioner = Captioner(services)
 
     def reload(self, settings: Settings) -> None:
         """New rules for downloads start an empty cache: it may hold what they forbid."""

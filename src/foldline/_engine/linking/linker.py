@@ -3,9 +3,7 @@
 import logging
 from dataclasses import replace
 
-from cachetools import LRUCache
-
-from foldline._base import forking
+from foldline._base.cache import Recent
 from foldline._base.history import History, total
 from foldline._engine import report
 from foldline._engine.linking.ancestors import Ancestors
@@ -22,19 +20,16 @@ _UNFOLDED_SHARE = 8
 
 class Linker:
     def __init__(self, store: Store, models: Models) -> None:
-        self._models = models
-        self._store, self._ancestors, self._lock = store, Ancestors(), forking.lock()
+        self._store, self._models, self._ancestors = store, models, Ancestors()
         # The last points of recent requests. A history that extends one needs no search.
-        self._recent: LRUCache[str, bool] = LRUCache(4096)
+        self._recent = Recent[str, bool](4096)
 
     def remember(self, history: History) -> None:
-        with self._lock:
-            self._recent[history.points[-1]] = True
+        self._recent[history.points[-1]] = True
 
     def clear(self) -> None:
         self._ancestors.clear()
-        with self._lock:
-            self._recent.clear()
+        self._recent.clear()
 
     def link(self, request: Request) -> Request:
         """The request as it is, unless its client left out or changed what the store holds."""
@@ -75,5 +70,4 @@ class Linker:
         reply = evidence.last_reply(sent)
         if not reply or sent.messages[reply].carried:
             return handover.summary_at(sent) is not None
-        with self._lock:
-            return sent.points[reply - 1] not in self._recent
+        return not self._recent.get(sent.points[reply - 1])

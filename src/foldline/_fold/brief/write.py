@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from foldline._base import tokenizer
 from foldline._base.history import FRAMING_TOKENS, History, handle, original, span_handle
-from foldline._base.markup import section, telling
+from foldline._base.markup import if_spread_out, section
 from foldline._base.plan import Plan
 from foldline._fold import voices
 from foldline._fold.activity import record, state
@@ -110,7 +110,7 @@ def write_brief(
     earlier = last[len(head) : -1] if list(last[: len(head)]) == head else ()
     offered = material.gather(history, activity, hidden, horizon)
     offered.notices.extend(map(material.finished_skill, found.finished))
-    topics, times = inputs.block_starts(history), telling(inputs.sources.times())
+    topics, times = inputs.block_starts(history), if_spread_out(inputs.sources.times())
     # A request that has only just come has no embedding, but the topic that it continues may.
     live = range(last_request(history, len(history)) or 0, len(history))
     near = inputs.sources.nearness(live) or inputs.sources.nearness(

@@ -4,9 +4,8 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 
-from cachetools import LRUCache
-
-from foldline._base import forking, people, tokenizer
+from foldline._base import people, tokenizer
+from foldline._base.cache import Recent
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.settings import Settings
 from foldline._engine.background.embeddings import Embeddings
@@ -35,9 +34,8 @@ class MemoryService:
         self.tools = Memory.TOOLS
         self._store, self._settings, self._embeddings = store, settings, embeddings
         self._failure = ""
-        self._lock = forking.lock()
         # By the hashes of the frame and of the speaker's name.
-        self._people: LRUCache[tuple[str, str], str] = LRUCache(1024)
+        self._people = Recent[tuple[str, str], str](1024)
 
     def flush(self, model: Model | None, span: Span) -> str:
         return flush(self._written(span), model, span)
@@ -63,12 +61,10 @@ class MemoryService:
         return self.memories.of(person, project, writing=True)
 
     def _person(self, frame: str, name: str, system: str, now: float) -> str:
-        with self._lock:
-            person = self._people.get((frame, name))
+        person = self._people.get((frame, name))
         if person is None:
             person = prompts.person_of(self._store, people.forms_of_prompt(system, now, name))
-            with self._lock:
-                self._people[frame, name] = person
+            self._people[frame, name] = person
         return person
 
     def _written(self, span: Span) -> MemoryFiles:
