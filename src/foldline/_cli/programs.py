@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foldline._base.errors import FoldlineError
+from foldline._base.extras import missing_extra
 from foldline._cli import options
 from foldline._cli.options import Flags, takes
 
@@ -167,7 +168,7 @@ def mcp(
 ) -> None:
     """Serve read_file, query, recall and the memory over MCP. It speaks on stdio."""
     if not find_spec("mcp"):
-        raise FoldlineError("This command needs an extra. In the clone: pip install '.[mcp]'")
+        raise FoldlineError(missing_extra("`foldline mcp`", "mcp"))
     from foldline._cli.mcp import server
 
     server.serve(flags, root, conversation, max_tokens)
@@ -197,7 +198,7 @@ def chat(
 def acp(flags: Flags, no_tools: NoTools = False, yes: Yes = False) -> None:
     """Serve the agent of `chat` to an editor. It speaks the Agent Client Protocol on stdio."""
     if not find_spec("acp"):
-        raise FoldlineError("`foldline acp` needs an extra. In the clone: pip install '.[acp]'")
+        raise FoldlineError(missing_extra("`foldline acp`", "acp"))
     # asyncio can poll only a pipe, a socket or a terminal, and would hang on a file.
     mode = os.fstat(sys.stdin.fileno()).st_mode
     if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or sys.stdin.isatty()):

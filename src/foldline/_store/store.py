@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from foldline._base import cache, jsonutil
 from foldline._base.errors import FoldlineError, Unavailable
+from foldline._base.extras import missing_extra
 from foldline._base.history import History
 from foldline._base.lineage import WHOLE, Lineage
 from foldline._base.plan import Hidden, Plan
@@ -268,9 +269,7 @@ def _postgres() -> ModuleType:
     try:
         from foldline._store import postgres
     except ImportError:
-        raise Unavailable(
-            "A PostgreSQL store needs, in the clone: pip install '.[postgres]'"
-        ) from None
+        raise Unavailable(missing_extra("A PostgreSQL store", "postgres")) from None
     return postgres
 
 

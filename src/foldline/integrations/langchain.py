@@ -7,6 +7,7 @@ from typing import Any
 from foldline._base import jsonutil
 from foldline._base.credentials import error_message
 from foldline._base.errors import FoldlineError
+from foldline._base.extras import missing_extra
 from foldline._base.jsonutil import Json
 from foldline._base.people import Sender
 from foldline._engine import Core
@@ -31,9 +32,7 @@ try:
     from langchain_core.tools import StructuredTool, ToolException
     from langchain_core.utils.function_calling import convert_to_openai_tool
 except ModuleNotFoundError as error:
-    raise ImportError(
-        "The middleware needs an extra. In the clone: pip install '.[langchain]'"
-    ) from error
+    raise ImportError(missing_extra("The middleware", "langchain")) from error
 
 __all__ = ["FoldlineMiddleware"]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from foldline._base import forking
 from foldline._base.errors import FoldlineError, Unavailable
+from foldline._base.extras import missing_extra
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -15,7 +16,7 @@ DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 class LocalModel:
     def __init__(self, name: str) -> None:
         if not find_spec("fastembed"):
-            raise FoldlineError("Local embeddings need, in the clone: pip install '.[embeddings]'")
+            raise FoldlineError(missing_extra("A local embedding model", "embeddings"))
         self._name, self._lock = name, forking.lock()
         self._model: Any = None
 
