@@ -23,8 +23,8 @@ COMMANDS = dict(surface.commands())
 # These pages' Python needs more than a provider, or has its output checked.
 RUN_ELSEWHERE = {
     "images.md": "images/test_manual.py",
-    "langchain.md": "real/test_langchain.py",
     "memory.md": "memory/test_conversations.py",
+    "recipes.md": "real/test_recipes.py",
     "scene.md": "scene/test_docs.py",
     "toolkit.md": "toolkit/test_manual.py",
 }

@@ -13,7 +13,7 @@ from .sandbox import sandboxed
 
 @pytest.fixture(scope="session", autouse=True)
 def _prepared():
-    if missing := [tool.name for tool in install.ALL if not tool.installed]:
+    if missing := [tool.name for tool in install.COMMON if not tool.installed]:
         pytest.exit(f"Not installed: {', '.join(missing)}. Use `make test-real`.", 1)
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.exit("These tests must not reach a network. Use `make test-real`.", 1)

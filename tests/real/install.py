@@ -46,6 +46,10 @@ class Tool(NamedTuple):
         stamp = self.folder / "recipe"
         return stamp.exists() and stamp.read_text() == self.recipe
 
+    def ready(self) -> Path:
+        assert self.installed, f"Not installed: {self.name}. Use `make test-real`."
+        return self.folder
+
 
 def _requirements() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -89,7 +93,22 @@ ASTRBOT = Tool(
         ["env/bin/python", "-m", "pip", "install", "--no-compile", "astrbot==4.29.3", "cachetools"],
     ],
 )
-ALL = (ASTRBOT, MINI, LLAMA, GGUF, PI, CODEX, CLAUDE, OPENCODE, WHEELS, POSTGRES)
+# They go on PYTHONPATH, since `.venv` has their other dependencies. LiteLLM comes with MINI.
+FRAMEWORKS = ["openai-agents==0.30.0", "griffelib==2.5.0", "logfire-api==6.3.0"]
+FRAMEWORKS += ["pydantic-ai-slim==2.85.0", "pydantic-graph==2.85.0"]
+RECIPES = Tool("recipes", [[*PIP, "install", "--no-deps", "--target", ".", *FRAMEWORKS]])
+INSTALLERS = Tool(
+    "installers",
+    [
+        VENV,
+        [*PIP_INSTALL, "uv==0.14.0", "pipx==1.21.8"],
+        # One extra, to add to an installed copy, and the pip that pipx sets up.
+        [*PIP, "download", "--no-deps", "agent-client-protocol==1.2.0", "pip==26.3.1"],
+    ],
+)
+# Every run checks for these. The tests that use another tool check for it with `ready`.
+COMMON = (ASTRBOT, MINI, LLAMA, GGUF, PI, CODEX, CLAUDE, OPENCODE, WHEELS, POSTGRES)
+ALL = (*COMMON, RECIPES, INSTALLERS)
 
 PREREQUISITES = {
     "node": "Node.js 20 or newer",

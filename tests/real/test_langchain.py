@@ -1,9 +1,7 @@
 """A real LangChain agent, with the real OpenAI model class, against the strict fake."""
 
 import asyncio
-import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +9,6 @@ import foldline
 from foldline._store import Store
 from tests.fake import Provider, Raw, Say, serving
 
-PAGE = Path(__file__).parents[2] / "docs" / "langchain.md"
 WINDOW = 3000
 SECRET = "The vault opens with 7391-kestrel."
 
@@ -132,16 +129,6 @@ def test_other_errors_pass_unchanged_and_are_recorded(tmp_path):
     assert len(provider.seen) == 1 and not isinstance(raised.value, foldline.FoldlineError)
     with closing(Store(store)) as opened:
         assert opened.rows("SELECT error FROM calls") == [('{"status":401,"message":"Bad key."}',)]
-
-
-def test_the_manuals_example_runs(monkeypatch):
-    provider = Provider(lambda seen: Say("Hello."))
-    with serving(provider) as url:
-        monkeypatch.setenv("OPENAI_API_KEY", "none")
-        monkeypatch.setenv("OPENAI_API_BASE", url)
-        (example,) = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
-        exec(example, {})
-    assert [seen.tools for seen in provider.seen] == [["recall"]]
 
 
 def test_thinking_is_sent_only_after_the_prefix_that_it_was_signed_over():

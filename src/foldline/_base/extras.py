@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
 
-# As in pyproject.toml. A copy that is bundled in a plugin has no metadata to read them from.
+# As in pyproject.toml, which a test compares them with.
 REQUIREMENTS = {
     "acp": "agent-client-protocol>=1.1",
     "embeddings": "fastembed>=0.9",
