@@ -6,6 +6,7 @@ import pytest
 from tests.fake import serving
 
 from . import install
+from .browser import browser, page, shown  # noqa: F401
 from .model import Model
 from .proxy import FOLDLINE, Proxy
 from .sandbox import sandboxed

@@ -4,14 +4,12 @@ import base64
 import io
 import json
 import re
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from foldline._cli.output import run_report
 from foldline._engine.types import HelperCall
@@ -24,57 +22,11 @@ from tests.serve.inspector import showcase
 from tests.serve.inspector.agent import Agent, new_core
 from tests.serve.rig import Client, request
 
-from .proxy import FOLDLINE, Proxy
+from .browser import enter, heading, start
+from .proxy import Proxy
 
 MARKUP = "<img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
 KEY = "red-key-0123456789"
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "These tests need Debian's chromium on PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """No test may cause a script's error, a breach of the page's policy, or a request elsewhere."""
-    with closing(browser.new_page(viewport={"width": 1280, "height": 800})) as page:
-        faults, origins = [], set()
-        page.on("pageerror", lambda error: faults.append(error.message))
-        page.on("console", lambda said: said.type == "error" and faults.append(said.text))
-        page.on("request", lambda sent: origins.update(re.findall(r"^http.*?/_foldline", sent.url)))
-        yield page
-    assert [fault for fault in faults if not fault.startswith("Failed to load resource")] == []
-    assert len(origins) == 1
-
-
-@pytest.fixture(scope="module")
-def shown(tmp_path_factory):
-    store = tmp_path_factory.mktemp("showcase") / "store.db"
-    with closing(new_core(store=store, **showcase.SETTINGS)) as core:
-        showcase.fill(core)
-    return store
-
-
-def start(sandbox, *arguments):
-    process = sandbox.start(FOLDLINE, *arguments)
-    return process.wait_until(lambda: re.search(r"inspector is at (\S+)", process.output))[1]
-
-
-def enter(page, link):
-    """Follow a printed link, and give the address at which it ends."""
-    page.goto(link)
-    page.wait_for_url("http://*/_foldline/#/")
-    return page.url.removesuffix("#/")
-
-
-def heading(page):
-    return expect(page.locator("main h1"))
 
 
 def test_from_the_list_to_an_original_by_keyboard_alone(page, sandbox, shown):
@@ -103,6 +55,8 @@ def test_from_the_list_to_an_original_by_keyboard_alone(page, sandbox, shown):
 
     press("j")
     press("Enter")
+    expect(page.locator(".life h2")).to_have_text("Life of m2")
+    press("o")
     expect(page.locator("dialog h2")).to_have_text("Original of m2")
     expect(page.locator("dialog pre")).to_contain_text("[call] read")
     press("Escape")
@@ -114,7 +68,7 @@ def test_from_the_list_to_an_original_by_keyboard_alone(page, sandbox, shown):
     expect(page.locator("mark")).to_have_text("banker")
     press("j")
     press("Enter")
-    expect(page.locator("dialog pre")).to_have_text("Try it with banker's rounding instead.")
+    expect(page.locator(".life .source")).to_have_text("Try it with banker's rounding instead.")
 
 
 def test_a_handle_in_the_brief_a_cut_and_a_broken_cache(page, sandbox, shown):
@@ -237,6 +191,8 @@ def test_text_stays_text_on_every_page(page, sandbox):
         page.locator(marker).first.wait_for()
         check()
     page.locator(".brief-row").first.click()
+    check(".life")
+    page.get_by_role("button", name="Original").click()
     check("dialog")
     expect(page.locator("dialog img")).to_have_js_property("naturalWidth", 12)
     page.goto(f"{url}#/memory")
@@ -274,7 +230,7 @@ def test_the_money_is_that_of_stats_and_an_unpriced_summary_is_not_free(page, sa
     expect(page.locator(".tile").last).to_contain_text("before 1 idle call with no known price")
 
 
-def test_a_key_is_asked_for_and_opens_only_its_tenant(page, sandbox):
+def test_a_key_opens_only_its_tenant_until_it_is_withdrawn_or_given_up(page, sandbox):
     keys = f'[keys]\nred = "{KEY}"\nblue = "blue-key-0123456789"'
     (sandbox.work / "foldline.toml").write_text(f'store = "s.db"\n{keys}')
     for name in ("red", "blue"):
@@ -286,6 +242,21 @@ def test_a_key_is_asked_for_and_opens_only_its_tenant(page, sandbox):
     expect(page.get_by_role("alert")).to_have_text("That key was refused.")
     page.keyboard.type(f" {KEY} \n")
     expect(page.locator("tbody a")).to_have_text(["The red plan."])
+    expect(page.locator("#tenant bdi")).to_have_text("red")
+
+    page.keyboard.type("j\n")
+    heading(page).to_have_text("The red plan.")
+    (sandbox.work / "foldline.toml").write_text(f'store = "s.db"\n{keys.replace(KEY, KEY + "0")}')
+    expect(page.get_by_role("alert")).to_have_text("That key was refused.")
+    page.keyboard.type(f"{KEY}0\n")
+    heading(page).to_have_text("The red plan.")
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_text("Give one of your tenant's")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_label("Key", exact=True)).to_be_visible()
+    assert "red" not in page.locator("body").inner_text()
+    assert KEY not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
 
 
 def test_a_replayed_log_of_a_thousand_calls(page, sandbox, report):
@@ -306,5 +277,7 @@ def test_a_replayed_log_of_a_thousand_calls(page, sandbox, report):
     expect(page.get_by_role("slider")).to_have_attribute("aria-valuemax", "1000")
     step("last call", lambda: page.keyboard.type("j\n"), "h1:has-text('Call 1,000')")
     step("call before", lambda: page.keyboard.press("ArrowLeft"), "h1:has-text('Call 999')")
+    step("life", lambda: page.keyboard.type("/m901\n"), ".brief-row[aria-current]")
+    expect(page.locator(".brief-row[aria-current]")).to_be_in_viewport()
     step("search", lambda: page.keyboard.type("/entry_3_7\n"), "mark")
     report(f"milliseconds: {json.dumps(took)}")

@@ -24,6 +24,10 @@ def last_call(agent):
     return read(agent.core, "call", id=agent.id, n=count)
 
 
+def pieces(page):
+    return [piece for part in page["fold"]["parts"] for piece in part["pieces"]]
+
+
 def outline(core):
     rows = read(core, "conversations")["rows"]
     return [(row["depth"], row["relation"], row["title"]) for row in rows]
@@ -74,7 +78,7 @@ def test_a_call_shows_what_the_model_was_really_sent(wire):
     messages = page["messages"]
 
     assert len(messages) == len(agent.talk.items) - 1
-    lines = [line for piece in page["fold"]["brief"] for line in piece["text"].splitlines()]
+    lines = [line for piece in pieces(page) for line in piece["text"].splitlines()]
     assert "Never round twice." in lines
     assert all(line in sent for line in lines)
     assert page["fold"]["call"] == page["folds"][-1]
@@ -84,7 +88,7 @@ def test_a_call_shows_what_the_model_was_really_sent(wire):
     results = {f"m{i + 1}": m for i, m in enumerate(messages) if m["role"] == "tool"}
     assert {"digested", "kept"} <= {m["fate"] for m in results.values()}
     for handle, message in results.items():
-        whole = read(agent.core, "original", point=page["call"]["point"], handle=handle)["text"]
+        whole = read(agent.core, "original", point=page["call"]["point"], handle=handle)["parts"][0]
         assert whole.startswith("entry")
         if message["fate"] != "quoted":
             assert (whole in sent) == (message["fate"] == "kept")
@@ -97,7 +101,7 @@ def test_a_folded_request_is_called_quoted_only_if_the_brief_has_it():
     for n in range(48):
         agent.ask(f"New topic: part {n}. {filler(n, 2)}", filler(n, 12))
     page = last_call(agent)
-    labels = " ".join(piece.get("label", "") for piece in page["fold"]["brief"])
+    labels = " ".join(piece["label"] or "" for piece in pieces(page))
     quoted = {i + 1 for i, message in enumerate(page["messages"]) if message["fate"] == "quoted"}
     assert 1 in quoted
     assert quoted == {int(n) for n in re.findall(r"user m(\d+)", labels)}
@@ -208,7 +212,7 @@ def test_what_is_forgotten_is_gone_from_every_page():
     assert read(core, "pulse") != pulse
     assert read(core, "conversations")["totals"]["calls"] == 0
     assert read(core, "search", q="kettle")["results"] == []
-    for route in ("conversation", "call", "original"):
+    for route in ("conversation", "call", "original", "life"):
         with pytest.raises(NotFound):
             read(core, route, id=agent.id, n=1, point=point, handle="m1")
 

@@ -6,14 +6,15 @@ from foldline._base.jsonutil import Json
 from foldline._base.plan import Fold
 from foldline._engine import Core
 from foldline._engine.billing.clients import difference
-from foldline._serve.inspector import fates
+from foldline._serve.inspector import brief, fates
 from foldline._serve.inspector.conversation import describe, history_up_to
 from foldline._serve.inspector.query import Query
+from foldline._serve.inspector.words import Words
 from foldline._store import Store, codec
 from foldline._store.calls import calls_of, end_of, plan_of
 from foldline._wire import WIRES
 
-_PAGE = 200_000
+_PAGE, _BEFORE_MATCH = 200_000, 2000
 _MOST_IMAGES = 8
 
 
@@ -43,14 +44,20 @@ def call(core: Core, query: Query) -> Json:
 
 
 def original_of(core: Core, query: Query) -> Json:
-    """A page of the original that a handle names, in the history up to a point."""
+    """A page of the original that a handle names, in the history up to a point.
+
+    Without an offset it is the first page, unless the words of `q` come only after that.
+    """
     wire, items, _ = core.store.originals(query.text("point"))
     messages, name = [WIRES[wire].read(raw) for raw in items], query.text("handle")
-    text, offset = look_up(messages, name), query.number("offset")
+    words = Words(query.text("q"))
+    text, match = words.find(look_up(messages, name))
+    offset = query.number("offset", max(match.start - _BEFORE_MATCH, 0) * (match.stop > _PAGE))
     # An image that a message only links to has no data, and is never fetched.
     images = [messages[i].attachments[at].data for i, at in look_up_images(messages, name)]
     return {
-        "text": text[offset : offset + _PAGE],
+        "parts": words.marked(text[offset : offset + _PAGE]),
+        "start": offset,
         "length": len(text),
         "next": offset + _PAGE,
         "images": [] if offset else list(filter(None, images))[:_MOST_IMAGES],
@@ -64,7 +71,7 @@ def _fold(fold: Fold, made_at: int) -> Json:
         "why": fold.why,
         "call": made_at,
         "tokens": fold.size.tokens,
-        "brief": fates.pieces("".join(fold.brief)),
+        "parts": brief.parts("".join(fold.brief)),
     }
 
 

@@ -1,88 +1,84 @@
 """What became of each message of a history in its view, and why."""
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 from foldline._base.history import History, Message, original, rounds
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
 from foldline._base.plan import Edit, Fold, Plan
 from foldline._fold.activity.effects import is_unchanged_notice
+from foldline._serve.inspector import brief
 from foldline._wire.base import Wire
 
 _LINE, _PREVIEW, _EDITED = 140, 500, 50_000
-_FENCED = re.compile(r"^(`{3,})([^`\n]*)\n(.*?)\n\1$", re.MULTILINE | re.DOTALL)
-_HANDLE = re.compile(r"(?<!\S)m(\d{1,9})\b(?!-m)")
-_OPENING = re.compile(r"^m(\d{1,9})(?:\.\d+)? ", re.MULTILINE)
-# Blocks with these labels hold digests, each line with the handles that it covers.
-_DIGESTS = ("data", "work", "outcome")
-_SUMMARY = re.compile(r"(?:notes on|steps of|reasoning in) m(\d{1,9})(?:-m(\d{1,9}))?")
 _AS_IT_CAME = "Sent as it came."
+# The fullest form first.
+FOLDED = {
+    "quoted": "Folded. The brief quotes it, whole or in part.",
+    "summarised": "Folded. The brief has a model's summary of it, and may have a digest.",
+    "digested": "Folded. The brief has some lines of it, chosen by code.",
+    "hidden": "Folded, and not in the brief. The model can recall it.",
+}
 
-Fate = tuple[str, str]
 
-_HIDDEN = "hidden", "Folded, and not in the brief. The model can recall it."
-_DIGESTED = "digested", "Folded. The brief has some lines of it, chosen by code."
-_SUMMARISED = "summarised", "Folded. The brief has a model's summary of it, and may have a digest."
-_QUOTED = "quoted", "Folded. The brief quotes it, whole or in part."
+class Fate(NamedTuple):
+    name: str
+    why: str
+    # What the view holds of the message, each text with its label in the brief.
+    texts: tuple[tuple[str, str], ...] = ()
 
 
 def of(wire: Wire, history: History, plan: Plan, window: int | None) -> list[Json]:
     shown, names = set(plan.shown(history)), _tool_names(history)
-    folded = _in_brief(history, plan.fold) if plan.fold else {}
+    mentions = _mentions(history, plan.fold) if plan.fold else {}
     rows = []
     for i, message in enumerate(history.messages):
         text, tokens = original(message), history.sizes[i].tokens
         row: Json = {"role": message.role, "tokens": tokens, "characters": len(text)}
         row["tools"] = [names.get(result.call_id, "") for result in message.results[:3]]
-        if i not in shown:
-            row["fate"], row["why"] = folded.get(i, _HIDDEN)
-            row["text"] = one_line(text, _LINE)
-        elif edit := plan.edits.get(i):
-            row |= {"text": text[:_PREVIEW]} | _edited(wire, message, edit, tokens, window)
-        else:
-            row |= {"text": text[:_PREVIEW], "fate": "kept", "why": _kept(i, plan.fold)}
-        rows.append(row)
+        row["text"] = text[:_PREVIEW] if i in shown else one_line(text, _LINE)
+        fate = _sent(wire, history, plan, i, window) if i in shown else _folded(mentions[i])
+        if i in shown and (edit := plan.edits.get(i)):
+            _, sent = fate.texts[0]
+            row |= {"sent": sent[:_EDITED], "sent_characters": len(sent)}
+            row["sent_tokens"] = edit.size.tokens
+        rows.append(row | {"fate": fate.name, "why": fate.why})
     return rows
 
 
-def pieces(brief: str) -> list[Json]:
-    """Split a brief into plain text and fenced quotes. Only the quotes have a label."""
-    found: list[Json] = []
-    end = 0
-    for match in _FENCED.finditer(brief):
-        found += [{"text": brief[end : match.start()]}, {"label": match[2], "text": match[3]}]
-        end = match.end()
-    found.append({"text": brief[end:]})
-    return [piece for piece in found if piece["text"].strip()]
+def of_one(wire: Wire, history: History, plan: Plan, index: int, window: int | None) -> Fate:
+    if not plan.fold or index in plan.shown(history):
+        return _sent(wire, history, plan, index, window)
+    return _folded(_mentions(history, plan.fold)[index])
 
 
-def _in_brief(history: History, fold: Fold) -> dict[int, Fate]:
-    """The fullest form in which the brief holds each message."""
-    found = sorted(
-        _mentions(fold), key=lambda each: [_DIGESTED, _SUMMARISED, _QUOTED].index(each[1])
-    )
-    fates = dict(found)
+def _mentions(history: History, fold: Fold) -> dict[int, list[brief.Mention]]:
+    found = defaultdict(list)
+    for mention in brief.mentions("".join(fold.brief)):
+        for i in mention.span[: fold.line]:
+            found[i].append(mention)
     # A digest is labelled with the result's handle, but covers the tool call too.
     for span in rounds(history.messages[: fold.line]):
-        if any(fates.get(i) in (_DIGESTED, _QUOTED) for i in span[1:]):
-            fates |= {i: _DIGESTED for i in span if history.messages[i].calls and i not in fates}
-    return fates
+        results = [each for i in span[1:] for each in found[i] if each.fate != "summarised"]
+        for i in span:
+            if history.messages[i].calls and all(each.fate == "summarised" for each in found[i]):
+                found[i] += [each._replace(fate="digested") for each in results]
+    return found
 
 
-def _mentions(fold: Fold) -> Iterator[tuple[int, Fate]]:
-    for piece in pieces("".join(fold.brief)):
-        label = piece.get("label", "")
-        if told := _SUMMARY.fullmatch(label):
-            span = range(int(told[1]) - 1, min(int(told[2] or told[1]), fold.line))
-            yield from ((i, _SUMMARISED) for i in span)
-        elif label in _DIGESTS:
-            yield from ((int(n) - 1, _DIGESTED) for n in _OPENING.findall(piece["text"]))
-        else:
-            # A file's label also names the call that may have changed it, which is not quoted.
-            named = _HANDLE.findall(label.partition(", may be stale")[0])
-            yield from ((int(n) - 1, _QUOTED) for n in named)
+def _folded(mentions: list[brief.Mention]) -> Fate:
+    ordered = sorted(mentions, key=lambda each: list(FOLDED).index(each.fate))
+    name = ordered[0].fate if ordered else "hidden"
+    return Fate(name, FOLDED[name], tuple((each.label, each.text) for each in ordered))
+
+
+def _sent(wire: Wire, history: History, plan: Plan, index: int, window: int | None) -> Fate:
+    message = history.messages[index]
+    if edit := plan.edits.get(index):
+        return _edited(wire, message, edit, history.sizes[index].tokens, window)
+    return Fate("kept", _kept(index, plan.fold), (("", original(message)),))
 
 
 def _kept(index: int, fold: Fold | None) -> str:
@@ -93,7 +89,7 @@ def _kept(index: int, fold: Fold | None) -> str:
     return _AS_IT_CAME
 
 
-def _edited(wire: Wire, message: Message, edit: Edit, tokens: int, window: int | None) -> Json:
+def _edited(wire: Wire, message: Message, edit: Edit, tokens: int, window: int | None) -> Fate:
     sent = wire.read(wire.edit(message.raw, edit))
     text = original(replace(sent, reasoning="") if edit.unsigned else sent)
     resupplied = any(is_unchanged_notice(result.text) for result in message.results)
@@ -112,13 +108,8 @@ def _edited(wire: Wire, message: Message, edit: Edit, tokens: int, window: int |
     if edit.hidden:
         text = f"[recalled]\n{edit.hidden.recalled}\n[end of what was recalled]\n{text}"
     why = " ".join(why for holds, why in reasons if holds)
-    return {
-        "fate": "cut" if cut or edit.detached else "edited" if why else "kept",
-        "why": why or _AS_IT_CAME,
-        "sent": text[:_EDITED],
-        "sent_characters": len(text),
-        "sent_tokens": edit.size.tokens,
-    }
+    name = "cut" if cut or edit.detached else "edited" if why else "kept"
+    return Fate(name, why or _AS_IT_CAME, (("", text),))
 
 
 def _tool_names(history: History) -> dict[str, str]:

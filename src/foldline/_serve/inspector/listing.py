@@ -8,7 +8,7 @@ from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
 from foldline._engine import Core
 from foldline._serve.inspector.query import Query
-from foldline._store import Store, browse, titles
+from foldline._store import Store, browse, lives, titles
 from foldline._store.browse import Branch
 from foldline._store.totals import Totals, by_conversation, totals
 
@@ -16,6 +16,9 @@ _PAGE, _MOST = 50, 2000
 
 
 def pulse(core: Core, query: Query) -> Json:
+    """A value that changes when the store does or, with `id`, when that conversation is called."""
+    if id := query.text("id"):
+        return {"pulse": f"{id} {lives.count_calls(core.store, id)}"}
     return {"pulse": browse.fingerprint(core.store)}
 
 

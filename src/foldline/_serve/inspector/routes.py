@@ -13,7 +13,7 @@ from foldline._base.errors import FoldlineError, Forbidden, NotFound, Unavailabl
 from foldline._base.jsonutil import Json
 from foldline._engine import Core
 from foldline._engine import report as _report
-from foldline._serve.inspector import PREFIX, call, conversation, idle, listing, search
+from foldline._serve.inspector import PREFIX, call, conversation, idle, life, listing, search
 from foldline._serve.inspector.query import Query
 
 READERS: dict[str, Callable[[Core, Query], Json]] = {
@@ -21,6 +21,7 @@ READERS: dict[str, Callable[[Core, Query], Json]] = {
     "conversations": listing.conversations,
     "conversation": conversation.conversation,
     "call": call.call,
+    "life": life.life,
     "original": call.original_of,
     "search": search.search,
     "jobs": idle.jobs,

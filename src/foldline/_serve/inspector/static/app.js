@@ -1,7 +1,8 @@
 // Routes, live updates and keys.
 //
 // A page is a function of its query, a state that lasts while it is shown, and `redraw`, which changes
-// the query. What a page adds to its query goes into the address too. It gives {title, body} and any of:
+// the query. News from the server deletes `state.data`.
+// What a page adds to its query goes into the address too. It gives {title, body} and any of:
 //   live: true, or the id of the one conversation that it follows; always: update even with no news
 //   up: an address; keys: an address or a function for each key; follow: the address for a handle
 //   selected: whenever this changes, what is marked `data-reveal` is brought into sight
@@ -47,7 +48,7 @@ function draw(next) {
   document.title = `${page.title} · Foldline`;
   if (drawn === visit && !page.locked) {
     place.holding(() => update(main, page.body));
-    if (page.selected !== before.selected) place.reveal("nearest");
+    if (page.selected && page.selected !== before.selected) place.reveal("nearest");
   } else {
     place.arriving(() => fill(main, page.body));
     if (!page.locked && !place.restore(visit)) place.reveal("start");
@@ -100,6 +101,7 @@ async function route() {
   if (history.state.visit === visit) return;
   if (drawn) place.save(drawn);
   [visit, name, query, state, drawn] = [history.state.visit, now.name, now.query, {}, undefined];
+  field.blur();
   field.value = name === "search" ? query.q ?? "" : "";
   const section = ["jobs", "memory"].includes(name) ? `#/${name}` : "#/";
   for (const tab of document.querySelectorAll(".top nav a")) tab.ariaCurrent = tab.getAttribute("href") === section ? "page" : null;
@@ -119,7 +121,9 @@ async function listen() {
     update($("#tenant bdi"), now.tenant);
     const changed = now.pulse !== pulse;
     pulse = now.pulse;
-    if (page.live && drawn && (changed || page.always)) await render();
+    if (!page.live || !drawn || !(changed || page.always)) return;
+    delete state.data;
+    await render();
   } catch (error) {
     pulse = undefined;
     // The key was withdrawn, or a restarted server has a new token.
@@ -162,7 +166,7 @@ const KEYS = new Map(Object.entries({
 addEventListener("keydown", (event) => {
   if (event.key === "Escape" && event.target === field) main.focus({ preventScroll: true });
   const taken = event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey;
-  const act = page.keys?.[event.key] ?? KEYS.get(event.key);
+  const act = page.keys?.[event.key] || KEYS.get(event.key);
   if (taken || event.target.matches("input") || sheet.open || !act) return;
   event.preventDefault();
   // A sheet that has just closed is still going back in the history.

@@ -1,24 +1,35 @@
 // One call: the history on the left, and the view that was made of it on the right.
 
+import { whole } from "./address.js";
 import { get } from "./api.js";
+import { brief, goToBrief } from "./brief.js";
 import { nextFold } from "./chart.js";
 import { h } from "./dom.js";
 import * as as from "./format.js";
+import { lifePanel, loadLife } from "./life.js";
 import {
-  card, chip, clientBroke, foldReason, handleButton, link, missReason, more, pressable, showOriginal, tile, titleOf,
+  card, chip, clientBroke, FOLDED, foldReason, link, marked, missReason, more, pressable, showOriginal, tile, titleOf,
 } from "./parts.js";
 
-const FOLDED = ["quoted", "digested", "summarised", "hidden"];
 const FATES = [...FOLDED, "cut", "edited", "kept"];
 const FOLDED_PAGE = 200, TAIL_PAGE = 40;
-const HANDLE = /(\bm\d{1,9}(?:\.\d+|-m\d{1,9})?\b)/;
 
+/** `m` is the handle of the selected message, `at` its point, and `q` the words to mark in it. */
 export async function call(query, state, redraw) {
-  const { id, n } = query;
-  const data = (state.data = state.data && !state.live ? state.data : await get("call", { id, n }));
+  const { id, n, m, q } = query;
+  const data = (state.data ??= await get("call", { id, n }));
   const { number, count, folds, call, conversation } = data;
   const messages = data.messages.map((message, i) => ({ ...message, handle: `m${i + 1}` }));
-  const href = (to) => (to >= 1 && to <= count ? link("call", { id, n: to }) : null);
+  const life = m && (await loadLife(query, messages.some(({ handle }) => handle === m) ? call.point : ""));
+  const stage = life?.stages?.find(({ first, last }) => first <= number && number <= last);
+  const selection = {
+    // On another branch the handle names another message.
+    handle: stage && stage.fate !== "absent" ? m : null,
+    excerpt: q && life?.excerpt,
+    choose: (handle) => redraw({ m: handle, at: null, q: handle === m ? q : null }),
+    point: call.point,
+  };
+  const href = (to) => (to >= 1 && to <= count ? link("call", { id, n: to, m, at: life?.point, q }) : null);
   const steps = {
     "[": ["Previous fold", href(nextFold(folds, number, -1)), "‹ Fold"],
     ArrowLeft: ["Previous call", href(number - 1), "←"],
@@ -26,24 +37,29 @@ export async function call(query, state, redraw) {
     "]": ["Next fold", href(nextFold(folds, number, 1)), "Fold ›"],
   };
   const up = link("conversation", { id });
-  // The last call's page learns of the next one. Any other never changes.
-  state.live = number === count;
+  const stepper = (label) => h("nav.choice", { "aria-label": label }, Object.values(steps).map(([name, to, sign]) =>
+    h("a", { href: to, title: name, "aria-label": name, "data-key": `${label} ${name}` }, sign)));
+  const close = () => selection.choose(null), open = () => showOriginal(life.point, m, q);
 
   const body = [
     h("header.title",
       h("div.clip.crumb", h("a", { href: up }, "‹ ", h("bdi", titleOf(conversation)))),
       h("div.spread",
         h("h1", `Call ${as.number(number)}`, h("span.dim", ` of ${as.number(count)}`)),
-        h("nav.choice", { "aria-label": "Other calls" }, Object.values(steps).map(([name, to, sign]) =>
-          h("a", { href: to, title: name, "aria-label": name, "data-key": name }, sign)))),
+        stepper("Other calls")),
       h("div.sub", [call.model, as.date(call.time), `prepared in ${as.span(call.seconds)}`].filter(Boolean).map((fact) => h("span", fact)))),
     figures(call),
     notices(data, href),
-    card("What became of the history", null, ribbons(messages, data.fold)),
-    sides(data, messages, state, (changes) => (Object.assign(state, changes), redraw({}))),
+    card("What became of the history", data.fold && h("button.link", { onclick: goToBrief }, "Go to the brief ", h("kbd", "b")), ribbons(messages, data.fold)),
+    sides(data, messages, query, redraw, selection),
+    life && lifePanel(life, { stage, number, count, href, close, open, stepper: stepper("Follow it") }),
   ];
-  const keys = Object.fromEntries(Object.entries(steps).map(([key, [, to]]) => [key, to]));
-  return { title: `Call ${number} · ${titleOf(conversation)}`, live: state.live, up, keys, body };
+  const keys = {
+    ...Object.fromEntries(Object.entries(steps).map(([key, [, to]]) => [key, to])),
+    b: data.fold && goToBrief, o: life?.point && open, Escape: life && close,
+  };
+  const follow = (handle) => link("call", { id, n, m: handle });
+  return { title: `Call ${number} · ${titleOf(conversation)}`, live: id, selected: m, up, keys, follow, body };
 }
 
 function figures(call) {
@@ -94,23 +110,36 @@ function ribbons(messages, fold) {
       fold && h("span", h("i.key.brief"), "the brief")));
 }
 
-function sides({ call, fold, recalled }, messages, state, redraw) {
-  const { tail = TAIL_PAGE, onlyEdited = false } = state;
+/** A long list shows `count` rows: at its start or its end, or around the selected one if that is not there. */
+function windowed(rows, { count, fromEnd, selected, widen }, draw) {
+  let start = fromEnd ? Math.max(rows.length - count, 0) : 0;
+  const at = rows.findIndex(({ handle }) => handle === selected);
+  if (at >= 0 && (at < start || at >= start + count)) start = Math.max(Math.min(at - (count >> 1), rows.length - count), 0);
+  const after = rows.length - start - count;
+  return [
+    start > 0 && more(`Show earlier messages (${as.number(start)})`, widen),
+    rows.slice(start, start + count).map(draw),
+    after > 0 && more(`Show later messages (${as.number(after)})`, widen),
+  ];
+}
+
+function sides({ call, fold, recalled }, messages, query, redraw, selection) {
+  const count = whole(query.sent, TAIL_PAGE), widen = () => redraw({ sent: count + 5 * TAIL_PAGE });
   const folded = messages.filter((m) => FOLDED.includes(m.fate));
   const unfolded = messages.filter((m) => !FOLDED.includes(m.fate));
   const edited = unfolded.filter((m) => m.fate !== "kept");
-  const sent = onlyEdited ? edited : unfolded;
+  const onlyEdited = Boolean(query.only) && edited.length > 0;
+  const sent = unfolded.filter((m) => !onlyEdited || m.fate !== "kept" || m.handle === selection.handle);
   const changed = call.broke?.cause === "message" && `m${call.broke.index + 1}`;
   return h("section.card.sides",
     h("header.side-by-side", h("h2", "History", h("span.dim", " what the client sent")), h("h2", "View", h("span.dim", " what the model was sent"))),
-    fold && h("div.side-by-side.folded", foldedList(call.point, folded, state, redraw), brief(call.point, fold)),
+    fold && h("div.side-by-side.folded", foldedList(folded, query, redraw, selection), brief(fold, selection)),
     fold && h("div.fold-rule", "fold line"),
     edited.length > 0 && h("div.head.sent", h("b", `${as.count(unfolded.length, "message")} sent`),
       h("div.choice", { role: "group", "aria-label": "Which of those sent" },
-        pressable(!onlyEdited, "all sent", () => redraw({ onlyEdited: false })),
-        pressable(onlyEdited, `${as.number(edited.length)} cut or edited`, () => redraw({ onlyEdited: true })))),
-    sent.length > tail && more(`Show earlier messages (${as.number(sent.length - tail)})`, () => redraw({ tail: tail + 5 * TAIL_PAGE })),
-    sent.slice(-tail).map((message) => pair(call.point, message, message.handle === changed)),
+        pressable(!onlyEdited, "all sent", () => redraw({ only: null })),
+        pressable(onlyEdited, `${as.number(edited.length)} cut or edited`, () => redraw({ only: "edited" })))),
+    windowed(sent, { count, fromEnd: true, selected: selection.handle, widen }, (message) => pair(message, message.handle === changed, selection)),
     recalled.map((text) => h("div.side-by-side", h("div.message.absent", "The client never saw this."),
       h("div.message", h("div.head", chip("recall", "recalled")), h("pre.long", { tabindex: 0 }, text)))),
     h("p.footnote", "The system prompt and tools come first on both sides. Foldline does not store them."));
@@ -118,44 +147,48 @@ function sides({ call, fold, recalled }, messages, state, redraw) {
 
 const roleOf = ({ role, tools }) => h("span.role", tools.filter(Boolean).join(", ") || role);
 
-function foldedList(point, folded, { fate, folded: limit = FOLDED_PAGE }, redraw) {
-  const chosen = folded.filter((message) => !fate || message.fate === fate);
+/** What a message's row needs in order to be selected, and to show that it is. */
+function selectable(handle, selection) {
+  const chosen = handle === selection.handle;
+  return { "data-row": "", "data-key": handle, "data-reveal": chosen, "aria-current": chosen, onclick: () => selection.choose(handle) };
+}
+
+// The list is one stop for Tab, or the brief would be hundreds of stops away.
+function step(event) {
+  const row = { ArrowUp: event.target.previousElementSibling, ArrowDown: event.target.nextElementSibling }[event.key];
+  if (!row) return;
+  event.preventDefault();
+  row.focus();
+}
+
+function foldedList(folded, query, redraw, selection) {
   const offered = FOLDED.filter((name) => folded.some((message) => message.fate === name));
+  const fate = offered.find((name) => name === query.fate), count = whole(query.folded, FOLDED_PAGE);
+  const chosen = folded.filter((message) => !fate || message.fate === fate || message.handle === selection.handle);
+  const stop = chosen.find((message) => message.handle === selection.handle) ?? chosen[0];
+  const widen = () => redraw({ folded: count + 2 * FOLDED_PAGE });
   return h("div.half",
     h("div.head", h("b", `${as.count(folded.length, "message")} folded`),
       offered.length > 1 && h("div.choice", { role: "group", "aria-label": "Which messages" },
         [undefined, ...offered].map((name) => pressable(name === fate, name ?? "all", () => redraw({ fate: name }))))),
-    fate && h("p.why", chosen[0].why),
-    h("div.scroll", { "data-scroll": "folded" },
-      chosen.slice(0, limit).map((message) =>
-        h("button.brief-row", { "data-row": "", "data-key": message.handle, title: message.why, onclick: () => showOriginal(point, message.handle) },
-          h("span.handle", message.handle), roleOf(message), h("bdi.clip", message.text), chip(message.fate))),
-      chosen.length > limit && more(`Show later ones (${as.number(chosen.length - limit)})`, () => redraw({ folded: limit + 2 * FOLDED_PAGE }))));
+    fate && h("p.why", folded.find((message) => message.fate === fate).why),
+    h("div.scroll", { "data-scroll": "folded", onkeydown: step }, windowed(chosen, { count, selected: selection.handle, widen }, (message) =>
+      h("button.brief-row", { ...selectable(message.handle, selection), title: message.why, tabindex: message === stop ? 0 : -1 },
+        h("span.handle", message.handle), roleOf(message), h("bdi.clip", message.text), chip(message.fate)))));
 }
 
-function brief(point, { brief, tokens, line }) {
-  const linked = (text) => text.split(HANDLE).map((part, i) =>
-    (i % 2 && parseInt(part.slice(1)) <= line ? handleButton(point, part) : part));
-  const prose = (text) => text.trim().split("\n").map((each) =>
-    (each.startsWith("#") ? h("h3", linked(each.replace(/^#+ /, ""))) : h("p", linked(each))));
-  return h("div.half",
-    h("div.head", h("b", "The brief"), h("span.dim", `${as.number(tokens)} tokens`)),
-    h("div.scroll.brief-text", { tabindex: 0, "data-scroll": "brief" }, brief.map(({ label, text }) =>
-      (label === undefined ? prose(text) : h("div.quote", h("div.label", linked(label)), h("pre", linked(text)))))));
-}
-
-function pair(point, message, changed) {
+function pair(message, changed, selection) {
   const { handle, text, characters, fate, why, sent } = message;
-  const rest = characters > [...text].length;
-  const original = handleButton(point, handle);
-  original.dataset.row = "";
-  return h(`div.side-by-side.${fate}-pair`,
+  const rest = characters > [...text].length, excerpt = handle === selection.handle && selection.excerpt;
+  const preview = (kind) => h(kind, excerpt ? marked(excerpt) : [text, rest && "…"]);
+  return h(`div.side-by-side.${fate}-pair`, { "data-key": `pair ${handle}` },
     h("div.message",
-      h("div.head", original, roleOf(message), changed && chip("bad", "changed by the client"), h("span.size", as.count(message.tokens, "token"))),
-      h("pre.preview", text, rest && "…")),
+      h("div.head", h("button.handle", { ...selectable(handle, selection), title: "Show its life" }, handle), roleOf(message),
+        changed && chip("bad", "changed by the client"), h("span.size", as.count(message.tokens, "token"))),
+      preview(excerpt ? "pre" : "pre.preview")),
     h("div.message",
       h("div.head", chip(fate), h("span.why", why), h("span.size", as.count(message.sent_tokens ?? message.tokens, "token"))),
       sent === undefined
-        ? h("pre.preview.twin", text, rest && "…")
-        : h("pre.long", { tabindex: 0 }, sent, message.sent_characters > [...sent].length && "…")));
+        ? preview(excerpt ? "pre.twin" : "pre.preview.twin")
+        : h("pre.long", { tabindex: 0, "data-scroll": handle, "data-key": `sent ${handle}` }, sent, message.sent_characters > [...sent].length && "…")));
 }

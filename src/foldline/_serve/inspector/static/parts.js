@@ -8,7 +8,10 @@ import * as as from "./format.js";
 export { link };
 export const titleOf = (conversation) => conversation.title || "(no opening words)";
 export const chip = (kind, text = kind, title) => h(`span.chip.${kind}`, { title }, text);
+export const FOLDED = ["quoted", "digested", "summarised", "hidden"];
 export const empty = (title, ...text) => h("div.empty", h("h2", title), h("p", text));
+/** Text in parts, of which every second is a match. */
+export const marked = (parts) => parts.map((part, i) => (i % 2 ? h("mark", part) : part));
 export const card = (title, aside, ...body) =>
   h("section.card", h("header", h("h2", title), aside), body);
 
@@ -163,21 +166,22 @@ export async function show(title, load, where = {}) {
   }
 }
 
-export function showOriginal(point, handle) {
-  const page = async (offset) => {
-    const { text, length, next, images } = await get("original", { point, handle, offset });
-    const rest = h("div", next < length && more(`Show more of its ${as.number(length)} characters`, async () => {
-      fill(rest, await page(next).catch((error) => h("p.error", error.message)));
-    }));
+/** `q` holds the words to mark. */
+export async function showOriginal(point, handle, q = "") {
+  const failure = (error) => h("p.error", error.message);
+  const page = async (offset = "") => {
+    const { parts, start, length, next, images } = await get("original", { point, handle, offset, q });
+    const rest = h("div", next < length && more(`Show more of its ${as.number(length)} characters`, async () => fill(rest, await page(next).catch(failure))));
+    const skipped = offset === "" && start > 0 &&
+      more(`Show it from the start, ${as.number(start)} characters back`, async () => fill(whole, await page(0).catch(failure)));
     // A browser tells raster formats apart by their bytes, and never takes these for an SVG.
     const pictures = images.map((data) => h("img.original", { src: `data:image/png;base64,${data}`, alt: "An image in the original" }));
-    return [h("pre", text), pictures, rest];
+    return [skipped, h("pre", marked(parts)), pictures, rest];
   };
-  return show(["Original of ", h("code", handle)], () => page(0), { open: handle, of: point });
+  const whole = h("div");
+  await show(["Original of ", h("code", handle)], async () => fill(whole, await page()), { open: handle, of: point });
+  whole.querySelector("mark")?.scrollIntoView({ block: "center" });
 }
-
-export const handleButton = (point, handle) =>
-  h("button.handle", { onclick: () => showOriginal(point, handle), title: "Show the original", "data-key": handle }, handle);
 
 export const pressable = (pressed, text, onclick) =>
   h("button", { "aria-pressed": String(pressed), "data-key": text, onclick }, text);

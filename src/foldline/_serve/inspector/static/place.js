@@ -4,16 +4,16 @@ const main = document.querySelector("main");
 const all = (selector) => [...main.querySelectorAll(selector)];
 const top = (element) => element.getBoundingClientRect().top;
 const focused = () => (main.contains(document.activeElement) && document.activeElement !== main ? document.activeElement : null);
-const focus = (element) => element.focus({ preventScroll: true });
+// A page that arrives late must not interrupt someone who is typing a search.
+const focus = (element) => document.activeElement.closest("#search") || element.focus({ preventScroll: true });
 
 // A row may share its handle or its address with something above it.
 const identity = (element) => `${element.hasAttribute("data-row")} ${element.dataset.key ?? element.getAttribute("href")}`;
 const find = (wanted) => all("a[href], [data-key]").find((each) => identity(each) === wanted);
 
-function inSight(element, frame = null) {
+function inSight(element) {
   const { top, bottom } = element.getBoundingClientRect();
-  const edges = frame?.getBoundingClientRect() ?? { top: 0, bottom: innerHeight };
-  return bottom > edges.top && top < edges.bottom;
+  return bottom > 0 && top < innerHeight;
 }
 
 /** Make a change, and leave what is being read where it was on the screen. */
@@ -46,7 +46,10 @@ export function reveal(block) {
   const marked = all("[data-reveal]");
   for (const pane of all("[data-scroll]")) {
     const first = marked.find((each) => pane.contains(each));
-    if (first && !inSight(first, pane)) pane.scrollBy(0, top(first) - top(pane) - pane.clientHeight / 3);
+    const offset = first ? top(first) - top(pane) : 0;
+    if (offset < 0 || offset + first?.offsetHeight > pane.clientHeight) {
+      pane.scrollBy(0, offset - Math.max(pane.clientHeight - first.offsetHeight, 0) / 3);
+    }
   }
   const first = marked.find((each) => !each.closest("aside"));
   (first?.closest(".side-by-side") ?? first)?.scrollIntoView({ block });

@@ -4,7 +4,7 @@ import { whole } from "./address.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import * as as from "./format.js";
-import { card, empty, link, more, showOriginal, titleOf } from "./parts.js";
+import { card, empty, link, marked, more, showOriginal, titleOf } from "./parts.js";
 
 export async function search({ q = "", id = "", pages }, state, redraw) {
   const page = { title: "Search", up: id ? link("conversation", { id }) : "#/", searching: true };
@@ -30,7 +30,7 @@ export async function search({ q = "", id = "", pages }, state, redraw) {
 }
 
 function hit({ id, point }, { call, handle, role, parts }, q) {
-  const opens = call ? { href: link("call", { id, n: call, m: handle, q, open: handle, of: point }) } : { onclick: () => showOriginal(point, handle, q) };
+  const opens = call ? { href: link("call", { id, n: call, m: handle, q }) } : { onclick: () => showOriginal(point, handle, q) };
   return h(call ? "a.hit" : "button.hit", { "data-row": "", ...opens },
-    h("span.handle", handle), h("span.role", role), h("bdi", parts.map((part, i) => (i % 2 ? h("mark", part) : part))));
+    h("span.handle", handle), h("span.role", role), h("bdi", marked(parts)));
 }
