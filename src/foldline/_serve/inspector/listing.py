@@ -48,6 +48,7 @@ def describe(store: Store, ids: Sequence[str]) -> dict[str, Json]:
             "updated": each.updated,
             "messages": each.length,
             "head": each.head,
+            "failed": each.failed_calls,
             "totals": sums.get(each.id, Totals()).as_json(),
         }
         for each in browse.overviews(store, ids)

@@ -41,6 +41,7 @@ export async function call(query, state, redraw) {
     h("a", { href: to, title: name, "aria-label": name, "data-key": `${label} ${name}` }, sign)));
   const close = () => selection.choose(null), open = () => showOriginal(life.point, m, q);
 
+  const hasView = !call.error || call.prompt > 0;
   const body = [
     h("header.title",
       h("div.clip.crumb", h("a", { href: up }, "‹ ", h("bdi", titleOf(conversation)))),
@@ -48,10 +49,9 @@ export async function call(query, state, redraw) {
         h("h1", `Call ${as.number(number)}`, h("span.dim", ` of ${as.number(count)}`)),
         stepper("Other calls")),
       h("div.sub", [call.model, as.date(call.time), `prepared in ${as.span(call.seconds)}`].filter(Boolean).map((fact) => h("span", fact)))),
-    figures(call),
-    notices(data, href),
-    card("What became of the history", data.fold && h("button.link", { onclick: goToBrief }, "Go to the brief ", h("kbd", "b")), ribbons(messages, data.fold)),
-    sides(data, messages, query, redraw, selection),
+    call.error ? failure(call) : [figures(call), notices(data, href)],
+    hasView && card("What became of the history", data.fold && h("button.link", { onclick: goToBrief }, "Go to the brief ", h("kbd", "b")), ribbons(messages, data.fold)),
+    hasView && sides(data, messages, query, redraw, selection),
     life && lifePanel(life, { stage, number, count, href, close, open, stepper: stepper("Follow it") }),
   ];
   const keys = {
@@ -60,6 +60,12 @@ export async function call(query, state, redraw) {
   };
   const follow = (handle) => link("call", { id, n, m: handle });
   return { title: `Call ${number} · ${titleOf(conversation)}`, live: id, selected: m, up, keys, follow, body };
+}
+
+function failure({ error: { status, message }, prompt }) {
+  const what = status === 200 ? "The reply ended in an error" : `This call failed with status ${status}`;
+  return h("div.notice.bad", h("b", `${what}. `),
+    prompt ? `Its view had ${as.about(as.number(prompt))} tokens, and counts in no figure.` : "No view was sent.", h("bdi.line", message));
 }
 
 function figures(call) {

@@ -18,6 +18,7 @@ const FILTERS = {
   Folds: (call) => call.fold,
   Recalls: (call) => call.kind === "recall",
   "Cache breaks": clientBroke,
+  Failures: (call) => call.error,
 };
 
 export async function conversation(query, state, redraw) {
@@ -73,11 +74,11 @@ function calls({ calls }, query, redraw, href) {
     table(columns, chosen.slice(0, limit).map(([call, n]) => [
       rowLink(href(n), as.number(n)),
       h("span.dim", { title: as.date(call.time) }, as.clock(call.time)),
-      h("div.news", events(call), h("bdi.clip.dim", call.news)),
+      h("div.news", events(call), h("bdi.clip.dim", call.error?.message ?? call.news)),
       h("span.dim", call.plain_prompt ? as.about(as.number(call.plain_prompt)) : "–"),
-      as.about(as.number(call.prompt), call.measured),
-      as.about(as.percent(call.cached / (call.prompt || 1)), call.measured),
-      as.about(as.cost(call.cost, call.price), call.measured),
+      call.prompt ? as.about(as.number(call.prompt), call.measured) : "–",
+      call.error ? "–" : as.about(as.percent(call.cached / (call.prompt || 1)), call.measured),
+      call.error ? "–" : as.about(as.cost(call.cost, call.price), call.measured),
       h("span.dim", call.alone_prompt ? as.about(as.cost(call.alone_cost, call.price)) : "–"),
     ])),
     chosen.length > limit && more(`Show earlier calls (${as.number(chosen.length - limit)})`, () => redraw({ from: oldestOf(limit + 4 * PAGE) })));

@@ -84,7 +84,7 @@ export function conversationTable(rows) {
     return [
       h(row.depth ? "div.branch" : "div", { style: { marginLeft: `${Math.min(row.depth ?? 0, 4) * 20}px` } },
         h("div.clip", rowLink(link("conversation", { id: row.id }), h("bdi", titleOf(row)))),
-        h("div.sub", row.relation && chip("relation", row.relation), h("code", row.id), h("span", { title: as.date(row.updated) }, as.ago(row.updated)))),
+        h("div.sub", row.relation && chip("relation", row.relation), row.failed > 0 && chip("bad", `${as.number(row.failed)} failed`), h("code", row.id), h("span", { title: as.date(row.updated) }, as.ago(row.updated)))),
       h("div.clip.name", row.agent || "–"),
       h("div.clip.name", { title: row.model }, row.model || "–"),
       as.number(totals.calls),
@@ -131,6 +131,7 @@ export const missReason = (broke) => (CLIENT_BREAKS[broke.cause] ?? OTHER_MISSES
 
 export function events(call) {
   return [
+    call.error && chip("bad", call.error.status === 200 ? "failed" : `failed: ${call.error.status}`, call.error.message),
     call.fold && chip("fold", `fold: ${call.fold}`),
     call.kind === "recall" && chip("recall", "recall round"),
     clientBroke(call) && chip("bad", "client broke the cache", missReason(call.broke)),
