@@ -40,7 +40,7 @@ def test_search_in_a_fork(page, sandbox, tmp_path):
         expect(page.locator(".hit mark").first).to_have_text(marked)
     page.screenshot(path=tmp_path / "search.png")
     page.locator(".hit").click()
-    expect(page.locator("dialog pre")).to_contain_text("[call] write")
+    expect(page.get_by_label("The life of m2").locator("mark")).to_have_text("发票")
 
 
 def test_failed_calls(page, sandbox, tmp_path):
