@@ -1,8 +1,8 @@
 // Routes, live updates and keys.
 //
 // A page is a function of its query, a state that lasts while it is shown, and `redraw`, which changes
-// the query. News from the server deletes `state.data`.
-// What a page adds to its query goes into the address too. It gives {title, body} and any of:
+// the query. News from the server deletes `state.data`. What a page adds to its query goes into the
+// address too. It gives {title, body} and any of:
 //   live: true, or the id of the one conversation that it follows; always: update even with no news
 //   up: an address; keys: an address or a function for each key; follow: the address for a handle
 //   selected: whenever this changes, what is marked `data-reveal` is brought into sight

@@ -19,11 +19,14 @@ function build(element, classes, parts) {
   return fill(element, parts);
 }
 
+/** The two ends stay plain text, so that they share their lines with a neighbour such as a mark. */
+const chunks = (text) => text.match(CHUNK).map((each, i, all) => (i && i < all.length - 1 ? h("span.chunk", each) : each));
+
 /** Replace an element's children. Nested lists are flattened, and false and null left out. */
 export function fill(element, ...children) {
   element.replaceChildren();
   for (const child of children.flat(Infinity)) {
-    if (typeof child === "string" && child.length > LONG) element.append(...child.match(CHUNK).map((text) => h("span.chunk", text)));
+    if (typeof child === "string" && child.length > LONG) element.append(...chunks(child));
     else if (child != null && child !== false) element.append(child);
   }
   return element;
