@@ -35,7 +35,10 @@ def test_every_page_reads_and_forget_leaves_no_row(address, on_disk):
         assert listed["totals"]["dollars"] > 0
         assert list(by_model(core.store)) == ["fake", "small"]
         assert len(read(core, "conversation", id=agent.id)["idle"]) == 1
-        assert read(core, "call", id=agent.id, n=12)["fold"]["brief"]
+        assert read(core, "call", id=agent.id, n=12)["fold"]["parts"]
+        stages = read(core, "life", id=agent.id, handle="m3")["stages"]
+        assert (stages[0]["first"], stages[0]["fate"]) == (2, "kept")
+        assert stages[1]["fold"]
         assert read(core, "call", id=fork.id, n=1)["call"]["broke"]["index"] == 3
         assert len(read(core, "search", q="ROUND_amount")["results"]) == 2
         assert read(core, "jobs")["rows"] == []

@@ -7,8 +7,9 @@ import pytest
 from foldline._base.errors import NotFound
 from foldline._base.markup import MEMORY_CLOSES, MEMORY_OPENS, fence
 from foldline._serve.inspector import brief
-from tests.fake import Say
+from tests.fake import Provider, Raw, Say, serving
 from tests.serve.inspector.agent import Agent, new_core, read
+from tests.serve.rig import proxy, request
 from tests.wire.talk import WIRES, Talk, filler
 
 SECRET = "marmalade"
@@ -106,6 +107,17 @@ def test_a_handle_names_one_message_on_each_branch():
     point = read(agent.core, "call", id=agent.id, n=2)["call"]["point"]
     assert outline(agent, "m3", point=point) == [(2, 2, "kept"), (3, 3, "absent")]
     assert outline(agent, "m1") == [(1, 3, "kept")]
+
+
+def test_a_refused_call_is_a_stage_only_before_any_model_had_the_message():
+    answers = [Raw(429, {}), Say("Ok."), Raw(429, {}), Say("Ok.")]
+    provider = Provider(lambda seen: answers.pop(0))
+    with serving(provider) as url, proxy(url, window=4000) as client:
+        for turns in (1, 1, 2, 2):
+            client.post(request(turns))
+        agent = Agent(client.core)
+        agent.id = read(client.core, "conversations")["rows"][0]["id"]
+        assert outline(agent, "m1") == [(1, 1, "failed"), (2, 4, "kept")]
 
 
 @pytest.mark.parametrize("handle", ["m0", "m2", "1", "m1-m1", "m²", ""])

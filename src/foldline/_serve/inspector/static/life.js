@@ -42,9 +42,9 @@ export function lifePanel(life, { stage, number, count, href, close, open, stepp
     h("header", h("h2", "Life of ", h("code", handle.slice(0, 12))), h("span.role", !problem && `${role}, ${as.count(tokens, "token")}`),
       !problem && h("button.link", { onclick: open, "data-key": "original" }, "Original ", h("kbd", "o")),
       h("button.icon", { onclick: close, "aria-label": "Close", title: "Close (Esc)" }, "×")),
+    !problem && strip(stages, number, count, href),
     h("div.scroll", { "data-scroll": "life" }, problem ? h("p.error", problem) : [
       quote("source", null, excerpt),
-      strip(stages, number, count, href),
       !stage && h("p.why", stages.length ? `It had not arrived by call ${as.number(number)}.` : "No call of this conversation has sent it."),
       h("ol.stages", stages.map(item)),
     ]),
