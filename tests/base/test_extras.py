@@ -34,10 +34,11 @@ def test_a_virtual_environment_gets_the_package_and_never_foldline_by_name():
     ],
 )
 def test_a_uv_tool_keeps_its_source_and_its_extras(entry, origin, wanted, tmp_path, monkeypatch):
-    (tmp_path / "uv-receipt.toml").write_text(f'[[tool.requirements]]\nname = "foldline"\n{entry}')
+    (prefix := tmp_path / "foldline").mkdir()
+    (prefix / "uv-receipt.toml").write_text(f'[[tool.requirements]]\nname = "foldline"\n{entry}')
     (metadata := tmp_path / "foldline-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: foldline\nVersion: 1\n")
     (metadata / "direct_url.json").write_text(json.dumps(origin))
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    monkeypatch.setattr(sys, "prefix", str(prefix))
     assert advice() == ["uv", "tool", "install", *wanted]

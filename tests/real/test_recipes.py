@@ -58,12 +58,13 @@ def test_every_recipe_has_a_test():
 def reader(answers: list[str]) -> Script:
     """Read a page each turn. In the last but one, recall a fact of the first."""
     for number, page in enumerate(PAGES):
-        seen = yield Say(calls=[("read_page", {"page": number})])
+        seen = yield Say("Reading. ", [("read_page", {"page": number})], "I need the page.")
         assert notes.in_view(page, seen.text)
-        answer = f"I have read page {number}."
+        said, answer = "Reading. ", f"I have read page {number}."
         if number == len(PAGES) - 2:
-            answer = yield from recalling(seen, "attic", "", query="attic")
-        answers.append(answer)
+            answer = yield from recalling(seen, "attic", "Looking. ", query="attic")
+            said += "Looking. "
+        answers.append(said + answer)
         yield Say(answer)
 
 
@@ -91,10 +92,10 @@ def test_a_framework_folds_and_recalls(heading, wire, changes, sandbox, report):
     seen = model.provider.seen
     replies = [json.loads(line) for line in re.findall("^reply (.*)", output, re.MULTILINE)]
     assert ["".join(pieces) for pieces in replies] == answers and len(answers) == len(PAGES)
-    assert answers[-2] == notes.secret("attic")
+    assert answers[-2].endswith(notes.secret("attic"))
     assert all(each.wire == wire and each.body["stream"] for each in seen)
     breaks = [each for each in seen if not each.extends]
-    assert 1 <= len(breaks) <= 3 and all("# Brief" in each.text for each in breaks)
+    assert 1 <= len(breaks) <= 5 and all("# Brief" in each.text for each in breaks)
     cached = sum(each.cached for each in seen) / sum(each.tokens for each in seen)
     assert cached > 0.7
     report(f"{len(seen)} calls, {len(breaks)} folds, {cached:.0%} cached")

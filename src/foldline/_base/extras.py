@@ -20,7 +20,8 @@ REQUIREMENTS = {
 
 def missing_extra(feature: str, extra: str) -> str:
     """The error text, with a command that fits the way in which this copy was installed."""
-    if (receipt := Path(sys.prefix, "uv-receipt.toml")).exists():
+    receipt = Path(sys.prefix, "uv-receipt.toml")
+    if receipt.exists() and receipt.parent.name == "foldline":
         command = _reinstall_uv_tool(receipt, extra)
     elif Path(sys.prefix, "pipx_metadata.json").exists():
         command = ["pipx", "inject", Path(sys.prefix).name, REQUIREMENTS[extra]]
@@ -34,8 +35,6 @@ def missing_extra(feature: str, extra: str) -> str:
 def _reinstall_uv_tool(receipt: Path, extra: str) -> list[str]:
     """uv cannot add to a tool, so name its source and the extras that it has again."""
     tool = tomllib.loads(receipt.read_text("utf-8"))["tool"]["requirements"][0]
-    if tool["name"] != "foldline":  # Another program, with Foldline as a library.
-        return ["uv", "pip", "install", "--python", sys.executable, REQUIREMENTS[extra]]
     origin = json.loads(distribution("foldline").read_text("direct_url.json") or "{}")
     source = origin.get("url", "URL")
     if vcs := origin.get("vcs_info"):
