@@ -156,5 +156,5 @@ def test_a_failed_job_has_the_servers_message_and_the_log_does_not(caplog):
             rig.now += 100
         jobs = read(rig.core, "jobs")["rows"]
     assert {job["state"] for job in jobs} == {"failed"}
-    assert jobs[0]["result"].endswith("(status 404) (No model for [secret]; pull it first.)")
+    assert jobs[0]["result"].endswith("status 404 (No model for [secret]; pull it first.)")
     assert "status 404" in caplog.text and "pull it" not in caplog.text

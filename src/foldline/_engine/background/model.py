@@ -137,9 +137,7 @@ class Model:
             if said := overflow.overflow_in(status, answer):
                 server.window = max(min(server.window, said.window or 10**9), _SMALLEST_WINDOW)
                 raise TooLong("the request is too long for the summariser", message)
-            raise UpstreamFailed(
-                f"the summariser answered with an error (status {status})", message
-            )
+            raise UpstreamFailed(f"the summariser sent an error with status {status}", message)
 
         messages = [server.wire.read(item) for item in round.items]
         text = "\n".join(message.text for message in messages)

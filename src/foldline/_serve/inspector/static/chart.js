@@ -64,7 +64,7 @@ function draw(calls, width, height, most) {
     ]),
     svg("path.fold-line", { d: marks((call) => call.fold, `12V${floor}`), opacity: Math.min(20 / folds.length, 1) }),
     svg("path.cached", { d: bars(() => 0, (call) => call.cached) }),
-    svg("path.fresh", { d: bars((call) => call.cached, (call) => call.prompt) }),
+    svg("path.fresh", { d: bars((call) => call.cached, (call) => (call.error ? 0 : call.prompt)) }),
     first && svg("path.window", { d: window.join("") }),
     first && svg("text.window-name", { x: LEFT + 6, y: y(first.window_tokens) - 6 }, `window ${as.short(first.window_tokens)}`),
     svg("path.fold", { d: marks((call) => call.fold, "3l5 5-5 5-5-5z") }),
@@ -82,8 +82,8 @@ function tip(call, number) {
   return [
     h("div.pair", h("b", `Call ${as.number(number)}`), h("span.dim", as.clock(call.time))),
     call.plain_prompt > 0 && row("history", "History", tokens(call.plain_prompt)),
-    row("cached", "View, cached", tokens(call.cached, call.measured)),
-    row("fresh", "View, fresh", tokens(call.prompt - call.cached, call.measured)),
+    !call.error && row("cached", "View, cached", tokens(call.cached, call.measured)),
+    !call.error && row("fresh", "View, fresh", tokens(call.prompt - call.cached, call.measured)),
     h("div.chips", events(call)),
   ];
 }
