@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -46,18 +45,7 @@ class Engine:
             yield PolicyView(prepared.body, prepared.folded, made)
 
 
-def through_foldline(script: Script, agent: Agent, settings: Settings) -> Iterator[PolicyView]:
-    engine = Engine(settings)
-    with closing(engine.core):
-        yield from engine.views(script, agent, settings)
-
-
-def everything(script: Script) -> Iterator[PolicyView]:
-    field = script.wire.history_field
-    return (PolicyView({field: script.items[: call.end]}) for call in script.calls)
-
-
-def dropping(script: Script, limit: int, target: int) -> Iterator[PolicyView]:
+def dropping(script: Script, limit: float, target: float) -> Iterator[PolicyView]:
     """Once a view passes `limit` tokens, drop its oldest rounds until it is within `target`.
 
     The system prompt, the user's last message and the newest round are always sent.

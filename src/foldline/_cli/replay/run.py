@@ -1,6 +1,7 @@
 """Replay one log: find its window and prices, then meter each policy's views."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -50,11 +51,11 @@ class Replay:
         self.script = Script(log, settings.recall_tool)
         with closing(Core(offline(settings))) as core:
             self.window = core.models.window(log.model) or Window(DEFAULT_WINDOW, "default")
-            self._prices = core.models.prices(log.model)
+            prices = core.models.prices(log.model)
         peak = max((usage.prompt for usage in log.usages.values()), default=0)
         if peak > self.window.tokens and self.window.source != "config":
             self.window = Window(peak * 16 // 15, "log")
-        self.agent = Agent(self.script, self._prices, self.window.tokens)
+        self.agent = Agent(self.script, prices, self.window.tokens)
         self._takes_notes = settings.own_model_writes_notes
         self.settings = offline(settings).model_copy(update={"window": self.window.tokens})
         self.calls = len(self.script.calls)
@@ -86,7 +87,7 @@ class Replay:
         # The agent alone counts no facts, since what its summaries kept is not judged.
         measured = sum(call.basis.usage is not None for call in self.agent.calls)
         tallies, alone = {ALONE: Tally(measured_calls=measured)}, charges_alone(self.agent)
-        terms = self.window.tokens, self._prices.input_price
+        terms = self.window.tokens, self.agent.prices.input_price
         for charge in alone:
             tallies[ALONE].add(charge, *terms)
         with WarningCollector() as warnings:
@@ -112,13 +113,15 @@ class Replay:
                 "its recorded usage are left out."
             )
         guessed = self.calls > 1 and not log.usages
-        if guessed and self._prices.cache_lifetime is not None and not any(log.times):
+        if guessed and self.agent.prices.cache_lifetime is not None and not any(log.times):
             notes.append("The log has no times, so the cache never expires.")
         return notes
 
     def _views(self, mode: str) -> Iterator[PolicyView]:
         settings = self.settings.model_copy(update={"mode": mode})
-        return policies.through_foldline(self.script, self.agent, settings)
+        engine = policies.Engine(settings)
+        with closing(engine.core):
+            yield from engine.views(self.script, self.agent, settings)
 
     def _baselines(self) -> dict[str, Iterator[PolicyView]]:
         window, unlogged = int(self.window.tokens / self.agent.scale), self.agent.unlogged
@@ -126,7 +129,7 @@ class Replay:
         room = window - window // 16 - unlogged
         threshold = min(room, int(window * self.settings.threshold / 100) - unlogged)
         return {
-            "everything": policies.everything(self.script),
+            "everything": policies.dropping(self.script, math.inf, math.inf),
             "sliding": policies.dropping(self.script, room, room),
             "threshold": policies.dropping(self.script, threshold, threshold // 3),
         }
