@@ -155,6 +155,7 @@ Cost: $0.01 message.$
 
 Fixed.
 
+
 #### /clear$
 > All chat history cleared.$
 
@@ -183,12 +184,12 @@ Hi.
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_aider_is_split_where_its_history_starts_again(tmp_path, ending):
-    quoting = AIDER.replace("Because.", "#### Because\n\n> it is")
+    quoting = AIDER.replace("Because.", "So:\n\n#### Because  \n\n> it is  \n> so")
     (tmp_path / "log").write_bytes(quoting.replace("\n", ending).encode())
     first, second, third = (log for _, log in logs_in([tmp_path], pytest.fail))
     assert outline(first) == [
         "user: Why?\n\nSay.",
-        "assistant: #### Because\n\n> it is",
+        "assistant: So:\n\n#### Because  \n\n> it is  \n> so",
         "user: E501 in a.py",
         "assistant: Fixed.",
     ]

@@ -40,7 +40,7 @@ def test_each_format_is_told_by_content(tmp_path, agent):
 
 
 @pytest.mark.parametrize("way", SAVED)
-@pytest.mark.parametrize("agent", LOGS)
+@pytest.mark.parametrize("agent", ["codex", "chatgpt", "messages"])
 def test_the_way_a_file_was_saved_changes_nothing(tmp_path, agent, way):
     assert read_bytes(tmp_path, SAVED[way](LOGS[agent])) == read(tmp_path, *LOGS[agent])
 

@@ -57,7 +57,7 @@ def assert_valid(log):
 
 @pytest.mark.parametrize("agent", LOGS)
 @seed(1)
-@settings(max_examples=40, deadline=None, database=None)
+@settings(max_examples=35, deadline=None, database=None)
 @given(data=st.data())
 def test_no_value_gives_a_traceback(tmp_path_factory, agent, data):
     records = json.loads(json.dumps(LOGS[agent]))

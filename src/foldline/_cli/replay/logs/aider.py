@@ -15,7 +15,8 @@ _CLEARED = re.compile(r"^> All (?:files dropped and )?chat history cleared\..*\n
 _LAUNCHED = re.compile(rf"^{START}.*\n", re.MULTILINE)
 # Output of several lines is quoted on its first only.
 _ENTRY = re.compile(
-    r"((?:^#### .*  \n)+|^>(?: .*)?  \n|^> Tokens: .*\n.*  \n|(?<=  \n)> (?s:.*?)  \n)",
+    r"((?:^#### .*  \n)+|^>(?: .*)?  \n|^> Tokens: .*\n.*  \n"
+    r"|(?<=  \n)> (?:.*\n(?!> Tokens: ))*?.*  \n)",
     re.MULTILINE,
 )
 _MODEL = re.compile(r"^> (?:Main model|Models?): (\S+) with", re.MULTILINE)
@@ -34,9 +35,24 @@ def conversations(text: str) -> list[Json]:
         for number, part in enumerate(_CLEARED.split(launch)):
             if not (found and not number and "\n> Restored previous conversation history" in part):
                 found.append({"aider": [], "model": model})
-            found[-1]["aider"] += _ENTRY.split(part)
+            found[-1]["aider"] += _entries(part)
             model = found[-1]["model"] = [model, *_MODEL.findall(part)][-1]
     return found
+
+
+def _entries(text: str) -> list[str]:
+    """A reply may hold line breaks of two spaces too, so it runs to the report of its tokens."""
+    entries: list[list[str]] = []
+    counted, in_reply = "\n> Tokens: " in text, False
+    for piece in filter(None, _ENTRY.split(text)):
+        # An interrupted reply has no report, and two blank lines before the user's next words.
+        asks = in_reply and piece.startswith("#### ") and entries[-1][-1].endswith("\n\n\n")
+        if in_reply and not asks and not piece.startswith("> Tokens: "):
+            entries[-1].append(piece)
+        else:
+            entries.append([piece])
+            in_reply = counted and bool(piece.strip()) and not piece.startswith(("#### ", ">"))
+    return list(map("".join, entries))
 
 
 def recognises(record: Json) -> bool:

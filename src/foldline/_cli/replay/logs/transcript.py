@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from statistics import mode
 from typing import Any
 
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
@@ -92,7 +93,7 @@ class Transcript:
         self.wire = ""
         self._shape = "chat"
         # How many entries came before each compaction.
-        self._compactions: list[int] = []
+        self._compactions: set[int] = set()
         self._entries: list[Timed | LoggedReply] = []
         self._replies: dict[str, LoggedReply] = {}
         # By logged id: the latest reply to use it, and our ids for its unanswered calls.
@@ -123,9 +124,8 @@ class Transcript:
         if is_result(item):
             self.result(item.get("call_id"), item.get("output", item.get("tools")), time, item)
         elif kind == "reasoning":
-            self.reply(time, key).reasoning.append(
-                text_of(item.get("content") or item.get("summary"))
-            )
+            thought = text_of(item.get("content") or item.get("summary"))
+            self.reply(time, key).reasoning.append(thought)
         elif kind.endswith("_call") and item.get("call_id"):
             name = item.get("name") or kind.removesuffix("_call")
             arguments = item.get("arguments") or item.get("input") or item.get("action")
@@ -155,7 +155,8 @@ class Transcript:
         self._counts[what] += 1
 
     def compacted(self) -> None:
-        self._compactions.append(len(self._entries))
+        self._compactions.add(len(self._entries))
+        self.count("The agent's own compactions, read through without their summaries")
 
     def system(self, content: Any, time: float | None) -> None:
         if text := text_of(content):
@@ -204,46 +205,37 @@ class Transcript:
             self.count("Results that answer no call, left out")
 
     def finish(self, agent: str) -> Log:
-        timed: list[Timed] = []
-        usages, compactions, marks = {}, [], set(self._compactions)
-        for index, entry in enumerate(self._entries):
-            if index in marks:
-                compactions.append(len(timed))
-            if not isinstance(entry, LoggedReply):
-                timed.append(entry)
-            elif messages := entry.messages():
-                if entry.usage and entry.usage.prompt and timed:
-                    usages[len(timed)] = entry.usage
-                timed += messages
         replies = [entry for entry in self._entries if isinstance(entry, LoggedReply)]
         called = [reply for reply in replies if reply.calls]
         if len(called) >= _TOO_MANY_UNANSWERED and not any(reply.results for reply in called):
             raise BadRecord(0, "none of its tool calls has a result in a form that is known")
-        models = Counter(reply.model for reply in replies if reply.model)
-        counts = {
-            "The agent's own compactions, read through without their summaries": len(
-                self._compactions
-            ),
-            "Interrupted calls, given a placeholder result": sum(
-                len(reply.calls) - len(reply.results) for reply in replies
-            ),
-            "Empty replies, left out": sum(not reply.messages() for reply in replies),
-            **self._counts,
-        }
-        if self._omitted:
-            size = (
-                "their size is taken from its usage" if usages else "the real requests were larger"
-            )
-            self.notes.insert(0, f"{self._omitted}: {size}.")
-        if self.title:
-            self.notes.insert(0, f'Its title is "{self.title[:80]}".')
+        timed: list[Timed] = []
+        usages, compactions = {}, []
+        for index, entry in enumerate(self._entries):
+            if index in self._compactions:
+                compactions.append(len(timed))
+            messages = entry.messages() if isinstance(entry, LoggedReply) else [entry]
+            if not messages:
+                self.count("Empty replies, left out")
+            elif isinstance(entry, LoggedReply) and entry.usage and entry.usage.prompt and timed:
+                usages[len(timed)] = entry.usage
+            timed += messages
+        unanswered = sum(len(reply.calls) - len(reply.results) for reply in called)
+        counts = {"Interrupted calls, given a placeholder result": unanswered, **self._counts}
+        size = "their size is taken from its usage" if usages else "the real requests were larger"
+        notes = [
+            self.title and f'Its title is "{self.title[:80]}".',
+            self._omitted and f"{self._omitted}: {size}.",
+            *self.notes,
+            *(f"{what}: {count}." for what, count in counts.items() if count),
+        ]
         return Log(
             agent=agent,
-            model=models.most_common(1)[0][0] if models else self.model,
+            model=mode([reply.model for reply in replies if reply.model] or [self.model]),
             tools=self.tools,
             messages=[message for message, _ in timed],
             times=[time for _, time in timed],
-            notes=self.notes + [f"{what}: {count}." for what, count in counts.items() if count],
+            notes=list(filter(None, notes)),
             usages=usages,
             compactions=compactions,
             wire=self.wire or self._shape,
