@@ -80,6 +80,12 @@ def test_clines_sum_of_cached_tokens_is_split(tmp_path):
     assert "split by estimate: 3." in log.notes[-1]
 
 
+def test_roo_codes_summary_is_a_compaction(tmp_path):
+    asked = {"role": "user", "content": [text("Go"), text("<environment_details>")]}
+    log = read(tmp_path, asked, CHAT[3] | {"content": "Summary", "isSummary": True}, CHAT[3])
+    assert (log.agent, outline(log)[1:], log.compactions) == ("cline", OUTLINE[3:], [1])
+
+
 def test_clines_newer_file_has_its_prompt_and_usage(tmp_path):
     metrics = {"inputTokens": 90, "cacheReadTokens": 70, "cacheWriteTokens": 10}
     reply = CHAT[3] | {
