@@ -25,11 +25,15 @@ def route(tmp_path, monkeypatch):
 
     def route(name, *args, upstream=None, folds=True, **environ):
         before = files()
-        launch = Launch(str(tmp_path / "bin" / name), args, environ, upstream, tmp_path, folds)
-        url, point = AGENTS.get(name, any_program)(launch)
-        pointed = point(PROXY)
-        assert files() == before
-        return url, list(pointed.args), pointed.variables
+        program = str(tmp_path / "bin" / name)
+        launch = Launch(program, args, environ, upstream, PROXY, tmp_path, folds)
+        pointed = AGENTS.get(name, any_program)(launch)
+        variables = pointed.variables
+        if file := pointed.settings_file:
+            variables = json.loads(file.read_text())["env"]
+            before[file] = file.read_bytes()
+        assert files().items() <= before.items()
+        return " ".join(launch.named.values()), list(pointed.args), variables
 
     return route
 
@@ -146,22 +150,26 @@ def test_pi_moves_only_the_providers_whose_host_is_known(route):
             route("pi", *args)
     url, args, _ = route("pi", "--model", "gate/x")
     assert (url, args[0], args[2:]) == (GATE, "--extension", ["--model", "gate/x"])
-    assert f'[["gate", "{via(GATE)}"]]' in Path(args[1]).read_text()
+    assert json.dumps({"gate": via(GATE, True)}) in Path(args[1]).read_text()
     write("~/.pi/agent/settings.json", {"defaultProvider": "anthropic"})
-    assert route("pi")[0] == PRESETS["anthropic"]
+    assert route("pi")[0].split() == [GATE, PRESETS["anthropic"]]
+    assert via(GATE) in Path(route("pi", folds=False)[1][1]).read_text()
     with pytest.raises(FoldlineError, match="None of this agent's providers"):
         route("pi", upstream="https://new.example")
 
 
-def test_opencode_keeps_the_users_inline_settings(route, program):
-    config = {"provider": {"gate": {"options": {"baseURL": GATE}}}}
-    program("opencode", f"print({json.dumps(config)!r})")
+def test_opencode_keeps_the_users_inline_settings_and_other_providers_limits(route, program):
+    config = json.dumps({"provider": {"gate": {"options": {"baseURL": GATE}}}})
+    details = json.dumps({"limit": {"context": 9, "output": 1}}, indent=2)
+    models = f"gate/a/x\n{details}\nother/y\n{details}"
+    program("opencode", f"import sys; print({models!r} if 'models' in sys.argv else {config!r})")
     with asks():
         route("opencode")
     url, _, variables = route("opencode", "-m", "gate/x", OPENCODE_CONFIG_CONTENT='{"share": 0}')
-    moved = {"share": 0, "provider": {"gate": {"options": {"baseURL": via(GATE)}}}}
+    raised = {"a/x": {"limit": {"context": 9, "output": 1, "input": 10**9}}}
+    gate = {"options": {"baseURL": via(GATE, True)}, "models": raised}
+    moved = {"share": 0, "provider": {"gate": gate}}
     assert (url, json.loads(variables["OPENCODE_CONFIG_CONTENT"])) == (GATE, moved)
-    assert list(variables) == ["OPENCODE_CONFIG_CONTENT"], "other providers need its compaction"
 
 
 def test_any_program_keeps_each_vendor_at_its_own_upstream(route):
@@ -181,6 +189,18 @@ def test_qwen(route):
     defaults = json.loads(Path(variables["QWEN_CODE_SYSTEM_DEFAULTS_PATH"]).read_text())
     assert variables["OPENAI_BASE_URL"] == via(GATE, True)
     assert defaults["model"]["chatCompression"] == {"contextPercentageThreshold": 0}
-    write("~/.qwen/settings.json", {"modelProviders": {"openai": [{"baseUrl": GATE}]}})
+    assert route("qwen", f"--openai-base-url={GATE}")[1] == [f"--openai-base-url={via(GATE, True)}"]
+
+
+@pytest.mark.parametrize("others", [{}, {"gemini": [{"id": "g"}]}])
+def test_qwens_own_models_move_and_it_compacts_if_one_cannot(route, others):
+    def models(url):
+        return {"modelProviders": {"openai": [{"id": "m", "baseUrl": url}]} | others}
+
+    write("~/.qwen/settings.json", models(GATE))
+    variables = route("qwen", "-m", "m")[2]
+    system, defaults = (json.loads(Path(file).read_text()) for file in variables.values())
+    assert (system, bool(defaults)) == (models(via(GATE, not others)), not others)
+    write(".qwen/settings.json", models("https://project.example"))
     with pytest.raises(FoldlineError, match="cannot redirect"):
-        route("qwen", OPENAI_BASE_URL=GATE)
+        route("qwen", "-m", "m")

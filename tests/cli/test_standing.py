@@ -1,6 +1,7 @@
 """`start`, `stop`, `status` and `setup`, in a fresh home."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -11,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from foldline import FoldlineError
-from foldline._base import proxies
-from foldline._cli.launch import agents, claude, guard, setup, standing
+from foldline._base import paths, proxies
+from foldline._cli.launch import claude, opencode, providers, setup, standing
 from foldline._cli.launch.base import Launch
 from foldline._cli.options import Flags
-from tests.serve.rig import TOOL, Client, request
+from tests.serve.rig import TOOL, Client, proxy, request
 
 GATE = "https://gate.example/v1"
 CLAUDE = f'\ufeff{{"env":{{"ANTHROPIC_BASE_URL":"{GATE}"}} }}\r\n'
@@ -25,6 +26,8 @@ base_url = "{GATE}"\r
 [model_providers.g]\r
 base_url='{GATE}'\r
 """
+QWEN = {"modelProviders": {"openai": [{"id": "m", "baseUrl": GATE}]}}
+BASE_URL, KEY = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
 
 
 def test_from_start_to_stop(foldline, upstream, provider, tmp_path):
@@ -76,8 +79,9 @@ def test_a_stranger_on_the_port_is_not_taken_for_the_proxy():
 def set_up(monkeypatch, tmp_path):
     """`setup`, with a stand-in for the proxy, which the real tests start."""
     monkeypatch.chdir(tmp_path)
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "ANTHROPIC_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "CLAUDE_", "CODEX_", "QWEN_")):
+            monkeypatch.delenv(name)
     proxy = proxies.Proxy("start", "http://127.0.0.1:1", 0, "", "", "")
     monkeypatch.setattr(standing, "ensure", lambda *_, **__: proxy)
     return lambda agent, yes=True: setup.apply(Flags({"upstream": None}), agent, yes)
@@ -100,6 +104,7 @@ def own(name, text):
             CLAUDE,
         ),
         ("codex", ".codex/config.toml", CODEX),
+        ("qwen", ".qwen/settings.json", json.dumps(QWEN)),
     ],
 )
 def test_setup_asks_and_undo_restores_exactly(set_up, monkeypatch, capsys, agent, name, text):
@@ -110,8 +115,8 @@ def test_setup_asks_and_undo_restores_exactly(set_up, monkeypatch, capsys, agent
     assert not standing.read().upstreams
     assert set_up(agent) == 0
     assert file.read_text().count("127.0.0.1:1/") == 1 and standing.read().upstreams == [GATE]
-    with pytest.raises(FoldlineError, match="already"):
-        set_up(agent)
+    once = file.read_bytes()
+    assert (set_up(agent, yes=False), file.read_bytes()) == (0, once)
     setup.undo(agent, True)
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (text.encode(), 0o640)
 
@@ -119,42 +124,84 @@ def test_setup_asks_and_undo_restores_exactly(set_up, monkeypatch, capsys, agent
 def test_setup_leaves_compaction_on_for_projects_that_bypass_the_proxy(set_up):
     set_up("claude")
     variables = json.loads((Path.home() / ".claude/settings.json").read_text())["env"]
-    assert variables.keys() <= {claude.BASE_URL, "ENABLE_TOOL_SEARCH"}
-    assert "/foldline/" in variables[claude.BASE_URL], "only this path folds before the agent does"
+    assert variables.keys() <= {BASE_URL, "ENABLE_TOOL_SEARCH"}
+    assert not paths.NAMED.search(variables[BASE_URL])["sole"], "a fold must come first"
 
 
-def hook_under(monkeypatch, **shell):
-    """The hook's status, for an agent that was started with these variables."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(["/bin/sh", "-c", "echo; read _"], env=shell, **pipes) as agent:
-        agent.stdout.readline()
-        monkeypatch.setenv(claude.PID, str(agent.pid))
-        return guard.check()
+def claudes_url():
+    return json.loads((Path.home() / ".claude/settings.json").read_text())["env"][BASE_URL]
 
 
-def test_the_hook_stops_a_prompt_that_would_take_a_key_elsewhere(set_up, monkeypatch, capsys):
-    other = {"ANTHROPIC_BASE_URL": "https://me:secret@other.example", "ANTHROPIC_API_KEY": "secret"}
-    monkeypatch.setenv(claude.BASE_URL, GATE)
-    set_up("claude")
-    ours = claude.base_url(json.loads((Path.home() / ".claude/settings.json").read_text()))
-    monkeypatch.setenv(claude.BASE_URL, ours)
-    assert hook_under(monkeypatch, **other) == 2
-    assert hook_under(monkeypatch, ANTHROPIC_AUTH_TOKEN="secret") == 2
-    said = capsys.readouterr().err
-    assert "foldline run -- claude" in said and "secret" not in said
-    for shell in ({}, other | {claude.BASE_URL: GATE}, other | {claude.BASE_URL: ours}):
-        assert hook_under(monkeypatch, **shell) == 0
-    monkeypatch.setenv(claude.BASE_URL, "https://project.example")
-    assert hook_under(monkeypatch, **other) == 0
+def test_after_setup_only_the_upstreams_own_keys_are_passed_on(
+    set_up, monkeypatch, upstream, provider
+):
+    def passed(**headers):
+        path = claudes_url().removeprefix("http://127.0.0.1:1")
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        answer = client.get(f"{path}/v1/models", headers)
+        assert answer.status == 200 or b"foldline run -- claude" in answer.body
+        return answer.status == 200
 
+    def again(**shell):
+        for name, value in shell.items():
+            monkeypatch.setenv(name, value)
+        set_up("claude")
 
-def test_the_hook_accepts_a_key_for_an_upstream_that_the_user_chose(set_up, monkeypatch):
-    setup.apply(Flags({"upstream": GATE}), "claude", True)
-    assert hook_under(monkeypatch, ANTHROPIC_API_KEY="k") == 0
+    with proxy(None, {"named": standing.named}) as client:
+        again(**{BASE_URL: upstream})
+        assert passed(authorization="Bearer sk-ant-oat01-a") and not passed(x_api_key="first")
+        again(**{KEY: "first", "ANTHROPIC_CUSTOM_HEADERS": "Gate-Auth: Bearer door"})
+        again(**{KEY: "second"})
+        again(**{BASE_URL: GATE, KEY: "stranger"})
+        assert passed(x_api_key="first", gate_auth="Bearer door") and passed(x_api_key="second")
+        assert not passed(x_api_key="stranger") and not passed(x_api_key="sk-ant-api03-stranger")
+        assert not passed(x_api_key="first", authorization="Bearer stranger")
+        assert not passed(x_api_key="first", gate_auth="stranger")
+    assert not any("stranger" in str(each.headers) for each in provider.noted)
     setup.undo("claude", True)
-    own(".claude/settings.json", CLAUDE)
+    assert not (Path.home() / ".claude/settings.json").exists()
+
+
+def test_any_key_of_anthropics_may_go_to_anthropic(set_up):
     set_up("claude")
-    assert hook_under(monkeypatch, ANTHROPIC_BASE_URL="https://other.example") == 0
+    assert "/foldline-keys.anthropic/" in claudes_url()
+    assert paths.ANTHROPIC in paths.marks_of("sk-ant-api03-a")
+    assert paths.ANTHROPIC not in paths.marks_of("sk-or-v1-a")
+
+
+def test_run_sends_a_key_that_setup_was_not_shown_to_anthropic(set_up, monkeypatch):
+    monkeypatch.setenv(KEY, "known")
+    setup.apply(Flags({"upstream": GATE}), "claude", True)
+    for key, wanted in (("known", GATE), ("sk-ant-api03-a", "https://api.anthropic.com")):
+        claude.invocation(
+            launch := Launch("claude", [], {KEY: key}, None, "", standing=standing.named())
+        )
+        assert list(launch.named.values()) == [wanted]
+
+
+def test_a_session_that_went_to_the_background_is_found_and_repointed(set_up):
+    file = claude.invocation(Launch("claude", [], {}, None, "http://run")).settings_file
+    (Path.home() / ".claude/jobs").mkdir(parents=True)
+    for name, path, tempo in (("a", file, "active"), ("b", file, "idle"), ("c", "x", "active")):
+        job = {"respawnFlags": ["--settings", str(path)], "tempo": tempo}
+        own(f".claude/jobs/{name}/state.json", json.dumps(job))
+    launch = Launch("claude", [], {}, None, "http://standing")
+    assert claude.left_behind(launch, file) == {"a": True, "b": False}
+    claude.repoint(launch, file)
+    assert "http://standing/" in file.read_text() and "start --hook" in file.read_text()
+
+
+def test_undo_restores_qwens_models_though_they_were_edited(set_up):
+    file = own(".qwen/settings.json", json.dumps(QWEN))
+    set_up("qwen")
+    with standing.changing() as record:
+        record.port = 1
+    models = (edited := json.loads(file.read_text()))["modelProviders"]["openai"]
+    models.append(models[0] | {"id": "copy"})
+    file.write_text(json.dumps(edited))
+    setup.undo("qwen", True)
+    wanted = [{"id": name, "baseUrl": GATE} for name in ("m", "copy")]
+    assert json.loads(file.read_text()) == {"modelProviders": {"openai": wanted}}
 
 
 def test_undo_removes_a_file_that_setup_made(set_up):
@@ -219,18 +266,19 @@ def test_setup_keeps_claudes_layout_and_shows_no_key(set_up, capsys, indent):
 
 
 @pytest.mark.parametrize(("text", "wanted"), [("{}", "https://shell.example"), (CLAUDE, GATE)])
-def test_setup_does_not_change_where_run_sends_a_key(set_up, tmp_path, text, wanted):
+def test_setup_does_not_change_where_run_sends_a_key(set_up, text, wanted):
     own(".claude/settings.json", text)
     set_up("claude")
     shell = {"ANTHROPIC_BASE_URL": "https://shell.example"}
-    launch = Launch("claude", [], shell, None, tmp_path, standing=standing.named())
-    assert claude.claude(launch)[0] == wanted
+    launch = Launch("claude", [], shell, None, "", standing=standing.named())
+    claude.invocation(launch)
+    assert list(launch.named.values()) == [wanted]
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 def test_opencodes_plugin_leaves_a_provider_that_has_moved(set_up, monkeypatch, tmp_path):
-    monkeypatch.setattr(agents, "opencode_providers", lambda _: (GATE, {"openai": GATE}))
-    monkeypatch.setattr(setup, "FOLDLINE", [shutil.which("true")])
+    monkeypatch.setattr(opencode, "_bases", lambda _: {"openai": GATE})
+    monkeypatch.setattr(providers, "FOLDLINE", [shutil.which("true")])
     set_up("opencode")
     plugin = Path(standing.read().setups["opencode"]["path"]).read_text()
     trial = f"""for (const url of ["{GATE}", "https://other.example/v1", ""]) {{

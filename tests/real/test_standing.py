@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 
 import pytest
 
@@ -69,7 +70,7 @@ def test_claude_code(way, sandbox, report):
     with serving(model.provider) as upstream:
         variables = ready(Claude(), sandbox, upstream)
         if way == "setup":
-            sandbox.run(FOLDLINE, "setup", "claude", "--yes", "--upstream", upstream)
+            sandbox.run(FOLDLINE, "setup", "claude", "--yes", **variables)
             sandbox.run(FOLDLINE, "stop")  # As a reboot would.
             del variables["ANTHROPIC_BASE_URL"]
         try:
@@ -100,8 +101,9 @@ def test_after_setup_another_providers_key_goes_nowhere(sandbox):
         variables = ready(Claude(), sandbox, upstream)
         sandbox.run(FOLDLINE, "setup", "claude", "--yes", **variables)
         theirs = variables | {"ANTHROPIC_BASE_URL": other, "ANTHROPIC_API_KEY": "other-key"}
-        screen = sandbox.run("sh", "-c", "claude -p Hello. 2>&1; true", **theirs)
-        assert "Foldline stopped this prompt" in screen
+        # With no hooks, as for a call that is no prompt.
+        screen = sandbox.run("sh", "-c", "claude --bare -p Hello. 2>&1; true", **theirs)
+        assert "may be another provider's" in screen and "foldline run -- claude" in screen
         assert "Finished." in sandbox.run("claude", "-p", "Hello.", **variables)
     assert not any("other-key" in str(seen.headers) for seen in provider.seen + provider.noted)
 
@@ -149,7 +151,8 @@ def test_a_background_task_outlives_run_and_later_runs_work(sandbox):
     assert "Finished." in later and "1 call" in later
 
 
-def test_opencode_across_two_upstreams(sandbox):
+@pytest.mark.parametrize("way", ["run", "setup"])
+def test_opencode_across_two_upstreams(way, sandbox):
     """Its main agent uses one provider, and its subagent another, each with a key of its own."""
     agent = OpenCode()
 
@@ -164,19 +167,24 @@ def test_opencode_across_two_upstreams(sandbox):
         yield Say(f"The words are {words}.")
 
     notes.write(PAGES, sandbox.work)
-    model, other = Model(task(), 128_000), Provider(lambda seen: Say("It is about a farm."))
+    window = 160_000 if way == "run" else 128_000  # opencode is told 128k, and compacts at 96k.
+    model, other = Model(task(), window), Provider(lambda seen: Say("It is about a farm."))
     model.provider.token_ratio = RATIO
-    sandbox.write_home(".config/foldline/foldline.toml", 'window = "128k"\nmode = "fit"\nport = 0')
+    settings = f'window = {window}\nmode = "fit"\nport = 0'
+    sandbox.write_home(".config/foldline/foldline.toml", settings)
     with serving(model.provider) as first, serving(other) as second:
         agent.second = second
         variables = ready(agent, sandbox, first)
-        sandbox.run(FOLDLINE, "setup", "opencode", "--yes", **variables)
-        sandbox.run(FOLDLINE, "stop")
+        if way == "setup":
+            sandbox.run(FOLDLINE, "setup", "opencode", "--yes", **variables)
+            sandbox.run(FOLDLINE, "stop")
         try:
-            screen = sandbox.run(*agent.command(), **variables)
+            launcher = [FOLDLINE, "run", "--"] if way == "run" else []
+            screen = sandbox.run(*launcher, *agent.command(), **variables)
         finally:
             model.check_valid()
     assert f"The words are {notes.secret('cellar')}." in screen
+    assert (max(seen.tokens for seen in model.provider.seen) > 96_000) == (way == "run")
     assert not other.rejected and any("recall" in seen.tools for seen in other.seen)
     for provider, key in ((model.provider, "first"), (other, "second")):
         keys = {seen.headers["authorization"] for seen in provider.seen + provider.noted}
@@ -191,9 +199,33 @@ def test_setup_and_undo(agent, sandbox):
         variables = ready(agent, sandbox, upstream)
         sandbox.run(FOLDLINE, "setup", name, "--yes", "--upstream", upstream)
         sandbox.run(FOLDLINE, "stop")
-        # A user trusts Codex's hook once, in its terminal interface.
-        trust = ["--dangerously-bypass-hook-trust"] if name == "codex" else []
-        sandbox.start(*agent.command(), *trust, **variables).finish(60)
+        sandbox.start(*agent.command(), **variables).finish(60)
         sandbox.run(FOLDLINE, "setup", name, "--undo", "--yes")
     assert ["recall" in seen.tools for seen in provider.seen] == [True]
     assert not list(sandbox.home.rglob("foldline.js"))
+
+
+def test_codex_says_why_the_proxy_cannot_start(sandbox):
+    sandbox.write_home(".config/foldline/foldline.toml", "port = 0")
+    with serving(Provider()) as upstream:
+        variables = ready(Codex(), sandbox, upstream)
+        shown = sandbox.run(FOLDLINE, "setup", "codex", "--yes")
+        sandbox.run(FOLDLINE, "stop")
+        with socket.create_server(("127.0.0.1", int(re.search(r":(\d+)/foldline/", shown)[1]))):
+            command = "codex exec --skip-git-repo-check Hello. 2>&1; true"
+            screen = sandbox.run("sh", "-c", command, **variables)
+    assert "Cannot listen on port" in screen and "--undo" in screen
+
+
+@pytest.mark.parametrize("through", [False, True], ids=["alone", "run"])
+def test_pi_compacts_by_itself_only_when_alone(through, sandbox):
+    provider = Provider(lambda seen: Say("Noted."))
+    provider.token_ratio = RATIO
+    notes.write(["\n".join(PAGES[:12])], sandbox.work)
+    with serving(provider) as upstream:
+        ready(agent := Pi("chat"), sandbox, upstream)
+        sandbox.write_home(".pi/agent/settings.json", '{"compaction": {"reserveTokens": 100000}}')
+        launcher = [FOLDLINE, "run", "--window", "200k", "--mode", "fit", "--"] * through
+        sandbox.run(*launcher, *agent.command()[:-1], "@0.txt", "One.", "Two.", "Three.")
+    compacted = any("summarization assistant" in seen.text for seen in provider.seen)
+    assert compacted != through and len(provider.seen) >= 3

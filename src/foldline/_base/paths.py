@@ -2,20 +2,37 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 PREFIX = "/foldline/"
-# For an agent whose own automatic compaction is off, so that no fold need come before it.
-SOLE_PREFIX = "/foldline-only/"
-NAMED = re.compile(rf"(?P<prefix>{PREFIX}|{SOLE_PREFIX})(?P<name>[^/?]*)")
+# `-only` is for an agent whose own automatic compaction is off, so that no fold need come first.
+# `-keys` lists the marks of the only keys that may be passed on.
+NAMED = re.compile(r"/foldline(?:(?P<sole>-only)|-keys(?P<marks>[\w.]*))?/(?P<name>[^/?]*)")
+# The marks of any key of Anthropic's, and of any Claude login, which changes by itself.
+ANTHROPIC, LOGIN = "anthropic", "login"
 
 
 def name_of(base_url: str) -> str:
     """It follows from the URL, so a path that an agent keeps never comes to mean another host."""
     host = re.sub(r"[^a-z0-9.]", "-", urlsplit(base_url).hostname or "")
-    return f"{host}-{hashlib.sha256(base_url.encode()).hexdigest()[:8]}"
+    return f"{host}-{_digest(base_url)}"
 
 
-def through(address: str, base_url: str, *, sole: bool = False) -> str:
+def through(
+    address: str, base_url: str, *, sole: bool = False, marks: Collection[str] | None = None
+) -> str:
     """The base URL to give a client. It ends as before, since some clients read that."""
-    return address + (SOLE_PREFIX if sole else PREFIX) + name_of(base_url) + urlsplit(base_url).path
+    kind = "-only" * sole if marks is None else ".".join(["-keys", *sorted(marks)])
+    return f"{address}/foldline{kind}/{name_of(base_url)}{urlsplit(base_url).path}"
+
+
+def marks_of(key: str) -> list[str]:
+    """The marks that admit a key. The first is its own, and too short to give the key away."""
+    key = re.sub(r"(?i)^bearer\b", "", key.strip()).strip()
+    kinds = ((ANTHROPIC, "sk-ant-"), (LOGIN, "sk-ant-oat"))
+    return [_digest(key), *(mark for mark, start in kinds if key.startswith(start))]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]

@@ -26,7 +26,9 @@ AgentCommand = Annotated[
         "its own arguments.",
     ),
 ]
-SetUpAgent = Annotated[str, typer.Argument(metavar="AGENT", help="claude, codex, opencode or pi.")]
+SetUpAgent = Annotated[
+    str, typer.Argument(metavar="AGENT", help="claude, codex, opencode, pi or qwen.")
+]
 Undo = Annotated[bool, typer.Option("--undo", help="Restore the file as it was.")]
 Agreed = Annotated[bool, typer.Option("--yes", help="Make the change without asking.")]
 Hook = Annotated[
@@ -36,6 +38,9 @@ Hook = Annotated[
         help="For an agent's hook: keep the last start's flags, print only a failure, and exit "
         "with 2 on one.",
     ),
+]
+Mcp = Annotated[
+    bool, typer.Option("--mcp", help="For Codex: as --hook, but as an MCP server with no tools.")
 ]
 Line = Annotated[
     bool,
@@ -114,16 +119,18 @@ def run(flags: Flags, command: AgentCommand) -> None:
     upstream="One more base URL or preset to serve. It is remembered.",
     port="The port: by default the last one, at first 8484. With 0, a free one.",
 )
-def start(flags: Flags, hook: Hook = False) -> None:
+def start(flags: Flags, hook: Hook = False, mcp: Mcp = False) -> None:
     """Start the standing proxy, in the background.
 
     It serves every upstream that you have named, each under its own path.
     """
-    from foldline._cli.launch import guard, standing
+    from foldline._cli.launch import keeper, standing
 
-    raise typer.Exit(
-        (guard.check() or standing.start_for_hook()) if hook else standing.start(flags)
-    )
+    if not hook:
+        raise typer.Exit(keeper.serve() if mcp else standing.start(flags))
+    if failure := standing.start_for_agent():
+        print(failure, file=sys.stderr)
+        raise typer.Exit(2)
 
 
 def stop() -> None:

@@ -20,6 +20,7 @@ from aiohttp.web import Request
 from multidict import CIMultiDict
 from pydantic import SecretStr
 
+from foldline._base import paths
 from foldline._base.errors import FoldlineError, Forbidden
 from foldline._base.settings import Settings
 from foldline._store.tenants import SOLE
@@ -27,6 +28,10 @@ from foldline._store.tenants import SOLE
 HEADER = "X-Foldline-Key"
 # Where OpenAI's, Anthropic's, Azure's and Google's clients put an API key.
 _API_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+# A gateway's key may be in a header of any such name. The client's own headers hold none.
+_CREDENTIAL = re.compile(
+    r"(?i)(?!(x-)?(anthropic|claude|stainless|idempotency|proxy)-).*(auth|key|token|secret|cookie)"
+)
 # Printable ASCII, except the colon that separates it from the provider's key.
 _VALID_KEY = re.compile(r"[!-9;-~]+")
 _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
@@ -105,6 +110,23 @@ def check_token(request: Request, token: str | None) -> None:
             "The inspector needs its token. Open the link that Foldline printed as it started, "
             "or run `foldline inspect`."
         )
+
+
+def check_provider_keys(headers: Mapping[str, str], marks: str, upstream: str) -> None:
+    """Refuse a key that the path does not list: `setup claude` outranks a shell's base URL."""
+    for name, value in headers.items():
+        if (
+            value
+            and _CREDENTIAL.match(name)
+            and set(marks.split(".")).isdisjoint(paths.marks_of(value))
+        ):
+            # Claude Code shows its own words for a 401, or for any error that says "x-api-key".
+            raise FoldlineError(
+                f"This call was not sent to {upstream}, where `foldline setup claude` "
+                f"sends every call: its key may be another provider's. If so, "
+                "use `foldline run -- claude`, which follows your shell. If not, run "
+                f"`foldline setup claude --upstream {upstream}` in this shell."
+            )
 
 
 def is_loopback(host: str) -> bool:

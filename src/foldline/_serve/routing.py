@@ -8,6 +8,7 @@ from yarl import URL
 from foldline._base import paths
 from foldline._base.errors import NotFound
 from foldline._engine import Core
+from foldline._serve.access import check_provider_keys
 from foldline._serve.forward import Forwarder
 from foldline._serve.upstream import Upstream
 
@@ -19,6 +20,7 @@ class Router:
     def __init__(self, default: str | None, named: Named | None, keep_alive_seconds: float) -> None:
         self._named, self._keep_alive_seconds = named, keep_alive_seconds
         self._forwarders: dict[str, Forwarder] = {}
+        self._urls: dict[str, str] = {}
         self._default = Forwarder(Upstream(default), keep_alive_seconds) if default else None
 
     async def aclose(self) -> None:
@@ -30,10 +32,10 @@ class Router:
         if self._named and (match := paths.NAMED.match(target.raw_path)):
             path, query = target.raw_path[match.end() :] or "/", target.raw_query_string
             target = URL.build(path=path, query_string=query, encoded=True)
-            sole = match["prefix"] == paths.SOLE_PREFIX
-            return await self._for(match["name"], self._named).send(
-                request, core, target, sole, keyed
-            )
+            forwarder = self._for(name := match["name"], self._named)
+            if match["marks"] is not None:
+                check_provider_keys(request.headers, match["marks"], self._urls[name])
+            return await forwarder.send(request, core, target, bool(match["sole"]), keyed)
         if not self._default:
             raise NotFound(
                 f"Each upstream is served under {paths.PREFIX}NAME. `foldline start` lists them."
@@ -47,5 +49,6 @@ class Router:
                 raise NotFound(
                     "No upstream has the name in this path. `foldline start` lists them."
                 )
+            self._urls[name] = url
             self._forwarders[name] = Forwarder(Upstream(url), self._keep_alive_seconds, scope=url)
         return self._forwarders[name]

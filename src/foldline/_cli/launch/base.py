@@ -1,23 +1,25 @@
 """The types and helpers that each agent's launcher uses."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from foldline._base import paths
 from foldline._base.errors import FoldlineError
-from foldline._base.jsonutil import Json, as_dict
+from foldline._base.jsonutil import Json, as_dict, as_dicts
 from foldline._base.settings import PRESETS, validate
 
 # For an agent's hooks: an editor's PATH may lack `foldline`. -P keeps a project's modules out.
 FOLDLINE = (sys.executable, "-P", "-m", "foldline")
-# A hook that exits with 2 stops the prompt and is shown. So must an uninstalled Foldline's.
-START_HOOK = shlex.join([*FOLDLINE, "start", "--hook"]) + " || exit 2"
+VENDORS = {name: PRESETS[name] for name in ("openai", "anthropic", "deepseek", "openrouter")}
+# A base URL with no placeholder and no secret in it.
+PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?(/[\w./~-]*)?")
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,10 @@ class Launch:
     environ: Mapping[str, str]
     # From --upstream.
     upstream: str | None
+    # The proxy's.
+    address: str
     # A private folder that lasts as long as the agent runs.
-    scratch: Path
+    scratch: Path = Path()
     # False if Foldline only relays, so that the agent must go on compacting by itself.
     folds: bool = True
     # By name: the upstreams that `through` was asked for, which the proxy must serve.
@@ -38,13 +42,15 @@ class Launch:
     # By name: those of the standing proxy, at which `setup` may have pointed the agent.
     standing: Mapping[str, str] = field(default_factory=dict)
 
-    def through(self, address: str, base_url: str, *, sole: bool = False) -> str:
+    def through(
+        self, base_url: str, *, sole: bool = False, marks: Collection[str] | None = None
+    ) -> str:
         """The base URL that leads there through the proxy. `sole`: only Foldline compacts."""
         origin = f"{Path(self.program).name}'s own set-up"
         url = validate({"upstream": self.behind(base_url)}, {"upstream": origin}).upstream
         assert url
         self.named[paths.name_of(url)] = url
-        return paths.through(address, url, sole=sole)
+        return paths.through(self.address, url, sole=sole, marks=marks)
 
     def behind(self, base_url: str) -> str:
         """The real upstream, if this URL leads through the standing proxy."""
@@ -93,10 +99,18 @@ class Invocation:
 
     args: Sequence[str]
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Claude Code's, which its background sessions go on reading.
+    settings_file: Path | None = None
 
 
-# The upstream, and how to point the agent at the proxy's address once there is one.
-Route = tuple[str, Callable[[str], Invocation]]
+def with_hooks(settings: Json) -> Json:
+    """Hooks that start the standing proxy, in the form of Claude Code and qwen-code."""
+    # A hook that exits with 2 stops the prompt and is shown. So must an uninstalled Foldline's.
+    ours = {"type": "command", "command": shlex.join([*FOLDLINE, "start", "--hook"]) + " || exit 2"}
+    hooks = dict(as_dict(settings.get("hooks")))
+    for event in ("SessionStart", "UserPromptSubmit"):
+        hooks[event] = [*as_dicts(hooks.get(event)), {"hooks": [ours]}]
+    return settings | {"hooks": hooks}
 
 
 def unknown(why: str) -> FoldlineError:

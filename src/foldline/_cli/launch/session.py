@@ -15,7 +15,6 @@ from pathlib import Path
 
 import platformdirs
 
-from foldline._base import proxies
 from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.settings import Settings
 from foldline._cli import options
@@ -37,40 +36,48 @@ def run(flags: options.Flags, command: list[str]) -> int:
         raise FoldlineError(f"Cannot find the program {command[0]}; install it first.")
     settings = options.for_one_person(flags.tenant_settings())
 
+    # An upstream from a file or a variable was set for `serve`, and for another client's key.
+    given = settings.upstream if flags.values["upstream"] else None
+    environ = {**os.environ, UNDER_RUN: "1"}
     with tempfile.TemporaryDirectory(prefix="foldline-") as scratch:
-        # An upstream from a file or a variable was set for `serve`, and for another client's key.
-        given = settings.upstream if flags.values["upstream"] else None
-        environ = {**os.environ, UNDER_RUN: "1"}
-        launch = Launch(
-            program,
-            command[1:],
-            environ,
-            given,
-            Path(scratch),
-            settings.enabled,
-            standing=standing.named(),
-        )
+        launch = Launch(program, command[1:], environ, given, "", Path(scratch), settings.enabled)
+        launch = replace(launch, standing=standing.named())
         if name == "claude" and claude.outlives_launcher(launch):
-            return _run_detached(flags, launch)
-        _, point = AGENTS.get(name, any_program)(launch)
-        return asyncio.run(_run_agent(settings, launch, point))
+            # The task goes on after this process ends, so it needs the standing proxy.
+            launch = replace(launch, address=standing.ensure(flags).address)
+            args = claude.invocation(launch).args
+            _announce_standing(launch)
+            return asyncio.run(_wait_for([program, *args], _environment({})))
+        code, invocation = asyncio.run(_run_agent(settings, launch, AGENTS.get(name, any_program)))
+    if invocation.settings_file:
+        _hand_over(flags, launch, invocation.settings_file)
+    return code
 
 
-def _run_detached(flags: options.Flags, launch: Launch) -> int:
-    """The task goes on after this process ends, so it needs the standing proxy."""
-    launch = replace(launch, scratch=proxies.folder())
-    _, point = claude.claude(launch)
-    proxy = standing.ensure(flags)
-    invocation = point(proxy.address)
+def _announce_standing(launch: Launch) -> None:
     standing.add(launch.named.values())
     _say(f"Foldline: sending to {', '.join(launch.named.values())}, through the standing proxy")
     _say("  `foldline status` shows its figures, and `foldline stop` ends it.")
-    _say(f"  inspector: {proxy.inspector}")
-    # No base URL in a variable: Claude Code's own daemon would keep it for later tasks.
-    return asyncio.run(_wait_for([launch.program, *invocation.args], _environment({})))
+    _say(f"  inspector: {standing.ensure().inspector}")
 
 
-async def _run_agent(settings: Settings, launch: Launch, point: Callable[[str], Invocation]) -> int:
+def _hand_over(flags: options.Flags, launch: Launch, file: Path) -> None:
+    """Move the sessions that went to the background from inside to the standing proxy."""
+    if not (sessions := claude.left_behind(launch, file)):
+        file.unlink(missing_ok=True)
+        return
+    _say(f"Foldline: this run's proxy has ended, so {', '.join(sessions)} restarts on another.")
+    launch = replace(launch, address=(standing.running() or standing.ensure(flags)).address)
+    claude.repoint(launch, file)
+    _announce_standing(launch)
+    for session in sessions:
+        if launch.ask("respawn", session).returncode:
+            _say(f"  It cannot reach a model until you run `claude respawn {session}`.")
+
+
+async def _run_agent(
+    settings: Settings, launch: Launch, point: Callable[[Launch], Invocation]
+) -> tuple[int, Invocation]:
     core = Core(settings)
     core.recorder.folder = os.getcwd()
     with closing(core):
@@ -78,16 +85,30 @@ async def _run_agent(settings: Settings, launch: Launch, point: Callable[[str], 
         async with serving_linked(
             core, None, 0, "run", named=lambda: launch.named, shutdown_seconds=1
         ) as link:
-            invocation = point(link.address)
+            invocation = await asyncio.to_thread(point, replace(launch, address=link.address))
             _say(f"Foldline: sending to {', '.join(launch.named.values())}; the log is {log.path}")
             _say(f"  notes: {notes_line(settings)}")
             _say(f"  inspector: {link.for_stream(sys.stderr)}")
             environ = _environment({UNDER_RUN: "1", **invocation.variables})
             code = await _wait_for([launch.program, *invocation.args], environ)
+            if invocation.settings_file:
+                await _outlast_turns(launch, invocation.settings_file)
         _say(run_totals.report())
         if log.warnings:
             _say(f"  Warnings: {log.warnings}, in {log.path}. The last: {plain_line(log.last)}")
-    return code
+    return code, invocation
+
+
+async def _outlast_turns(launch: Launch, file: Path) -> None:
+    """A restart would end a background session's turn, so serve it until that is over."""
+    stopped: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: stopped.append(number))
+    if any(claude.left_behind(launch, file).values()):
+        _say("Foldline: a background session uses this proxy, so `run` waits for its turn to end.")
+        _say("  Ctrl-C cuts that turn short. With `foldline setup claude` there is no wait.")
+    while not stopped and any(claude.left_behind(launch, file).values()):
+        await asyncio.sleep(1)
 
 
 async def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -181,4 +202,5 @@ def _log_to_file() -> LogFile:
 
 def _say(text: str) -> None:
     """Print to standard error: standard output belongs to the agent, and may be piped."""
-    print(text, file=sys.stderr, flush=True)
+    with suppress(OSError):  # The terminal may have closed, with a hand-over still to make.
+        print(text, file=sys.stderr, flush=True)

@@ -37,7 +37,6 @@ class Record:
     # Those of the last `foldline start`, with `config` among them.
     flags: dict[str, Any] = field(default_factory=dict)
     # By agent: its file's `path`, and its text `before` and `after`. None is no file.
-    # `upstream_given` says that --upstream chose its upstream.
     setups: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
@@ -128,18 +127,17 @@ def start(flags: Flags) -> int:
     return 0
 
 
-def start_for_hook() -> int:
+def start_for_agent() -> str:
+    """What to tell the agent's user, if it fails."""
     try:
         if not os.environ.get(UNDER_RUN):
             ensure()
     except FoldlineError as error:
-        print(
-            f"This agent is pointed at Foldline, which could not start. {error}\n"
-            "Mend that, or run `foldline setup AGENT --undo`.",
-            file=sys.stderr,
+        return (
+            f"This agent is pointed at Foldline, which could not start. {error} "
+            "Mend that, or run `foldline setup AGENT --undo`."
         )
-        return 2
-    return 0
+    return ""
 
 
 def stop() -> None:
@@ -155,8 +153,14 @@ def stop() -> None:
             time.sleep(_POLL_SECONDS)
     print("The standing proxy has stopped.")
     for agent in record.setups:
-        then = "start it again" + ", if you have trusted its hook" * (agent == "codex")
-        print(f"{agent} still points at it, and will {then}. See `foldline setup {agent} --undo`.")
+        when = (
+            "as it starts. An open one waits for `foldline start`"
+            if agent == "codex"
+            else "by itself"
+        )
+        print(f"{agent} still points at it, and will start it again {when}.")
+    if record.setups:
+        print("`foldline setup AGENT --undo` ends that.")
 
 
 def _given(flags: Flags) -> dict[str, Any]:
