@@ -127,6 +127,11 @@ _ATTACHED = re.compile(
     r".*?(?:</content>|</entries>|</file>|\Z))",
     re.DOTALL,
 )
+# Cline asks for its to-do list after the user's words or a result, with no tag around that.
+_TODO_PROMPT = re.compile(
+    r"^[ \t]*# (?:task_progress (?:RECOMMENDED|CREATION|List \()|TODO LIST UPDATE REQUIRED - )",
+    re.M,
+)
 # Instruction files in these places are somebody else's.
 FOREIGN = re.compile(
     r"://|(?:^|[/\\ ])(?:node_modules|vendor|third[_-]?party|(?:site|dist)-packages|\.?venv"
@@ -154,7 +159,7 @@ _NOTICES: tuple[tuple[Voice, str, str], ...] = (
 )
 _STEERING = re.compile(
     r"The user sent (?:a new|the following) message(?: while you were working)?:\s*(.+?)"
-    r"(?:\n\n(?:IMPORTANT: After completing|Please address this message)[^\n]*)?",
+    r"(?:\n\n(?:IMPORTANT: After completing|Please address this|This is how Claude Code)[^\n]*)?",
     re.DOTALL,
 )
 # A command that expands to a prompt leads with its message. A local one leads with its name.
@@ -358,10 +363,16 @@ def _untagged(text: str, expanding: str, *, whole: bool = False) -> Iterator[Par
     if interrupted := _INTERRUPTED.match(text.lstrip()):
         yield Part("notice", interrupted[0])
         text, whole = text.lstrip()[interrupted.end() :], False
+    if prompt := _TODO_PROMPT.search(text):
+        yield from _untagged(text[: prompt.start()], expanding)
+        yield Part("noise", text[prompt.start() :].strip())
+        return
     if not (stripped := text.strip()):
         return
     voice = _opening(stripped) or ("skill" if expanding else "user")
-    if voice != "user" and (relayed := _relayed(stripped)):
+    if steering := _STEERING.fullmatch(stripped):
+        yield Part("user", steering[1])
+    elif voice != "user" and (relayed := _relayed(stripped)):
         yield Part("user", relayed)
     elif voice == "user" and _USERS_COMMAND.match(stripped):
         yield Part("notice", stripped)
