@@ -363,7 +363,8 @@ def _untagged(text: str, expanding: str, *, whole: bool = False) -> Iterator[Par
     if interrupted := _INTERRUPTED.match(text.lstrip()):
         yield Part("notice", interrupted[0])
         text, whole = text.lstrip()[interrupted.end() :], False
-    if prompt := _TODO_PROMPT.search(text):
+    # In a message without Cline's tags, that prompt is part of something pasted.
+    if not whole and (prompt := _TODO_PROMPT.search(text)):
         yield from _untagged(text[: prompt.start()], expanding)
         yield Part("noise", text[prompt.start() :].strip())
         return

@@ -27,6 +27,7 @@ def as_the_users(view):
 
 MID_TURN = "The user sent a new message while you were working:"
 STEERING = reminder(f"{MID_TURN}\n{WISH}")
+DETAILS = "\n<environment_details>\nnow\n</environment_details>"
 REFUSAL = "The user doesn't want to proceed with this tool use. To go on, the user said:"
 ATTACHED = (
     'Called the Read tool with the following input: {"filePath":"a"}\n'
@@ -53,8 +54,8 @@ ATTACHED = (
         step("bash", f"{REFUSAL}\n{WISH}", command="make purge"),
         step("bash", f"{words(500)}\n\n{STEERING}", command="make"),
         [reply(), user(f"{MID_TURN}\n{WISH}\n\nThis is how Claude Code surfaces such messages.")],
-        [reply(), user(f"{WISH}\n\n# task_progress RECOMMENDED\n\nKeep a list.")],
-        [reply(), user(f"{WISH}\n\t# TODO LIST UPDATE REQUIRED - You MUST keep a list.")],
+        [reply(), user(f"{WISH}\n\n# task_progress RECOMMENDED\n\nKeep a list.{DETAILS}")],
+        [reply(), user(f"{WISH}\n\t# TODO LIST UPDATE REQUIRED - You MUST keep a list.{DETAILS}")],
         [*step("bash", "ok", command="make"), {"role": "system", "content": STEERING}],
         [reply(), user(f"<local-command-stdout>Set model</local-command-stdout>\n{WISH}")],
         [
@@ -229,6 +230,7 @@ def test_many_skills_leave_room_for_the_story():
     "typed",
     [
         "Observation: the page is slow.",
+        "a = 1\n# task_progress RECOMMENDED\nWhy is that in my file?",
         "I ran this command:\nmake\nWhy is it slow?",
         "Ran `make`\n```\nno rule\n```\nWhy?",
     ],
