@@ -16,14 +16,22 @@ from foldline._store.totals import totals
 from foldline._wire import WIRES
 from tests.chats import loop, shown
 
-from .released.write import OUTPUT, SETTINGS
+from .released.write import OPENING, OUTPUT, SETTINGS
 
 FOLDER = Path(__file__).with_name("released")
 
 
-@pytest.fixture(params=sorted(FOLDER.glob("*.sql")), ids=lambda path: path.stem)
+@pytest.fixture(params=sorted(path.stem for path in FOLDER.glob("*.sql")))
 def dump(request):
-    return request.param
+    return FOLDER / f"{request.param}.sql"
+
+
+def only(name):
+    return pytest.mark.parametrize("dump", [name], indirect=True)
+
+
+def calls(dump):
+    return json.loads(dump.with_suffix(".json").read_text("utf-8"))
 
 
 @pytest.fixture
@@ -43,6 +51,7 @@ def test_each_fixture_is_of_the_format_that_it_names_and_is_upgraded(dump, relea
     assert version() == len(database.MIGRATIONS)
 
 
+@only("format-7")
 def test_its_calls_are_set_against_an_agent_that_compacts_and_called_rough(released):
     with closing(sqlite3.connect(released)) as db, db:
         db.execute("UPDATE calls SET window_tokens = 1000 WHERE point IS NOT NULL")
@@ -73,7 +82,7 @@ def test_its_requests_get_the_same_views_and_originals(dump, released, address):
         copy(old, new)
         assert outputs.load(new, outputs.handle_of(OUTPUT)) == OUTPUT
     with Engine(store=address, recall_tool=True, **SETTINGS) as engine:
-        for call in json.loads(dump.with_suffix(".json").read_text("utf-8")):
+        for call in calls(dump)[:3]:
             wire = WIRES[call["wire"]]
             view = engine.prepare(call["request"], wire.name)
             assert not view.folded
@@ -84,14 +93,27 @@ def test_its_requests_get_the_same_views_and_originals(dump, released, address):
             assert len(engine.recall_images(view.point, "m1")) == 1
 
 
+@only("format-12")
+def test_its_clients_that_chain_trim_or_compact_still_reach_their_start(dump, released):
+    chained, *edited = calls(dump)[3:]
+    with closing(Store(released)) as store:
+        assert OPENING in json.dumps(store.reply(chained["reply"])[1])
+    with Engine(8000, released, recall_tool=True) as engine:
+        for call in edited:
+            assert OPENING not in json.dumps(call["request"])
+            view = engine.prepare(call["request"], call["wire"])
+            assert engine.recall(view.point, handle="m1") == OPENING
+
+
 def test_its_summaries_go_into_a_new_fold(dump, released):
-    call = json.loads(dump.with_suffix(".json").read_text("utf-8"))[0]
+    call = calls(dump)[0]
     request = call["request"] | {"messages": [*call["request"]["messages"], *loop(20)]}
     with Engine(store=released, recall_tool=True, **SETTINGS) as engine:
         view = engine.prepare(request)
     assert view.folded and "they talked of garden" in shown(view)
 
 
+@only("format-7")
 def test_text_that_it_left_in_free_space_goes_at_the_upgrade(released):
     with closing(sqlite3.connect(released, isolation_level=None)) as db:
         db.execute("PRAGMA secure_delete = OFF")
