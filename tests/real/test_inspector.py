@@ -11,7 +11,7 @@ from contextlib import closing
 from PIL import Image
 from playwright.sync_api import expect
 
-from foldline._cli.output import run_report
+from foldline._cli.savings import run_report
 from foldline._engine.types import HelperCall
 from foldline._store.totals import totals
 from foldline._wire.base import Usage

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from foldline import Engine
-from foldline._cli.output import run_report
+from foldline._cli.savings import run_report
 from foldline._store import Store, database, outputs
 from foldline._store.store import copy
 from foldline._store.totals import totals

@@ -12,7 +12,8 @@ import typer
 
 from foldline._base.errors import FoldlineError, NotFound
 from foldline._cli.options import Flags, takes
-from foldline._cli.output import commit_row, counted, local_time, print_table, stats_report
+from foldline._cli.output import commit_row, counted, local_time, print_table
+from foldline._cli.savings import stats_report
 
 if TYPE_CHECKING:
     from foldline._base.settings import Settings

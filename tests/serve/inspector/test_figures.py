@@ -3,7 +3,7 @@
 import pytest
 
 import foldline
-from foldline._cli.output import run_report
+from foldline._cli.savings import run_report
 from foldline._engine.api import core_of
 from foldline._engine.billing.alone import compactor
 from foldline._engine.types import HelperCall

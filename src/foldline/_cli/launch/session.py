@@ -22,7 +22,8 @@ from foldline._cli.launch import claude, standing
 from foldline._cli.launch.agents import AGENTS, any_program
 from foldline._cli.launch.base import Invocation, Launch
 from foldline._cli.launch.standing import UNDER_RUN
-from foldline._cli.output import notes_line, plain_line, run_report
+from foldline._cli.output import notes_line, plain_line
+from foldline._cli.savings import run_report
 from foldline._cli.service import serving_linked
 from foldline._engine import Core
 from foldline._engine.types import HelperCall, ModelCall
