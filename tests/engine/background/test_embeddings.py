@@ -146,7 +146,7 @@ def test_the_url_needs_a_model():
 
 def test_local_embeddings_name_their_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastembed", None)
-    with pytest.raises(FoldlineError, match=r"\.\[embeddings\]"):
+    with pytest.raises(FoldlineError, match="the extra `embeddings`"):
         Engine(store=":memory:", embeddings_url="local")
 
 
