@@ -21,8 +21,9 @@ _DEPTHS = (4, 10**9)
 _LISTED = (
     "id, time, seconds, kind, model, point, length, window_tokens, measured, prompt, cached,"
     " output, cost, price, fold, broke, plain_prompt, plain_cached, plain_cost, report,"
-    " alone_prompt, alone_cached, alone_cost, alone_event, error"
+    " alone_prompt, alone_cached, alone_cost, alone_event, error, lineage"
 )
+_JSON_COLUMNS = ("broke", "error", "lineage")
 
 
 class EarlierCall(NamedTuple):
@@ -130,7 +131,7 @@ def calls_of(store: Store, conversation: str) -> list[Json]:
     found = store.rows(query, (conversation,))
     rows = [dict(zip(_LISTED.split(", "), row, strict=True)) for row in found]
     for row in rows:
-        row |= {name: jsonutil.loads(row[name]) for name in ("broke", "error") if row[name]}
+        row |= {name: jsonutil.loads(row[name]) for name in _JSON_COLUMNS if row[name]}
     return rows
 
 

@@ -1,5 +1,7 @@
 """Read-only queries over all the calls of a conversation, to follow one message through them."""
 
+from collections.abc import Mapping
+
 from foldline._base import jsonutil
 from foldline._base.plan import Edit, Fold, Plan
 from foldline._store import codec
@@ -33,8 +35,13 @@ def plans_by_call(store: Store, conversation: str) -> dict[int, Plan]:
     }
 
 
-def points_holding(store: Store, conversation: str, index: int, key: str) -> set[str]:
-    """The points, on any branch that a call took, whose history has this message at `index`."""
+def held_by_point(
+    store: Store, conversation: str, keys: Mapping[int, str]
+) -> dict[str, tuple[int, ...]]:
+    """For the points on every branch that a call took: which of these messages each history has.
+
+    `keys` holds each message's key by its index. The indexes come back in order.
+    """
     rows = store.rows(
         "WITH RECURSIVE chain (id, parent, message, length) AS ("
         " SELECT p.id, p.parent, p.message, c.length FROM calls c JOIN points p ON p.id = c.point"
@@ -42,10 +49,10 @@ def points_holding(store: Store, conversation: str, index: int, key: str) -> set
         " SELECT p.id, p.parent, p.message, length - 1 FROM points p"
         " JOIN chain ON p.id = chain.parent WHERE length - 1 > ?2)"
         " SELECT id, parent, message, length FROM chain ORDER BY length",
-        (conversation, index),
+        (conversation, min(keys)),
     )
-    holding: set[str] = set()
+    held: dict[str, tuple[int, ...]] = {}
     for id, parent, message, length in rows:
-        if message == key if length == index + 1 else parent in holding:
-            holding.add(id)
-    return holding
+        before = held.get(parent, ())
+        held[id] = (*before, length - 1) if keys.get(length - 1) == message else before
+    return held

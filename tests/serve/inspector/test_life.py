@@ -1,6 +1,7 @@
 """A message's life, held against what the provider was really sent."""
 
 import json
+from itertools import groupby
 
 import pytest
 
@@ -22,6 +23,15 @@ def life(agent, handle, **query):
 
 def outline(agent, handle, **query):
     return [(s["first"], s["last"], s["fate"]) for s in life(agent, handle, **query)["stages"]]
+
+
+def verdicts(agent, handle, word):
+    """What the life says of a word at each call, which must agree with the provider."""
+    stages = life(agent, handle, q=word)["stages"]
+    said = [s["found"] for s in stages for _ in range(s["first"], s["last"] + 1)]
+    received = [word in seen.text for seen in agent.provider.seen[-len(said) :]]
+    assert [each != "gone" for each in said] == received
+    return [each for each, _ in groupby(said)]
 
 
 def forgetful(wire="chat"):
@@ -62,6 +72,34 @@ def test_the_words_are_said_to_be_in_view_exactly_when_they_were(wire, asked, ho
     assert recalled["back"][0]["how"] == f"The model recalled it by {how}."
     assert SECRET in recalled["back"][0]["parts"]
     assert not stages[-1]["back"]
+
+
+@pytest.mark.parametrize("lines", [0, 150])
+def test_words_that_a_newer_message_repeats_are_not_said_to_be_gone(lines):
+    agent = forgetful()
+    agent.use("bash", {"command": "grep door"}, f"It was {SECRET}.\n{filler('c', lines)}")
+    agent.work(1)
+    agent.use("bash", {"command": "cat all"}, f"{filler('d', 150)}{LOG}{filler('e', 150)}")
+    agent.work(10)
+    assert verdicts(agent, "m3", SECRET)[:3] == ["here", "gone", "elsewhere"]
+
+
+def test_a_trimming_clients_examples_stay_and_its_old_notices_go():
+    agent = Agent(new_core(summarizer="off"), Talk("chat", ()))
+    agent.talk.say("An example.")
+    agent.talk.items.append({"role": "assistant", "content": LOG})
+    for n in range(14):
+        if n == 5:
+            agent.talk.items.append({"role": "system", "content": "Mind the quince."})
+        agent.talk.say(f"Tell me of part {n}.")
+        turns = [i for i, item in enumerate(agent.talk.items) if item["role"] == "user"]
+        del agent.talk.items[2 : turns[1:][-5:][0]]
+        agent.call(Say(filler(n, 4)))
+    assert verdicts(agent, "m2", SECRET) == ["here"]
+    assert verdicts(agent, "m13", "quince") == ["here", "gone"]
+    last = read(agent.core, "call", id=agent.id, n=14)
+    assert last["fold"]["line"] > 2
+    assert [last["messages"][i]["fate"] for i in (1, 12)] == ["kept", "hidden"]
 
 
 def test_the_clients_own_recall_tool_counts():

@@ -202,6 +202,10 @@ def _view_columns(rows: CallWriter, request: Request, prepared: Prepared | None)
     if prepared:
         row["decisions"] = rows.decisions(point, request.frame, prepared.budget.reserve)
         row |= {"window_tokens": prepared.budget.window, "line": prepared.plan.line}
+        lead, withheld = request.lineage.lead, request.lineage.withheld
+        if lead or withheld:
+            left_out = withheld.intersection(prepared.plan.shown(request.history))
+            row["lineage"] = to_text({"lead": lead, "withheld": sorted(left_out)})
     return row
 
 

@@ -38,7 +38,7 @@ def call(core: Core, query: Query) -> Json:
         "folds": folds,
         "call": row,
         "fold": plan.fold and _fold(plan.fold, max((n for n in folds if n <= number), default=0)),
-        "messages": fates.of(wire, history, plan, row["window_tokens"]),
+        "messages": fates.of(wire, history, plan, row),
         "recalled": [each.recalled for each in hidden],
     }
 

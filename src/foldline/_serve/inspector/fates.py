@@ -30,17 +30,31 @@ class Fate(NamedTuple):
     texts: tuple[tuple[str, str], ...] = ()
 
 
-def of(wire: Wire, history: History, plan: Plan, window: int | None) -> list[Json]:
-    shown, names = set(plan.shown(history)), _tool_names(history)
+_WITHHELD = Fate("hidden", "The client had stopped sending it, so it was left out.")
+
+
+def shown(plan: Plan, call: Json) -> set[int]:
+    """The indexes of the messages that a call's view held."""
+    lineage = call["lineage"] or {"lead": 0, "withheld": ()}
+    kept = (*plan.fold.carried, *plan.fold.request) if plan.fold else ()
+    indexes = {*range(lineage["lead"]), *kept, *range(plan.line, call["length"])}
+    return indexes.difference(lineage["withheld"])
+
+
+def of(wire: Wire, history: History, plan: Plan, call: Json) -> list[Json]:
+    in_view, names = shown(plan, call), _tool_names(history)
     mentions = _mentions(history, plan.fold) if plan.fold else {}
     rows = []
     for i, message in enumerate(history.messages):
         text, tokens = original(message), history.sizes[i].tokens
         row: Json = {"role": message.role, "tokens": tokens, "characters": len(text)}
         row["tools"] = [names.get(result.call_id, "") for result in message.results[:3]]
-        row["text"] = text[:_PREVIEW] if i in shown else one_line(text, _LINE)
-        fate = _sent(wire, history, plan, i, window) if i in shown else _folded(mentions[i])
-        if i in shown and (edit := plan.edits.get(i)):
+        row["text"] = text[:_PREVIEW] if i in in_view else one_line(text, _LINE)
+        if i in in_view:
+            fate = _sent(wire, history, plan, i, call["window_tokens"])
+        else:
+            fate = _folded(mentions[i]) if i < plan.line else _WITHHELD
+        if i in in_view and (edit := plan.edits.get(i)):
             _, sent = fate.texts[0]
             row |= {"sent": sent[:_EDITED], "sent_characters": len(sent)}
             row["sent_tokens"] = edit.size.tokens
@@ -48,9 +62,11 @@ def of(wire: Wire, history: History, plan: Plan, window: int | None) -> list[Jso
     return rows
 
 
-def of_one(wire: Wire, history: History, plan: Plan, index: int, window: int | None) -> Fate:
-    if not plan.fold or index in plan.shown(history):
-        return _sent(wire, history, plan, index, window)
+def of_one(wire: Wire, history: History, plan: Plan, index: int, call: Json) -> Fate:
+    if index in shown(plan, call):
+        return _sent(wire, history, plan, index, call["window_tokens"])
+    if not plan.fold or index >= plan.line:
+        return _WITHHELD
     return _folded(_mentions(history, plan.fold)[index])
 
 
@@ -86,6 +102,8 @@ def _kept(index: int, fold: Fold | None) -> str:
         return "The live request outlasts a fold, and follows the brief."
     if fold and index in fold.carried:
         return "No brief can stand for it, so it outlasts every fold."
+    if fold and index < fold.line:
+        return "The client keeps it as it trims, so it goes before the brief."
     return _AS_IT_CAME
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from foldline._base import jsonutil
@@ -61,23 +62,25 @@ def _stages(store: Store, conversation: str, follower: "_Follower") -> list[Json
     """The runs of calls that had the message in one form, from the first that sent it."""
     calls = [row for row in calls_of(store, conversation) if row["point"]]
     plans = lives.plans_by_call(store, conversation)
-    holding = lives.points_holding(store, conversation, follower.index, follower.key)
+    held_at = lives.held_by_point(store, conversation, follower.keys)
     asked = store.hidden_at([call["point"] for call in calls if call["kind"] == "recall"])
     stages: list[Json] = []
     last: Json = {}
     round = 0
     for number, call in enumerate(calls, 1):
         round = round + 1 if call["kind"] == "recall" else 0
-        if not stages and call["point"] not in holding:
+        held = held_at.get(call["point"], ())
+        if not stages and follower.index not in held:
             continue
         if call["error"]:
             # A retry would split a stage in two, and tell nothing.
-            form = last or follower.described(_FAILED, [], "")
-        elif call["point"] in holding:
+            form = last or follower.described(_FAILED, [])
+        elif follower.index in held:
             pending = [each for (at, _), each in asked.items() if round and at == call["point"]]
-            form = follower.form(call, plans[call["id"]], pending, round)
+            rounds_made = [m for hidden in pending for m in follower.rounds_of(hidden, round)]
+            form = follower.form(call, plans[call["id"]], held, rounds_made)
         else:
-            form = follower.described(_ABSENT, [], "")
+            form = follower.described(_ABSENT, [])
         if form != last:
             stages.append({"first": number, "fold": call["fold"], **form})
         stages[-1]["last"], last = number, form
@@ -88,35 +91,44 @@ class _Follower:
     """Finds one message in many views. What views share, such as a brief, is read once."""
 
     def __init__(self, wire: Wire, history: History, index: int, words: Words) -> None:
-        self.index, self.key = index, history.keys[index]
         self._wire, self._history, self._words = wire, history, words
+        self._has_words = cache(lambda text: words.all_in([text]))
+        # The message, and the others that hold the words.
+        texts = enumerate(map(original, history.messages)) if words.terms else ()
+        repeats = [i for i, text in texts if words.all_in([text])]
+        self.index, self.keys = index, {i: history.keys[i] for i in (index, *repeats)}
         # With the library or MCP, `recall` is the client's own tool, and is in the history.
         self._recalled = list(_recalls(history.messages, index))
         self._by_edit: dict[int | None, list[Return]] = {}
         self._forms: dict[object, Json] = {}
 
-    def form(self, call: Json, plan: Plan, pending: list[Hidden], round: int) -> Json:
-        """`pending` holds the hidden rounds of the reply, of which the call had the first few."""
-        kept = (*plan.fold.request, *plan.fold.carried) if plan.fold else ()
-        edits = (edit for i, edit in plan.edits.items() if i >= plan.line or i in kept)
-        back = [each for i, each in self._recalled if plan.line <= i < call["length"]]
+    def form(self, call: Json, plan: Plan, held: Sequence[int], pending: list[Message]) -> Json:
+        """`held` says which of `keys` the call had, and `pending` holds its hidden rounds."""
+        shown = fates.shown(plan, call)
+        edits = [edit for i, edit in plan.edits.items() if i in shown]
+        back = [each for i, each in self._recalled if i in shown]
         back += [each for edit in edits for each in self._brought_by(edit)]
-        back += [each for hidden in pending for each in self._recalled_in(hidden, round)]
+        back += [each for _, each in _recalls(pending, self.index)]
         own = plan.edits.get(self.index)
-        key = plan.fold and plan.fold.id, own and own.id, *back
+        key = plan.fold and plan.fold.id, self.index in shown, own and own.id, *back
         if key not in self._forms:
-            fate = fates.of_one(self._wire, self._history, plan, self.index, call["window_tokens"])
-            folded = plan.fold.brief if plan.fold and fate.name in fates.FOLDED else ()
-            self._forms[key] = self.described(fate, list(dict.fromkeys(back)), "".join(folded))
-        return self._forms[key]
+            fate = fates.of_one(self._wire, self._history, plan, self.index, call)
+            self._forms[key] = self.described(fate, list(dict.fromkeys(back)))
+        if (form := self._forms[key])["found"] != "gone":
+            return form
+        others = shown.intersection(held) - {self.index}
+        texts = [*(plan.fold.brief if plan.fold else ()), *map(original, pending)]
+        for edit in edits:
+            texts += [*edit.texts.values(), edit.note, edit.hidden.recalled if edit.hidden else ""]
+        uncut = any(i not in plan.edits or not plan.edits[i].texts for i in others)
+        return form | {"found": "elsewhere"} if uncut or any(map(self._has_words, texts)) else form
 
-    def described(self, fate: fates.Fate, back: list[Return], whole_brief: str) -> Json:
+    def described(self, fate: fates.Fate, back: list[Return]) -> Json:
         words = self._words
         texts = [*(text for _, text in fate.texts), *(each.text for each in back)]
         found = None
         if words.terms and fate not in (_ABSENT, _FAILED):
             found = "here" if words.all_in(texts) else "gone"
-            found = "elsewhere" if found == "gone" and words.all_in([whole_brief]) else found
         held = sorted(fate.texts, key=lambda each: not words.all_in([each[1]]))[:_MOST_EXCERPTS]
         return {
             "fate": fate.name,
@@ -131,16 +143,16 @@ class _Follower:
 
     def _brought_by(self, edit: Edit) -> list[Return]:
         if edit.id not in self._by_edit:
-            found = list(self._recalled_in(edit.hidden)) if edit.hidden else []
+            hidden = self.rounds_of(edit.hidden) if edit.hidden else []
+            found = [each for _, each in _recalls(hidden, self.index)]
             if text := _quoted(without_memory(edit.note), self.index):
                 found.append(Return("added", "Foldline added it after a newer message.", text))
             self._by_edit[edit.id] = found
         return self._by_edit[edit.id]
 
-    def _recalled_in(self, hidden: Hidden, count: int | None = None) -> Iterator[Return]:
+    def rounds_of(self, hidden: Hidden, count: int | None = None) -> list[Message]:
         messages = [self._wire.read(item) for item in (*hidden.items, *hidden.answers)]
-        stop = rounds(messages)[:count][-1].stop
-        return (each for _, each in _recalls(messages[:stop], self.index))
+        return messages[: rounds(messages)[:count][-1].stop]
 
 
 def _recalls(messages: Sequence[Message], index: int) -> Iterator[tuple[int, Return]]:

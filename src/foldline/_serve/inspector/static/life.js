@@ -7,8 +7,8 @@ import { chip, FOLDED, foldReason, marked } from "./parts.js";
 
 const FOUND = {
   here: ["good", "has the words", "What the model had of this message holds every word of the search."],
-  elsewhere: ["cut", "words elsewhere in the brief", "What the model had of this message lacks the words, but the brief holds them in another place."],
-  gone: ["bad", "lacks the words", "What the model had of this message lacks a word of the search."],
+  elsewhere: ["cut", "words elsewhere in the view", "What the model had of this message lacks the words, but another message or the brief holds them."],
+  gone: ["bad", "lacks the words", "No message in the view, and no part of the brief, holds every word of the search."],
 };
 
 /** A handle that names nothing is no reason to withhold the call. */
