@@ -20,7 +20,7 @@ KEY = "red-key-0123456789"
 WORDS = "the spare key is under the kettle in the garden shed"
 
 
-def test_search_in_a_fork(page, sandbox, tmp_path):
+def test_search_in_a_fork(page, sandbox):
     with closing(new_core(store=sandbox.work / "s.db")) as core:
         parent = Agent(core)
         parent.talk.say(WORDS.replace(" kettle", "\nkettle"))
@@ -38,12 +38,11 @@ def test_search_in_a_fork(page, sandbox, tmp_path):
         page.keyboard.press("Enter")
         heading(page).to_contain_text(query)
         expect(page.locator(".hit mark").first).to_have_text(marked)
-    page.screenshot(path=tmp_path / "search.png")
     page.locator(".hit").click()
     expect(page.get_by_label("The life of m2").locator("mark")).to_have_text("发票")
 
 
-def test_failed_calls(page, sandbox, tmp_path):
+def test_failed_calls(page, sandbox):
     said = "Rate limit reached for <b>swordfish</b>. Try again in 20s."
     answers = [Say("ok"), Raw(429, {"error": {"message": said}}), Say("ok")]
     with serving(Provider(lambda seen: answers.pop(0))) as upstream:
@@ -57,22 +56,19 @@ def test_failed_calls(page, sandbox, tmp_path):
     page.locator("[data-row]").click()
     expect(page.locator(".tile .value").first).to_have_text("2")
     expect(page.locator(".news .chip.bad")).to_have_text(["failed: 400", "failed: 429"])
-    page.screenshot(path=tmp_path / "conversation.png", full_page=True)
     page.get_by_role("button", name="Failures").click()
     expect(page.locator(".news")).to_have_count(2)
     page.locator(".news").last.click()
     heading(page).to_have_text("Call 2 of 4")
     expect(page.locator(".notice.bad")).to_contain_text(said.replace("swordfish", "[secret]"))
-    page.screenshot(path=tmp_path / "refused.png")
     for number in (3, 4):
         page.keyboard.press("ArrowRight")
         heading(page).to_have_text(f"Call {number} of 4")
     expect(page.locator(".notice.bad")).to_contain_text("The system prompt and tools take")
     expect(page.locator(".sides")).to_have_count(0)
-    page.screenshot(path=tmp_path / "unsent.png")
 
 
-def test_a_failed_job(page, sandbox, tmp_path):
+def test_a_failed_job(page, sandbox):
     refusal = Raw(404, {"error": {"message": "Model 'small' not found, try pulling it first."}})
 
     def fail():
@@ -87,11 +83,10 @@ def test_a_failed_job(page, sandbox, tmp_path):
         pool.submit(fail).result()
     page.goto(enter(page, start(sandbox, "inspect", "--store", "s.db")) + "#/jobs")
     expect(page.locator("td .error").first).to_contain_text("try pulling it first.")
-    page.screenshot(path=tmp_path / "jobs.png")
 
 
 @pytest.mark.parametrize("tenant", [False, True])
-def test_the_memorys_commands_work_as_printed(page, sandbox, tmp_path, tenant):
+def test_the_memorys_commands_work_as_printed(page, sandbox, tenant):
     folder = sandbox.work / "Ann's $HOME notes"
     memory = Memory(folder / ".tenants/red" if tenant else folder)
     for name in ("tea", "coffee"):
@@ -109,7 +104,6 @@ def test_the_memorys_commands_work_as_printed(page, sandbox, tmp_path, tenant):
     expect(page.locator(".commands dt")).to_have_text(["Accept", "Decline"] * 2)
     for name, at in (("tea", 0), ("coffee", 1)):
         page.locator("tr", has_text=f"{name}.md").locator(".commands code").nth(at).click()
-        page.screenshot(path=tmp_path / f"{name}.png")
         command = page.evaluate("String(getSelection())")
         sandbox.run("sh", "-c", f"cd / && PATH={FOLDLINE.parent}:$PATH && {command}")
     expect(page.locator(".commands")).to_have_count(0)

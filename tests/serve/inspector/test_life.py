@@ -72,6 +72,8 @@ def test_the_words_are_said_to_be_in_view_exactly_when_they_were(wire, asked, ho
     assert recalled["back"][0]["how"] == f"The model recalled it by {how}."
     assert SECRET in recalled["back"][0]["parts"]
     assert not stages[-1]["back"]
+    pages = [read(agent.core, "call", id=agent.id, n=n) for n in (12, 13, 14)]
+    assert [len(page["recalled"]) for page in pages] == [0, 1, 2]
 
 
 @pytest.mark.parametrize("lines", [0, 150])

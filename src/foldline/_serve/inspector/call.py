@@ -1,5 +1,7 @@
 """One call: its history beside its view, and the originals behind its handles."""
 
+from itertools import takewhile
+
 from foldline._base.errors import NotFound
 from foldline._base.history import History, look_up, look_up_images, original
 from foldline._base.jsonutil import Json
@@ -30,7 +32,9 @@ def call(core: Core, query: Query) -> Json:
     folds = [n for n, each in enumerate(calls, 1) if each["fold"]]
     if row["broke"] and row["broke"]["cause"] == "message":
         row["broke"] |= _edit(store, row["broke"], history)
-    hidden = store.hidden_at([row["point"]]).values() if row["kind"] == "recall" else ()
+    round = len(list(takewhile(lambda each: each["kind"] == "recall", calls[number - 1 :: -1])))
+    hidden = store.hidden_at([row["point"]]).values() if round else ()
+    made = (message for each in hidden for message in fates.hidden_rounds(wire, each, round))
     return {
         "conversation": about,
         "number": number,
@@ -39,7 +43,7 @@ def call(core: Core, query: Query) -> Json:
         "call": row,
         "fold": plan.fold and _fold(plan.fold, max((n for n in folds if n <= number), default=0)),
         "messages": fates.of(wire, history, plan, row),
-        "recalled": [each.recalled for each in hidden],
+        "recalled": [result.text for message in made for result in message.results],
     }
 
 

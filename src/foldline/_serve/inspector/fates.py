@@ -7,7 +7,7 @@ from typing import NamedTuple
 from foldline._base.history import History, Message, original, rounds
 from foldline._base.jsonutil import Json
 from foldline._base.markup import one_line
-from foldline._base.plan import Edit, Fold, Plan
+from foldline._base.plan import Edit, Fold, Hidden, Plan
 from foldline._fold.activity.effects import is_unchanged_notice
 from foldline._serve.inspector import brief
 from foldline._wire.base import Wire
@@ -68,6 +68,12 @@ def of_one(wire: Wire, history: History, plan: Plan, index: int, call: Json) -> 
     if not plan.fold or index >= plan.line:
         return _WITHHELD
     return _folded(_mentions(history, plan.fold)[index])
+
+
+def hidden_rounds(wire: Wire, hidden: Hidden, count: int | None = None) -> list[Message]:
+    """The messages of a reply's first `count` rounds, which is all that a call within it had."""
+    messages = [wire.read(item) for item in (*hidden.items, *hidden.answers)]
+    return messages[: rounds(messages)[:count][-1].stop]
 
 
 def _mentions(history: History, fold: Fold) -> dict[int, list[brief.Mention]]:

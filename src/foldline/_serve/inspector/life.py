@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from foldline._base import jsonutil
 from foldline._base.errors import NotFound
-from foldline._base.history import History, Message, handle, original, rounds
+from foldline._base.history import History, Message, handle, original
 from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.markup import one_line
-from foldline._base.plan import Edit, Hidden, Plan
+from foldline._base.plan import Edit, Plan
 from foldline._engine import Core
 from foldline._fold.supplements import without_memory
 from foldline._serve.inspector import brief, fates
@@ -77,8 +77,8 @@ def _stages(store: Store, conversation: str, follower: "_Follower") -> list[Json
             form = last or follower.described(_FAILED, [])
         elif follower.index in held:
             pending = [each for (at, _), each in asked.items() if round and at == call["point"]]
-            rounds_made = [m for hidden in pending for m in follower.rounds_of(hidden, round)]
-            form = follower.form(call, plans[call["id"]], held, rounds_made)
+            made = [m for each in pending for m in fates.hidden_rounds(follower.wire, each, round)]
+            form = follower.form(call, plans[call["id"]], held, made)
         else:
             form = follower.described(_ABSENT, [])
         if form != last:
@@ -91,7 +91,7 @@ class _Follower:
     """Finds one message in many views. What views share, such as a brief, is read once."""
 
     def __init__(self, wire: Wire, history: History, index: int, words: Words) -> None:
-        self._wire, self._history, self._words = wire, history, words
+        self.wire, self._history, self._words = wire, history, words
         self._has_words = cache(lambda text: words.all_in([text]))
         # The message, and the others that hold the words.
         texts = enumerate(map(original, history.messages)) if words.terms else ()
@@ -112,7 +112,7 @@ class _Follower:
         own = plan.edits.get(self.index)
         key = plan.fold and plan.fold.id, self.index in shown, own and own.id, *back
         if key not in self._forms:
-            fate = fates.of_one(self._wire, self._history, plan, self.index, call)
+            fate = fates.of_one(self.wire, self._history, plan, self.index, call)
             self._forms[key] = self.described(fate, list(dict.fromkeys(back)))
         if (form := self._forms[key])["found"] != "gone":
             return form
@@ -143,16 +143,12 @@ class _Follower:
 
     def _brought_by(self, edit: Edit) -> list[Return]:
         if edit.id not in self._by_edit:
-            hidden = self.rounds_of(edit.hidden) if edit.hidden else []
+            hidden = fates.hidden_rounds(self.wire, edit.hidden) if edit.hidden else []
             found = [each for _, each in _recalls(hidden, self.index)]
             if text := _quoted(without_memory(edit.note), self.index):
                 found.append(Return("added", "Foldline added it after a newer message.", text))
             self._by_edit[edit.id] = found
         return self._by_edit[edit.id]
-
-    def rounds_of(self, hidden: Hidden, count: int | None = None) -> list[Message]:
-        messages = [self._wire.read(item) for item in (*hidden.items, *hidden.answers)]
-        return messages[: rounds(messages)[:count][-1].stop]
 
 
 def _recalls(messages: Sequence[Message], index: int) -> Iterator[tuple[int, Return]]:
