@@ -113,6 +113,9 @@ def show_bill(helped: Model, alone: Model) -> None:
         figures = f"{max(sent):>12,}{hits:>12.0%}{len(model.summaries):>11}{model.bill:>9,.0f}"
         print(f"{label:28}{figures}{model.bill / alone.bill:>6.0%}")
     print(f"A token costs {CACHE_READ} cached, {CACHE_WRITE} uncached and {OUTPUT} as output.")
+    if helped.bill > alone.bill:
+        print("In so small a window, briefs and notes cost more than they save.")
+        print("The README gives the bill in a large one.")
 
 
 def require(kept: bool, failure: str) -> None:

@@ -17,9 +17,11 @@ from foldline._base import forking
 K = TypeVar("K")
 T = TypeVar("T")
 
-BUDGET_BYTES = 224 * 2**20
+BUDGET_BYTES = 272 * 2**20
 # Images expire, so `Images` holds them itself, within this share of the budget.
 IMAGE_BYTES = 64 * 2**20
+# A restored history is replaced as it grows, so `Ancestors` holds those, within this share.
+HISTORY_BYTES = 48 * 2**20
 _ENTRY_BYTES = 600
 _TERM_BYTES = 130
 
@@ -95,7 +97,7 @@ def _non_ascii_term_bytes(result: Any) -> int:
     return _TERM_BYTES * sum(isinstance(term, str) and not term.isascii() for term in terms)
 
 
-_shared = ResultCache(BUDGET_BYTES - IMAGE_BYTES)
+_shared = ResultCache(BUDGET_BYTES - IMAGE_BYTES - HISTORY_BYTES)
 get, drop_text = _shared.get, _shared.drop_text
 
 

@@ -94,6 +94,7 @@ class Core:
         self.models.reload(settings)
 
     def close(self) -> None:
+        self.linker.clear()
         self.idle.close()
         self.images.close()
         self.embeddings.close()
