@@ -28,7 +28,7 @@ def server(tmp_path_factory):
 def test_the_store_suite(server, sandbox, report):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     suites = install.ROOT / "tests/store", install.ROOT / "tests/promises/test_lineage.py"
-    said = sandbox.run(*command, *suites, STORE_TESTS_SERVER=server.url())
+    said = sandbox.start(*command, *suites, STORE_TESTS_SERVER=server.url()).finish(600)
     assert server.sql("SELECT count(*) FROM pg_tables WHERE tablename = 'plans'")[0][0] > 30
     report(said.splitlines()[-1])
 

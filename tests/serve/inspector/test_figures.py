@@ -12,6 +12,7 @@ from foldline._wire import WIRES as FORMATS
 from foldline._wire.base import Usage
 from foldline._wire.request import read_request
 from tests.fake import Provider, Say
+from tests.promises.editing import Editor, Habits
 from tests.serve.inspector.agent import MARKED, Agent, new_core, read
 from tests.serve.rig import request
 from tests.wire.talk import WIRES, Talk, filler
@@ -218,3 +219,16 @@ def test_a_side_request_does_not_break_the_main_line():
 )
 def test_each_agent_compacts_where_it_would(agent, window, limit):
     assert compactor(agent, window).limit == limit
+
+
+@pytest.mark.parametrize("habits", [Habits(keeps=5), Habits(blanks=4), Habits(depth=4)], ids=str)
+def test_a_client_that_breaks_its_own_cache_is_not_credited_with_hits(habits):
+    direct = Provider()
+    with foldline.Engine(100_000, ":memory:", summarizer="off") as engine:
+        client = Editor(engine, "chat", habits)
+        client.check = lambda: direct.accept(client.request, "chat")
+        for _ in range(12):
+            client.turn(results=[client.words(300)], size=200)
+        sums = totals(core_of(engine).store)
+    hits = sum(each.cached for each in direct.seen) / sum(each.tokens for each in direct.seen)
+    assert sums.tokens_cached_without / sums.tokens_without == pytest.approx(hits, abs=0.05)

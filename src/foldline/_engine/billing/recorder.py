@@ -1,7 +1,9 @@
 """Record each call's cost. The work is proportional to what is new in the call."""
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import replace
-from operator import attrgetter
+from operator import attrgetter, eq
 
 from cachetools import LRUCache
 
@@ -36,6 +38,8 @@ class Recorder:
         self._frames: LRUCache[str, Frame] = LRUCache(64)
         # By conversation: the hash of each part of the brief that it last sent.
         self._briefs: LRUCache[str, list[int]] = LRUCache(1000)
+        # By conversation: the hash of each point that its client last sent, if not the whole one.
+        self._sent: LRUCache[str, Sequence[int]] = LRUCache(1000)
         self._subagents = SubagentFinder()
 
     def __call__(self, call: ModelCall | HelperCall) -> None:
@@ -166,7 +170,7 @@ class Recorder:
         """The sizes of the history and of the view, each with its uncacheable part."""
         history, fixed, prepared = call.request.history, call.request.fixed.tokens, call.prepared
         whole, size, plan = self._sent_tokens(call.request), prepared.size.tokens, prepared.plan
-        unchanged = self._unchanged_brief_tokens(call)
+        unchanged, changed = self._unchanged_brief_tokens(call), self._changed_tokens(call, shared)
         if earlier is None or (broke and "index" not in broke):
             return Prompt(whole, whole), Prompt(size, size)
         if prepared.folded or (shared < plan.line and shared < earlier.length):
@@ -175,8 +179,20 @@ class Recorder:
             fresh = max(size - round(earlier.prompt / prepared.budget.scale), 0)
         else:
             fresh = size_of(history, plan.edits, range(shared, len(history))).tokens
-        new = min(sum(map(_tokens_of, history.sizes[shared:])), whole)
-        return Prompt(whole, new), Prompt(size, fresh)
+        new = max(sum(map(_tokens_of, history.sizes[shared:])), changed)
+        return Prompt(whole, min(new, whole)), Prompt(size, fresh)
+
+    def _changed_tokens(self, call: ModelCall, shared: int) -> int:
+        """A client that trims or blanks messages would break its own cache from there on."""
+        sent, conversation = call.request.unlinked, call.prepared.conversation
+        before = self._sent.get(conversation)
+        self._sent[conversation] = now = array("q", map(hash, sent.history.points if sent else ()))
+        # A note that only moves is in the view too, and breaks both caches alike.
+        if not sent or before is None or not call.request.lineage.restored:
+            return 0
+        before = before or [*map(hash, call.request.history.points[:shared])]
+        same = sum(map(eq, before, now))
+        return sum(map(_tokens_of, sent.history.sizes[same:]))
 
     def _unchanged_brief_tokens(self, call: ModelCall) -> int:
         """The length of the prefix that a new brief shares with the previous one."""
