@@ -1,5 +1,6 @@
 """Prefix caches. Using one gives the tokens read from it and the tokens written to it."""
 
+import re
 from itertools import accumulate
 from os.path import commonprefix
 
@@ -7,14 +8,33 @@ from .prompt import Part, Prompt, count, total
 
 STEP = 128
 LOOK_BACK = 20
+HOUR = 3600
+
+
+def lifetime(body: dict) -> int:
+    """The seconds for which a request's prompt stays cached."""
+    version = re.search(r"gpt-(\d+(?:\.\d)?)", str(body.get("model")))
+    if body.get("prompt_cache_retention") == "24h" or (version and 5.5 <= float(version[1]) < 35):
+        return 24 * HOUR
+    if (body.get("prompt_cache_options") or {}).get("ttl") == "30m":
+        return HOUR // 2
+    holders = [body, *(body.get("messages") or ())]
+    for content in [body.get("system"), *(each.get("content") for each in holders)]:
+        holders += content if isinstance(content, list) else []
+    marked = any((each.get("cache_control") or {}).get("ttl") == "1h" for each in holders)
+    return HOUR if marked else 300
 
 
 class Cache:
     def __init__(self) -> None:
         self._tree: dict[Part, dict] = {}  # every prompt so far, part by part
         self._entries: set[int] = set()  # the prefixes that ended at a breakpoint
+        self._until = 0.0
 
-    def use(self, prompt: Prompt) -> tuple[int, int]:
+    def use(self, prompt: Prompt, now: float, seconds: int) -> tuple[int, int]:
+        if now > self._until:
+            self._tree, self._entries = {}, set()
+        self._until = now + seconds
         return self._automatic(prompt.parts) if prompt.blocks is None else self._explicit(prompt)
 
     def _automatic(self, parts: list[Part]) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import chat, dialects, messages, responses
-from .cache import Cache
+from .cache import HOUR, Cache, lifetime
 from .errors import OVERFLOW, InvalidError, Rejected, refusal, require
 from .prompt import Prompt, count, measure, total, truncate
 from .script import Raw, Say, Seen, spelled
@@ -19,7 +19,7 @@ WIRES = {"chat": chat, "messages": messages, "responses": responses}
 _ASKS_FOR_NOTES = "Pause the work, and call no tool."
 _DATA = re.compile(r'(?:;base64,|"data": ")([^"]+)')
 NOTES = "## Requests\n- get on with the work\n## Current state\n- all is calm"
-READ_PRICE, WRITE_PRICE = 0.1, 1.25
+READ_PRICE, WRITE_PRICE, HOUR_WRITE_PRICE = 0.1, 1.25, 2
 
 
 @dataclass(eq=False)
@@ -28,6 +28,8 @@ class Provider:
 
     model: Callable[[Seen], Say | Raw] = lambda seen: Say("ok")
     window: int = 1_000_000
+    max_input: int | None = None  # a limit on the prompt alone
+    clock: Callable[[], float] = lambda: 0  # by default no cache expires
     overflow: str | None = None  # a key of OVERFLOW, or "ollama"; by default the wire's own
     rules: Collection[str] = ()  # keys of dialects.RULES
     token_ratio: float = 1.0  # above 1 for a dearer tokenizer
@@ -64,13 +66,15 @@ class Provider:
         truncated = self._fit(prompt, wire)
         for_notes = any(_ASKS_FOR_NOTES in part.text for part in prompt.parts[-3:])
         with self._lock:
-            read, written = self._caches[wire, str(body.get("model"))].use(prompt)
+            cache, seconds = self._caches[wire, str(body.get("model"))], lifetime(body)
+            read, written = cache.use(prompt, self.clock(), seconds)
             tokens = self._priced(total(prompt.parts))
             if truncated:
                 tokens = min(tokens, self.window)
             cached = min(tokens, self._priced(read))
             written = min(tokens, self._priced(read + written)) - cached
-            self.bill += READ_PRICE * cached + WRITE_PRICE * written + (tokens - cached - written)
+            write_price = HOUR_WRITE_PRICE if seconds == HOUR else WRITE_PRICE
+            self.bill += READ_PRICE * cached + write_price * written + (tokens - cached - written)
             before = self.seen[-1].prompt.parts if self.seen else []
             seen = Seen(
                 wire=wire,
@@ -159,6 +163,8 @@ class Provider:
                 prompt.parts = truncate(prompt.parts, int(self.window / self.token_ratio))
                 prompt.blocks = None
             return tokens > self.window
+        if self.max_input and tokens > self.max_input:
+            raise self._noted(OVERFLOW["gpt-5"](tokens, 0, self.max_input))
         if tokens + prompt.output_limit > self.window:
             wording = OVERFLOW[self.overflow or WIRES[wire].OVERFLOW]
             raise self._noted(wording(tokens, prompt.output_limit, self.window))

@@ -11,16 +11,15 @@ from tests.fake import Provider
 class Run:
     """Sends a history call by call, and keeps each fold's reason and the tokens before it."""
 
-    def __init__(self, messages, pause=1, model="fake", **settings):
-        now, self.provider, self.folds = 0, Provider(), []
+    def __init__(self, messages, pause=1, model="fake", fields=None, **settings):
+        now, self.provider, self.folds = 0, Provider(clock=lambda: now), []
         core = Core(
             _settings.validate({"window": 32_000, "store": ":memory:"} | settings), lambda: now
         )
         for end in [i for i, message in enumerate(messages) if message["role"] == "assistant"]:
             now += pause
-            prepared = core.prepare(
-                read_request(WIRES["chat"], body(messages[:end], model=model), False)
-            )
+            asked = body(messages[:end], model=model) | (fields or {})
+            prepared = core.prepare(read_request(WIRES["chat"], asked, False))
             if prepared.folded:
                 self.folds.append((prepared.plan.fold.why, self.provider.seen[-1].tokens))
             self.provider.accept(prepared.body)
@@ -63,6 +62,20 @@ def test_a_cheaper_cache_read_puts_the_fold_off():
 def test_an_expired_cache_makes_a_fold_free(model, settings, expired):
     run = Run(WORK[:130], pause=400, model=model, **settings)
     assert ("cache expired" in run.reasons) == expired
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "warm"),
+    [
+        ("claude-sonnet-4-5", {}, False),
+        ("claude-sonnet-4-5", {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, True),
+        ("gpt-5.4", {"prompt_cache_options": {"ttl": "30m"}}, True),
+        ("gpt-5.5", {}, True),
+    ],
+)
+def test_a_cache_is_taken_for_expired_only_if_the_provider_has_dropped_it(model, fields, warm):
+    run = Run(WORK[:130], pause=1200, model=model, fields=fields)
+    assert ("cache expired" not in run.reasons) == bool(run.provider.seen[-1].cached) == warm
 
 
 def test_thrifty_also_folds_at_a_change_of_topic():

@@ -193,6 +193,22 @@ class Core:
             report.failure(error, "The next request will need a fold of its own", logging.WARNING)
             return trial
 
+    def overrule(self, request: Request, refused: Budget, accepted: Plan) -> None:
+        """Replace an overflowed plan, which would return once the learnt window is forgotten."""
+        stamp, wire = Task(request, refused).stamp(self.clock()), request.wire.name
+        try:
+            self.store.record(
+                request.history,
+                accepted,
+                stamp,
+                wire=wire,
+                model=request.model,
+                again=True,
+                lineage=request.lineage,
+            )
+        except Exception as error:
+            report.failure(error, "A restart would bring back a refused view", logging.WARNING)
+
     def note_reply(self, request: Request, items: Sequence[Json]) -> None:
         """Look for a summary in a reply. A client that compacts will open with it."""
         try:

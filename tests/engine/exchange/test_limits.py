@@ -71,6 +71,30 @@ def test_an_overflow_in_unknown_words_is_cured_by_a_fold_that_is_kept(bench):
     assert len(bench.provider.rejected) == 1
 
 
+@whole
+@pytest.mark.parametrize("wording", ["openai", "glm"])
+def test_a_restart_after_an_overflow_does_not_bring_back_the_refused_view(bench, wording):
+    bench.start(window=100_000)
+    bench.provider.overflow = wording
+    bench.talk.chat(20)
+    bench.script(Say(calls=[("bash", {"command": "ls"})], thinking="Look."), Say("ok"))
+    bench.talk.answer(bench.ask("Go."), "a.txt")
+    refusals = len(bench.provider.rejected)
+    bench.start(window=100_000)
+    assert bench.ask().text == "ok"
+    assert bench.provider.seen[-1].extends and len(bench.provider.rejected) == refusals > 0
+
+
+@whole
+@pytest.mark.parametrize("wire", ["responses"])
+def test_an_input_limit_far_under_the_window_is_learnt(bench):
+    bench.start(window=100_000)
+    bench.provider.window, bench.provider.max_input = 100_000, 6000
+    for turn in range(8):
+        bench.ask(filler(turn, 100))
+    assert len(bench.provider.rejected) == 1
+
+
 def test_retries_are_bounded_and_the_last_refusal_is_passed_on(bench):
     bench.talk.chat(12)
     bench.script(Raw(400, {"error": {"type": "invalid_request", "message": "Input is too long."}}))

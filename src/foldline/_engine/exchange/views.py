@@ -36,6 +36,8 @@ class Views:
         # The texts of refusals that the wire can repair. The repairs apply to later rounds too.
         self._flaws: list[str] = []
         self.prepared: Prepared | None = None
+        # The first view that overflowed, until another is accepted.
+        self._overflowed: Prepared | None = None
         # The refusal that led to a trial view, once there has been one.
         self.unexplained: bytes | None = None
         # The last view is a trial: it is not recorded until the upstream accepts it.
@@ -96,7 +98,7 @@ class Views:
             reserve = max(reserve, limit) if said.window else min(reserve, limit)
             model, counted = self._request.model, prepared.size.tokens
             self._models.overflowed(model, said, counted, reserve, len(sent))
-            cause = "was too large"
+            self._overflowed, cause = self._overflowed or prepared, "was too large"
         elif stale:
             cause = "held thinking signed over another prefix"
         elif overflow.misses_thinking(status, body) and wire.binds_thinking:
@@ -151,6 +153,9 @@ class Views:
         if self.on_trial and self.prepared:
             pending, self.on_trial = self.recalls.pending, False
             self.prepared = self._core.adopt(self._request, self.prepared, self._origin, pending)
+        refused, self._overflowed = self._overflowed, None
+        if refused and self.prepared and self.prepared.conversation:
+            self._core.overrule(self._request, refused.budget, self.prepared.plan)
 
     def failed(self, status: int, message: str, agent: str) -> None:
         """Record that the call was refused or broke. `message` must hold no credential."""
