@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from foldline._base import paths, proxies
 from foldline._cli.launch import claude, opencode, providers, setup, standing
 from foldline._cli.launch.base import Launch
 from foldline._cli.options import Flags
+from foldline._serve import peers
 from tests.serve.rig import TOOL, Client, proxy, request
 
-GATE = "https://gate.example/v1"
+GATE, ANTHROPIC = "https://gate.example/v1", "https://api.anthropic.com"
 CLAUDE = f'\ufeff{{"env":{{"ANTHROPIC_BASE_URL":"{GATE}"}} }}\r\n'
 CODEX = f"""model_provider = "g" # mine\r
 [model_providers.other]\r
@@ -162,6 +164,47 @@ def test_after_setup_only_the_upstreams_own_keys_are_passed_on(
     assert not (Path.home() / ".claude/settings.json").exists()
 
 
+@pytest.mark.parametrize("tables", [peers.SOCKET_TABLES, (Path("/none"),)], ids=["proc", "lsof"])
+def test_after_setup_a_call_passes_only_if_its_shell_means_that_upstream(
+    set_up, monkeypatch, upstream, tables
+):
+    def passed(key, shell):
+        script = "import sys, urllib.request as u; u.urlopen(u.Request(sys.argv[1], headers="
+        command = [sys.executable, "-Sc", f"{script}{{'x-api-key': {key!r}}}))", f"{url}/v1/models"]
+        return not subprocess.run(command, env={BASE_URL: shell}, capture_output=True).returncode
+
+    if not tables[0].exists() and not shutil.which("lsof"):
+        pytest.skip("needs lsof")
+    monkeypatch.setattr(peers, "SOCKET_TABLES", tables)
+    monkeypatch.setenv(KEY, "first")
+    setup.apply(Flags({"upstream": upstream}), "claude", True)
+    with proxy(None, {"named": standing.named}) as client:
+        url = claudes_url().replace("http://127.0.0.1:1", client.address)
+        assert passed("rotated", upstream) and not passed("first", "http://localhost:11434")
+        assert passed("first", url) and not passed("stranger", url)
+
+
+def test_setup_does_not_send_the_key_of_a_base_url_in_the_settings_elsewhere(set_up):
+    own(".claude/settings.json", CLAUDE)
+    with pytest.raises(FoldlineError, match="Change it there"):
+        setup.apply(Flags({"upstream": "https://other.example"}), "claude", True)
+
+
+def test_without_foldline_a_scripted_qwen_fails_and_says_why(set_up, tmp_path):
+    file = own(".qwen/settings.json", json.dumps(QWEN))
+    set_up("qwen")
+    hook = json.loads(file.read_text())["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"]
+    script = "import subprocess, sys; subprocess.run(input(), shell=True, capture_output=True)"
+    agent = subprocess.run(
+        [sys.executable, "-Sc", script],
+        input=hook.replace(sys.executable, str(tmp_path / "gone")),
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    assert agent.returncode and ("removed" in agent.stderr or sys.platform != "linux")
+
+
 def test_any_key_of_anthropics_may_go_to_anthropic(set_up):
     set_up("claude")
     assert "/foldline-keys.anthropic/" in claudes_url()
@@ -172,7 +215,8 @@ def test_any_key_of_anthropics_may_go_to_anthropic(set_up):
 def test_run_sends_a_key_that_setup_was_not_shown_to_anthropic(set_up, monkeypatch):
     monkeypatch.setenv(KEY, "known")
     setup.apply(Flags({"upstream": GATE}), "claude", True)
-    for key, wanted in (("known", GATE), ("sk-ant-api03-a", "https://api.anthropic.com")):
+    # With no key, Claude Code sends its login.
+    for key, wanted in (("known", GATE), ("sk-ant-api03-a", ANTHROPIC), ("", ANTHROPIC)):
         claude.invocation(
             launch := Launch("claude", [], {KEY: key}, None, "", standing=standing.named())
         )

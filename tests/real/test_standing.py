@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import sys
 
 import pytest
 
@@ -94,18 +95,21 @@ def test_claude_code(way, sandbox, report):
         assert settings.read_text() == own
 
 
-def test_after_setup_another_providers_key_goes_nowhere(sandbox):
+def test_after_setup_a_call_for_another_provider_goes_nowhere(sandbox):
     provider = Provider(lambda seen: Say("Finished."))
     sandbox.write_home(".config/foldline/foldline.toml", "port = 0")
     with serving(provider) as upstream, serving(Provider()) as other:
         variables = ready(Claude(), sandbox, upstream)
         sandbox.run(FOLDLINE, "setup", "claude", "--yes", **variables)
-        theirs = variables | {"ANTHROPIC_BASE_URL": other, "ANTHROPIC_API_KEY": "other-key"}
-        # With no hooks, as for a call that is no prompt.
-        screen = sandbox.run("sh", "-c", "claude --bare -p Hello. 2>&1; true", **theirs)
-        assert "may be another provider's" in screen and "foldline run -- claude" in screen
-        assert "Finished." in sandbox.run("claude", "-p", "Hello.", **variables)
-    assert not any("other-key" in str(seen.headers) for seen in provider.seen + provider.noted)
+        unnamed = {"ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_KEY": "other-key"}
+        for shell in (unnamed, {"ANTHROPIC_BASE_URL": other}):
+            # With no hooks, as for a call that is no prompt.
+            command = "claude --bare -p Private. 2>&1; true"
+            screen = sandbox.run("sh", "-c", command, **variables | shell)
+            assert "was not sent" in screen and "foldline run -- claude" in screen
+        rotated = variables | {"ANTHROPIC_API_KEY": "rotated-key"}
+        assert "Finished." in sandbox.run("claude", "-p", "Hello.", **rotated)
+    assert not any("Private." in seen.text for seen in provider.seen + provider.noted)
 
 
 def test_through_serve_a_fold_comes_before_claude_codes_own_compaction(sandbox, proxy_for):
@@ -215,6 +219,9 @@ def test_codex_says_why_the_proxy_cannot_start(sandbox):
             command = "codex exec --skip-git-repo-check Hello. 2>&1; true"
             screen = sandbox.run("sh", "-c", command, **variables)
     assert "Cannot listen on port" in screen and "--undo" in screen
+    file = sandbox.home / ".codex/config.toml"
+    file.write_text(file.read_text().replace(sys.executable, str(sandbox.root / "gone")))
+    assert "moved or removed" in sandbox.run("sh", "-c", command, **variables)
 
 
 @pytest.mark.parametrize("through", [False, True], ids=["alone", "run"])

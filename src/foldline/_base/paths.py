@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 PREFIX = "/foldline/"
 # `-only` is for an agent whose own automatic compaction is off, so that no fold need come first.
-# `-keys` lists the marks of the only keys that may be passed on.
+# `-keys` lists the marks of the upstream's keys, for a client whose shell may mean another host.
 NAMED = re.compile(r"/foldline(?:(?P<sole>-only)|-keys(?P<marks>[\w.]*))?/(?P<name>[^/?]*)")
 # The marks of any key of Anthropic's, and of any Claude login, which changes by itself.
 ANTHROPIC, LOGIN = "anthropic", "login"
@@ -25,6 +25,13 @@ def through(
     """The base URL to give a client. It ends as before, since some clients read that."""
     kind = "-only" * sole if marks is None else ".".join(["-keys", *sorted(marks)])
     return f"{address}/foldline{kind}/{name_of(base_url)}{urlsplit(base_url).path}"
+
+
+def same_server(one: str, other: str) -> bool:
+    def plain(url: str) -> str:
+        return url.rstrip("/").removesuffix("/v1").replace("://localhost:", "://127.0.0.1:")
+
+    return plain(one) == plain(other)
 
 
 def marks_of(key: str) -> list[str]:

@@ -13,8 +13,7 @@ import os
 import re
 from collections.abc import Mapping
 from itertools import chain
-from pathlib import Path
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from aiohttp.web import Request
 from multidict import CIMultiDict
@@ -23,6 +22,7 @@ from pydantic import SecretStr
 from foldline._base import paths
 from foldline._base.errors import FoldlineError, Forbidden
 from foldline._base.settings import Settings
+from foldline._serve import peers
 from foldline._store.tenants import SOLE
 
 HEADER = "X-Foldline-Key"
@@ -37,9 +37,9 @@ _VALID_KEY = re.compile(r"[!-9;-~]+")
 _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
 # On these paths llama.cpp and vLLM show every user's prompts and figures, without a key.
 _SHARED_PATHS = {"slots", "metrics"}
-_SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
-_ESTABLISHED = "01"
 _owners_connections: "WeakSet[asyncio.Transport]" = WeakSet()
+_SHELL_URL = "ANTHROPIC_BASE_URL"
+_shell_urls: "WeakKeyDictionary[asyncio.Transport, str]" = WeakKeyDictionary()
 
 
 class Unauthorized(FoldlineError):
@@ -112,21 +112,28 @@ def check_token(request: Request, token: str | None) -> None:
         )
 
 
-def check_provider_keys(headers: Mapping[str, str], marks: str, upstream: str) -> None:
-    """Refuse a key that the path does not list: `setup claude` outranks a shell's base URL."""
-    for name, value in headers.items():
-        if (
-            value
-            and _CREDENTIAL.match(name)
-            and set(marks.split(".")).isdisjoint(paths.marks_of(value))
-        ):
-            # Claude Code shows its own words for a 401, or for any error that says "x-api-key".
-            raise FoldlineError(
-                f"This call was not sent to {upstream}, where `foldline setup claude` "
-                f"sends every call: its key may be another provider's. If so, "
-                "use `foldline run -- claude`, which follows your shell. If not, run "
-                f"`foldline setup claude --upstream {upstream}` in this shell."
-            )
+async def check_meant_for(request: Request, marks: str, upstream: str) -> None:
+    """`setup claude` outranks the client's shell. Refuse a call that was meant for another host."""
+    if (transport := request.transport) and transport not in _shell_urls:
+        ports = _ports(transport)
+        _shell_urls[transport] = await asyncio.to_thread(peers.variable, *ports, _SHELL_URL)
+    shell = _shell_urls[transport] if transport else ""
+    if paths.same_server(shell, upstream):
+        return  # Its key would have gone there anyway, however often it rotates.
+    keys = (value for name, value in request.headers.items() if value and _CREDENTIAL.match(name))
+    # What Claude Code starts inherits our base URL, which says nothing of its key.
+    if shell and f"/{paths.name_of(upstream)}" not in shell:
+        cause = f"{_SHELL_URL} in your shell names another server"  # It may hold a password.
+    elif any(set(marks.split(".")).isdisjoint(paths.marks_of(key)) for key in keys):
+        cause = "its key may be another provider's"
+    else:
+        return
+    # Claude Code shows its own words for a 401, or for any error that says "x-api-key".
+    raise FoldlineError(
+        f"This call was not sent to {upstream}, where `foldline setup claude` sends every call: "
+        f"{cause}. To follow your shell, use `foldline run -- claude`. If you do mean that "
+        f"upstream, set {_SHELL_URL} to it. `foldline setup claude` in that shell records its key."
+    )
 
 
 def is_loopback(host: str) -> bool:
@@ -161,11 +168,10 @@ async def check_owner(request: Request) -> None:
     Only Linux says which account opened a connection.
     """
     transport = request.transport
-    if not _SOCKET_TABLES[0].exists() or transport in _owners_connections:
+    if not peers.SOCKET_TABLES[0].exists() or transport in _owners_connections:
         return
     if transport:
-        ports = transport.get_extra_info("peername")[1], transport.get_extra_info("sockname")[1]
-        accounts = await asyncio.to_thread(_accounts, *ports)
+        accounts = await asyncio.to_thread(peers.accounts, *_ports(transport))
         if accounts and accounts <= {0, os.geteuid()}:
             _owners_connections.add(transport)
             return
@@ -175,12 +181,8 @@ async def check_owner(request: Request) -> None:
     )
 
 
-def _accounts(client_port: int, server_port: int) -> set[int]:
-    """The user ids that own a connection. Closed sockets are listed as root's, so skip them."""
-    tables = (table.read_text() for table in _SOCKET_TABLES if table.exists())
-    rows = (line.split() for table in tables for line in table.split("\n"))
-    wanted = f":{client_port:04X}", f":{server_port:04X}", _ESTABLISHED
-    return {int(row[7]) for row in rows if row and (row[1][-5:], row[2][-5:], row[3]) == wanted}
+def _ports(transport: asyncio.Transport) -> tuple[int, int]:
+    return transport.get_extra_info("peername")[1], transport.get_extra_info("sockname")[1]
 
 
 def _only_tenant(tenants: set[str | None]) -> str:

@@ -8,7 +8,7 @@ from yarl import URL
 from foldline._base import paths
 from foldline._base.errors import NotFound
 from foldline._engine import Core
-from foldline._serve.access import check_provider_keys
+from foldline._serve.access import check_meant_for
 from foldline._serve.forward import Forwarder
 from foldline._serve.upstream import Upstream
 
@@ -34,7 +34,7 @@ class Router:
             target = URL.build(path=path, query_string=query, encoded=True)
             forwarder = self._for(name := match["name"], self._named)
             if match["marks"] is not None:
-                check_provider_keys(request.headers, match["marks"], self._urls[name])
+                await check_meant_for(request, match["marks"], self._urls[name])
             return await forwarder.send(request, core, target, bool(match["sole"]), keyed)
         if not self._default:
             raise NotFound(

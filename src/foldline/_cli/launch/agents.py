@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from foldline._base.paths import same_server
 from foldline._base.settings import PRESETS
 from foldline._cli.launch import claude, codex, opencode, pi, qwen
 from foldline._cli.launch.base import (
@@ -12,7 +13,6 @@ from foldline._cli.launch.base import (
     Launch,
     for_messages,
     refuse_dotenv,
-    same_server,
     unknown,
 )
 

@@ -17,6 +17,9 @@ from foldline._base.settings import PRESETS, validate
 
 # For an agent's hooks: an editor's PATH may lack `foldline`. -P keeps a project's modules out.
 FOLDLINE = (sys.executable, "-P", "-m", "foldline")
+START_HOOK = shlex.join([*FOLDLINE, "start", "--hook"])
+# Said by the shell, where Foldline itself cannot run. It holds nothing that a shell would expand.
+IF_GONE = "If Foldline was moved or removed, install it and run: foldline setup AGENT [--undo]"
 VENDORS = {name: PRESETS[name] for name in ("openai", "anthropic", "deepseek", "openrouter")}
 # A base URL with no placeholder and no secret in it.
 PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?(/[\w./~-]*)?")
@@ -103,10 +106,9 @@ class Invocation:
     settings_file: Path | None = None
 
 
-def with_hooks(settings: Json) -> Json:
-    """Hooks that start the standing proxy, in the form of Claude Code and qwen-code."""
-    # A hook that exits with 2 stops the prompt and is shown. So must an uninstalled Foldline's.
-    ours = {"type": "command", "command": shlex.join([*FOLDLINE, "start", "--hook"]) + " || exit 2"}
+def with_hooks(settings: Json, command: str) -> Json:
+    """Hooks in the form of Claude Code and qwen-code. One that exits with 2 stops the prompt."""
+    ours = {"type": "command", "command": command}
     hooks = dict(as_dict(settings.get("hooks")))
     for event in ("SessionStart", "UserPromptSubmit"):
         hooks[event] = [*as_dicts(hooks.get(event)), {"hooks": [ours]}]
@@ -117,13 +119,6 @@ def unknown(why: str) -> FoldlineError:
     return FoldlineError(
         f"{why}, so say where its requests go: foldline run --upstream URL -- AGENT ARGS..."
     )
-
-
-def same_server(one: str, other: str) -> bool:
-    def plain(url: str) -> str:
-        return url.rstrip("/").removesuffix("/v1").replace("://localhost:", "://127.0.0.1:")
-
-    return plain(one) == plain(other)
 
 
 def read_config(path: Path) -> Json:
@@ -140,7 +135,7 @@ def read_config(path: Path) -> Json:
 def for_messages(upstream: str) -> str:
     """DeepSeek serves Messages under a path of its own."""
     deepseek = PRESETS["deepseek"]
-    return f"{deepseek}/anthropic" if same_server(upstream, deepseek) else upstream
+    return f"{deepseek}/anthropic" if paths.same_server(upstream, deepseek) else upstream
 
 
 def refuse_dotenv(names: Sequence[str], *folders: Path) -> None:

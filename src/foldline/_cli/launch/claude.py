@@ -9,14 +9,16 @@ from pathlib import Path
 from foldline._base import jsonutil, paths, proxies
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_dict, as_text
+from foldline._base.paths import same_server
 from foldline._base.settings import PRESETS
 from foldline._cli.launch.base import (
     FOLDLINE,
+    IF_GONE,
+    START_HOOK,
     Invocation,
     Launch,
     for_messages,
     read_config,
-    same_server,
     unknown,
     with_hooks,
 )
@@ -25,6 +27,8 @@ from foldline._cli.launch.standing import UNDER_RUN
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _STATUS_LINE = {"type": "command", "command": shlex.join([*FOLDLINE, "status", "--line"])}
+# Claude Code shows the command of a hook that fails.
+_HOOK = f"{START_HOOK} || exit 2  # {IF_GONE}"
 # With one of these, its calls bypass the proxy.
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 
@@ -69,17 +73,23 @@ def set_up(launch: Launch, settings: Json) -> Json:
     now = read_config(user_file(launch))
     upstream, own = _upstream(launch, now), as_dict(settings.get("env"))
     # A base URL of the user's own outranked the shell before, so no key goes anywhere new.
-    marks = None if _base_url(settings) else _known_keys(launch, upstream, now)
+    mine = launch.behind(_base_url(settings))
+    if mine and not same_server(for_messages(mine), upstream):
+        raise FoldlineError(
+            f"Your key may be meant for the {_BASE_URL} in {user_file(launch)}. Change it there, "
+            "and give no --upstream."
+        )
+    marks = None if mine else _known_keys(launch, upstream, now)
     # Its compaction stays on: a project's own base URL outranks this one, and gets no folds.
     ours = _variables(launch, upstream, [settings], sole=False, marks=marks)
     # Ours go first: a comma after the last line would put that line, maybe a key, in the diff.
     added = {name: value for name, value in ours.items() if name not in own}
-    new = with_hooks(settings | {"env": added | own | ours})
+    new = with_hooks(settings | {"env": added | own | ours}, _HOOK)
     return new | {"statusLine": new.get("statusLine", _STATUS_LINE)}
 
 
 def _known_keys(launch: Launch, upstream: str, settings: Json) -> set[str]:
-    """The marks of the upstream's keys. Another shell may hold another provider's."""
+    """The marks of the upstream's keys, for an editor or a shell that names no base URL."""
     own, shell = as_dict(settings.get("env")), launch.environ.get(_BASE_URL)
     meant = for_messages(launch.behind(shell or launch.upstream or PRESETS["anthropic"]))
     given = {**launch.environ, **own} if same_server(meant, upstream) else own
@@ -88,32 +98,25 @@ def _known_keys(launch: Launch, upstream: str, settings: Json) -> set[str]:
     if same_server(upstream, PRESETS["anthropic"]):
         known[paths.ANTHROPIC] = "Anthropic's own keys and logins"
         keys = {name: key for name, key in keys.items() if not key.startswith("sk-ant-")}
-    elif settings.get("apiKeyHelper"):
-        raise FoldlineError(
-            f"Foldline cannot know the keys of your apiKeyHelper. First set {_BASE_URL} under "
-            f'"env" in {user_file(launch)}.'
-        )
-    elif not keys and given is not own:
+    elif not (keys or given is own or settings.get("apiKeyHelper")):
         known[paths.LOGIN] = "your Claude login"
     headers = as_text(given.get("ANTHROPIC_CUSTOM_HEADERS")).splitlines()
     keys |= {name: value for name, _, value in (line.partition(":") for line in headers) if value}
     known |= {paths.marks_of(key)[0]: f"the present {name}" for name, key in keys.items()}
     if same_server(launch.behind(earlier := _base_url(settings)), upstream):
-        known = dict.fromkeys(_marks(earlier), "those known before") | known
-    if not known:
-        raise FoldlineError(f"No key is known for {upstream}: your shell has another {_BASE_URL}.")
+        known = dict.fromkeys(_marks(earlier) or (), "those known before") | known
     print(
-        f"This outranks {_BASE_URL} in your shell, so the proxy will refuse every key but "
-        f"{', '.join(dict.fromkeys(known.values()))}.\n"
-        "For another provider, use `foldline run -- claude`."
+        f"This outranks {_BASE_URL} in your shell. The proxy will refuse a call if your shell "
+        "names another server: for that, use `foldline run -- claude`.\nIf it names none, the "
+        f"keys that pass are: {', '.join(dict.fromkeys(known.values())) or 'none'}."
     )
     return set(known)
 
 
-def _marks(url: str) -> list[str]:
+def _marks(url: str) -> list[str] | None:
     """Those in a base URL that `setup` added, where the user's settings had none."""
     match = paths.NAMED.search(url)
-    return match["marks"].split(".")[1:] if match and match["marks"] else []
+    return match["marks"].split(".")[1:] if match and match["marks"] is not None else None
 
 
 def _run_settings(launch: Launch, detached: bool) -> Json:
@@ -131,11 +134,12 @@ def _run_settings(launch: Launch, detached: bool) -> Json:
         raise unknown(f"This project's Claude Code settings set {_BASE_URL}")
     # The shell's key belongs to the shell's base URL, which only `setup` has outranked.
     marks, shell = _marks(_base_url(user)), launch.environ.get(_BASE_URL)
-    upstream = _upstream(launch, flagged, {} if marks and shell else user)
-    if marks and not (shell or launch.upstream or _base_url(flagged)):
-        # With no base URL, a key that `setup` was not shown is Anthropic's.
-        keys = filter(None, map(launch.environ.get, _KEYS))
-        if any(set(marks).isdisjoint(paths.marks_of(key)) for key in keys):
+    upstream = _upstream(launch, flagged, {} if marks is not None and shell else user)
+    if marks is not None and not (shell or launch.upstream or _base_url(flagged)):
+        # With no base URL, a key or a login that `setup` was not shown is Anthropic's.
+        given = {**launch.environ, **as_dict(user.get("env"))}
+        keys = [paths.marks_of(as_text(given[name])) for name in _KEYS if given.get(name)]
+        if any(map(set(marks).isdisjoint, keys or [[paths.LOGIN]])):
             upstream = PRESETS["anthropic"]
     layers = [user, *projects, flagged]
     ours = _variables(launch, upstream, layers, sole=launch.folds)
@@ -144,7 +148,7 @@ def _run_settings(launch: Launch, detached: bool) -> Json:
     settings = flagged | {"env": env}
     if not any("statusLine" in layer for layer in layers):
         settings["statusLine"] = _STATUS_LINE
-    return with_hooks(settings) if detached else settings
+    return with_hooks(settings, _HOOK) if detached else settings
 
 
 def _base_url(settings: Json) -> str:

@@ -1,6 +1,7 @@
 """Codex, whose host depends on its provider, its profile and how its user logged in."""
 
 import json
+import os
 import re
 import tomllib
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_dict, as_text
 from foldline._base.settings import PRESETS
-from foldline._cli.launch.base import FOLDLINE, Invocation, Launch, read_config, unknown
+from foldline._cli.launch.base import FOLDLINE, IF_GONE, Invocation, Launch, read_config, unknown
 from foldline._cli.launch.standing import UNDER_RUN
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
@@ -17,10 +18,14 @@ _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _COMPACT_LATE = "model_auto_compact_token_limit=1000000000"
 # The MCP server that starts the standing proxy.
 _KEEPER = "mcp_servers.foldline_proxy"
+# If Foldline cannot run, the shell answers Codex's first request.
+_GONE = json.dumps({"jsonrpc": "2.0", "id": 0, "error": {"code": -32603, "message": IF_GONE}})
+_SHELL = ("/bin/sh", "-c", f""""$0" "$@" || {{ read -r _; echo '{_GONE}'; }}""")
 # Codex gives an MCP server few variables unless they are named.
 _INHERITED = (
     *(UNDER_RUN, "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "SSL_CERT_FILE"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_DIR"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
 )
 
 
@@ -44,9 +49,10 @@ def set_up(launch: Launch, text: str) -> str:
     value = f"{json.dumps(url)}  # By `foldline setup codex`. Add --undo to take it back."
     found = re.finditer(r"""base_url\s*=\s*(["'])[^\r\n]*?\1""", text)
     edits = [f"{text[: m.start()]}base_url = {value}{text[m.end() :]}" for m in found]
+    command, *args = (*(_SHELL if os.name == "posix" else ()), *FOLDLINE, "start", "--mcp")
     keeper = {
-        "command": FOLDLINE[0],
-        "args": [*FOLDLINE[1:], "start", "--mcp"],
+        "command": command,
+        "args": args,
         "env_vars": [*_INHERITED, *(n for n in launch.environ if n.startswith("FOLDLINE_"))],
         "required": True,
         "startup_timeout_sec": 60,

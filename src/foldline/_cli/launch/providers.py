@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 
 from foldline._base.errors import FoldlineError
-from foldline._cli.launch.base import FOLDLINE, PLAIN_URL, Launch, same_server, unknown
+from foldline._base.paths import same_server
+from foldline._cli.launch.base import FOLDLINE, PLAIN_URL, Launch, unknown
 from foldline._cli.launch.standing import UNDER_RUN
 
 _SCRIPT = """// Written by `foldline setup %(agent)s`, and removed by the same with --undo.

@@ -8,7 +8,9 @@ from pathlib import Path
 from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._cli.launch.base import (
+    IF_GONE,
     PLAIN_URL,
+    START_HOOK,
     Invocation,
     Launch,
     read_config,
@@ -22,6 +24,14 @@ _SYSTEM = {
     "darwin": "/Library/Application Support/QwenCode",
     "win32": "C:/ProgramData/qwen-code",
 }.get(sys.platform, "/etc/qwen-code")
+# With neither a screen nor an editor, qwen-code drops a stopped prompt's reason and exits with 0.
+# So the hook writes to qwen-code's own standard error, and ends it.
+_HOOK = (
+    f'why=$({START_HOOK} 2>&1) || {{ [ $? = 2 ] || why="$why. {IF_GONE}"; echo "$why" >&2; '
+    'exec 2>/dev/null; { stty -a </dev/tty; ps -o args= -p $PPID; } | grep -qwE -e "-icanon|'
+    '--(experimental-)?acp" || { echo "$why" >>/proc/$PPID/fd/2 || echo "$why" >/dev/tty; '
+    "kill -HUP $PPID; }; exit 2; }"
+)
 
 
 def invocation(launch: Launch) -> Invocation:
@@ -84,7 +94,7 @@ def set_up(launch: Launch, settings: Json) -> Json:
         each["baseUrl"] = launch.through(each["baseUrl"])
     if launch.environ.get(_BASE_URL):
         print(f"Unset {_BASE_URL}: it outranks security.auth.baseUrl, and so bypasses Foldline.")
-    return with_hooks(settings)
+    return with_hooks(settings, _HOOK)
 
 
 def _from_settings(home: Path, user: Json, project: Json) -> str:
