@@ -82,7 +82,7 @@ def set_up(monkeypatch, tmp_path):
     """`setup`, with a stand-in for the proxy, which the real tests start."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "CLAUDE_", "CODEX_", "QWEN_")):
+        if name.startswith(("ANTHROPIC_", "CLAUDE_", "CODEX_", "QWEN_")) or "PROXY" in name.upper():
             monkeypatch.delenv(name)
     proxy = proxies.Proxy("start", "http://127.0.0.1:1", 0, "", "", "")
     monkeypatch.setattr(standing, "ensure", lambda *_, **__: proxy)
@@ -188,6 +188,24 @@ def test_setup_does_not_send_the_key_of_a_base_url_in_the_settings_elsewhere(set
     own(".claude/settings.json", CLAUDE)
     with pytest.raises(FoldlineError, match="Change it there"):
         setup.apply(Flags({"upstream": "https://other.example"}), "claude", True)
+
+
+def test_setup_keeps_calls_for_the_proxy_from_an_http_proxy(set_up, monkeypatch):
+    file = own(".claude/settings.json", '{"env": {"HTTPS_PROXY": "http://p", "no_proxy": "a"}}')
+    set_up("claude")
+    variables = json.loads(file.read_text())["env"]
+    assert variables["NO_PROXY"] == variables["no_proxy"] == "a,127.0.0.1"
+    own(".codex/config.toml", CODEX)
+    monkeypatch.setenv("http_proxy", "http://p")
+    with pytest.raises(FoldlineError, match="NO_PROXY"):
+        set_up("codex")
+    monkeypatch.setenv("NO_PROXY", "localhost, 127.0.0.1")
+    assert set_up("codex") == 0
+    own(".qwen/settings.json", json.dumps(QWEN))
+    with pytest.raises(FoldlineError, match="HTTP proxy"):
+        set_up("qwen")
+    own(".qwen/settings.json", json.dumps(QWEN | {"proxy": " "}))
+    assert set_up("qwen") == 0
 
 
 def test_without_foldline_a_scripted_qwen_fails_and_says_why(set_up, tmp_path):

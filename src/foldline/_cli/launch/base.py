@@ -121,6 +121,17 @@ def unknown(why: str) -> FoldlineError:
     )
 
 
+def past_http_proxy(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables to change, or an HTTP proxy would be sent our calls, with their key."""
+    changed = {}
+    if any(environ[n] for n in environ if n.lower() in ("http_proxy", "https_proxy", "all_proxy")):
+        for name, twin in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
+            hosts = environ.get(name) or environ.get(twin) or ""
+            if hosts != "*" and "127.0.0.1" not in re.split(r"[,\s]+", hosts):
+                changed[name] = f"{hosts},127.0.0.1".lstrip(",")
+    return changed
+
+
 def read_config(path: Path) -> Json:
     """An unreadable file is an error, since it may name another upstream."""
     try:

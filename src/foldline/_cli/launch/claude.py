@@ -18,6 +18,7 @@ from foldline._cli.launch.base import (
     Invocation,
     Launch,
     for_messages,
+    past_http_proxy,
     read_config,
     unknown,
     with_hooks,
@@ -169,6 +170,7 @@ def _variables(
         own |= as_dict(layer.get("env"))
     sole = sole and not any(map(own.get, _CLOUDS))
     ours = {_BASE_URL: launch.through(upstream, sole=sole, marks=marks).removesuffix("/v1")}
+    ours |= past_http_proxy({name: as_text(value) for name, value in own.items()})
     if sole:
         ours["DISABLE_AUTO_COMPACT"] = "1"
         # Or it would refuse to go on near the window that it assumes, which may be too small.

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def invocation(launch: Launch) -> Invocation:
             f"This project's qwen-code settings have {_MODELS}, which `run` cannot redirect. "
             "Move them to your own settings, or give them a base URL from `foldline start`."
         )
+    _refuse_http_proxy(launch, user | project | system)
     models = copy.deepcopy(as_dict(user.get(_MODELS)) | as_dict(system.get(_MODELS)))
     login = launch.flag("--auth-type") or (_auth(user) | _auth(project)).get("selectedType")
     login, named = login or "openai", as_dict(user.get("model")) | as_dict(project.get("model"))
@@ -83,6 +85,7 @@ def user_file(launch: Launch) -> Path:
 
 def set_up(launch: Launch, settings: Json) -> Json:
     """Only the file's own base URLs change, so no key goes anywhere new."""
+    _refuse_http_proxy(launch, settings)
     movable = _movable(as_dict(settings.get(_MODELS)))
     movable += [auth] if _is_plain(auth := _auth(settings)) else []
     if launch.upstream or not movable:
@@ -95,6 +98,18 @@ def set_up(launch: Launch, settings: Json) -> Json:
     if launch.environ.get(_BASE_URL):
         print(f"Unset {_BASE_URL}: it outranks security.auth.baseUrl, and so bypasses Foldline.")
     return with_hooks(settings, _HOOK)
+
+
+def _refuse_http_proxy(launch: Launch, settings: Json) -> None:
+    """qwen-code ignores NO_PROXY, and only a proxy on this machine can reach ours."""
+    variables = map(launch.environ.get, ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"))
+    url = next(filter(None, (launch.flag("--proxy"), settings.get("proxy"), *variables)), "")
+    if as_text(url).strip() and not re.search(r"(^|[/@])(127\.0\.0\.1|localhost):", url):
+        raise FoldlineError(
+            "qwen-code would send its calls for Foldline, and their key, to your HTTP proxy. Set "
+            f'"proxy": " " in {user_file(launch)} to stop that. Foldline follows HTTPS_PROXY, but '
+            "qwen-code's web tools will then go direct."
+        )
 
 
 def _from_settings(home: Path, user: Json, project: Json) -> str:

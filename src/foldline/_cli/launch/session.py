@@ -20,7 +20,7 @@ from foldline._base.settings import Settings
 from foldline._cli import options
 from foldline._cli.launch import claude, standing
 from foldline._cli.launch.agents import AGENTS, any_program
-from foldline._cli.launch.base import Invocation, Launch
+from foldline._cli.launch.base import Invocation, Launch, past_http_proxy
 from foldline._cli.launch.standing import UNDER_RUN
 from foldline._cli.output import notes_line, plain_line
 from foldline._cli.savings import run_report
@@ -135,13 +135,7 @@ async def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
 
 
 def _environment(variables: Mapping[str, str]) -> dict[str, str]:
-    environ = {**os.environ, **variables}
-    # An HTTP proxy would be sent the key in the clear, and could not reach our loopback.
-    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environ):
-        for name, twin in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
-            hosts = os.environ.get(name) or os.environ.get(twin)
-            environ[name] = hosts if hosts == "*" else ",".join(filter(None, (hosts, "127.0.0.1")))
-    return environ
+    return {**os.environ, **variables, **past_http_proxy(os.environ)}
 
 
 class RunTotals:

@@ -14,7 +14,7 @@ from foldline._base.errors import FoldlineError
 from foldline._base.jsonutil import as_dict, parsed
 from foldline._base.settings import Files, load
 from foldline._cli.launch import claude, codex, opencode, pi, qwen, standing
-from foldline._cli.launch.base import Launch, read_config
+from foldline._cli.launch.base import Launch, past_http_proxy, read_config
 from foldline._cli.launch.standing import UNDER_RUN
 from foldline._cli.options import Flags
 from foldline._cli.output import plain
@@ -31,6 +31,12 @@ def apply(flags: Flags, agent: str, yes: bool) -> int:
         raise FoldlineError(
             f"`setup` knows {', '.join(_AGENTS)}. Give another agent the base URL that "
             "`foldline start --upstream URL` prints, or use `foldline run`."
+        )
+    # Claude Code's settings can hold these variables, and qwen-code ignores them.
+    if agent not in ("claude", "qwen") and past_http_proxy(os.environ):
+        raise FoldlineError(
+            f"{agent} would send its calls for Foldline, and their key, to your HTTP proxy. "
+            "First add 127.0.0.1 to NO_PROXY and no_proxy, wherever you set that proxy."
         )
     config = flags.config or standing.read().flags.get("config") or Files.find(None).trusted
     settings = load(flags.values, os.environ, Files(Path(config) if config else None)).settings
