@@ -138,8 +138,8 @@ def _run_settings(launch: Launch, detached: bool) -> Json:
     upstream = _upstream(launch, flagged, {} if marks is not None and shell else user)
     if marks is not None and not (shell or launch.upstream or _base_url(flagged)):
         # With no base URL, a key or a login that `setup` was not shown is Anthropic's.
-        given = {**launch.environ, **as_dict(user.get("env"))}
-        keys = [paths.marks_of(as_text(given[name])) for name in _KEYS if given.get(name)]
+        own = {**launch.environ, **as_dict(user.get("env"))}
+        keys = [paths.marks_of(as_text(own[name])) for name in _KEYS if own.get(name)]
         if any(map(set(marks).isdisjoint, keys or [[paths.LOGIN]])):
             upstream = PRESETS["anthropic"]
     layers = [user, *projects, flagged]

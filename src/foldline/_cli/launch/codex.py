@@ -49,10 +49,10 @@ def set_up(launch: Launch, text: str) -> str:
     value = f"{json.dumps(url)}  # By `foldline setup codex`. Add --undo to take it back."
     found = re.finditer(r"""base_url\s*=\s*(["'])[^\r\n]*?\1""", text)
     edits = [f"{text[: m.start()]}base_url = {value}{text[m.end() :]}" for m in found]
-    command, *args = (*(_SHELL if os.name == "posix" else ()), *FOLDLINE, "start", "--mcp")
+    command, *args = [*_SHELL, *FOLDLINE] if os.name == "posix" else FOLDLINE
     keeper = {
         "command": command,
-        "args": args,
+        "args": [*args, "start", "--mcp"],
         "env_vars": [*_INHERITED, *(n for n in launch.environ if n.startswith("FOLDLINE_"))],
         "required": True,
         "startup_timeout_sec": 60,
