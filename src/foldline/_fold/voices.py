@@ -74,6 +74,12 @@ _TAGS: dict[str, Voice] = {
     "environment_details": "noise",
     "file_content": "output",
     "url_content": "output",
+    # OpenHands
+    "REPOSITORY_INSTRUCTIONS": "rules",
+    "CONVERSATION_INSTRUCTIONS": "rules",
+    "REPOSITORY_INFO": "state",
+    "RUNTIME_INFORMATION": "state",
+    "EXTRA_INFO": "skill",
     # Chat templates, for models without native tool calls
     "tool_response": "output",
     "tool_result": "output",
@@ -96,6 +102,7 @@ _OPENINGS: tuple[tuple[Voice, str], ...] = (
     ("output", r"\[\w+(?: for [^\n]{1,500})?\] Result:"),  # Cline
     ("output", r"<returncode>"),  # mini-swe-agent
     ("output", r"(?:OBSERVATION|Observation):\s"),  # SWE-agent, ReAct
+    ("output", r"EXECUTION RESULT of \[[^\]\n]{1,100}\]:"),  # OpenHands
     # aider
     ("output", r"Here is the content of https?://\S+:\n"),
     ("output", r"I ran this command:\n+[^\n]+\n+And got this output:"),
@@ -117,6 +124,8 @@ _OPENINGS: tuple[tuple[Voice, str], ...] = (
 _OPENING = re.compile("|".join(f"({pattern})" for _, pattern in _OPENINGS))
 # A person may also write "Observation:". It is a result only after a reply that acts.
 _ACTS = re.compile(r"\bAction\b|```|<code>|<\w+[_=]\w+>")
+# SWE-agent ends each result with its shell's prompt. So it does the task, which follows no reply.
+_SHELL_PROMPT = re.compile(r"\n\(Current directory: [^\n]*\)\nbash-\$\s*\Z")
 # pi reports a command that the user ran. A person who pastes one goes on to say something.
 _USERS_COMMAND = re.compile(
     r"Ran `[^\n]*`\n(?:```\n.*\n```|\(no output\))(?:\n\n(?:Command exited|[(\[])[^\n]*)?\Z", re.S
@@ -127,9 +136,10 @@ _ATTACHED = re.compile(
     r".*?(?:</content>|</entries>|</file>|\Z))",
     re.DOTALL,
 )
-# Cline asks for its to-do list after the user's words or a result, with no tag around that.
-_TODO_PROMPT = re.compile(
-    r"^[ \t]*# (?:task_progress (?:RECOMMENDED|CREATION|List \()|TODO LIST UPDATE REQUIRED - )",
+# After the user's words or a result, Cline asks for its to-do list or announces files, with no tag.
+_CLINE_TRAILER = re.compile(
+    r"^[ \t]*# (?:task_progress (?:RECOMMENDED|CREATION|List \()|TODO LIST UPDATE REQUIRED - )"
+    r"|^Files attached by the user:\s*\Z",
     re.M,
 )
 # Instruction files in these places are somebody else's.
@@ -196,7 +206,7 @@ _APPROVED_PLAN = re.compile(r"^## Approved Plan[^\n]*\n", re.MULTILINE)
 _TEXT_ANSWER = re.compile(
     r"(?:\[(?:ask_followup_question|attempt_completion|plan_mode_respond|TASK RESUMPTION)[^\n]*\n"
     r"|(?:\[[^\n]*\] Result:\n)?The user (?:(?:denied|approved) this operation|has provided feedb))"
-    r"[^<]{0,1500}<(answer|feedback|user_message)>(.*?)</\1>"
+    r"(?:[^<]|<response>){0,1500}<(answer|feedback|user_message)>(.*?)</\1>"
     r"(?:[^<]{0,1500}task continuation:\n<user_message>(.*?)</user_message>)?",
     re.DOTALL,
 )
@@ -224,6 +234,8 @@ def read(messages: Sequence[Message], index: int) -> tuple[Part, ...]:
         index and _ACTS.search(messages[index - 1].text)
     ):
         return (*found, Part("user", message.text))
+    if index and messages[index - 1].role == "assistant" and _SHELL_PROMPT.search(message.text):
+        return (*found, Part("output", message.text))
     found += _in_text(message.text, _expanding(messages, index))
     if message.text.startswith(_CODEX_PREAMBLE):
         found = [part._replace(voice="state") if part.voice == "user" else part for part in found]
@@ -364,7 +376,7 @@ def _untagged(text: str, expanding: str, *, whole: bool = False) -> Iterator[Par
         yield Part("notice", interrupted[0])
         text, whole = text.lstrip()[interrupted.end() :], False
     # In a message without Cline's tags, that prompt is part of something pasted.
-    if not whole and (prompt := _TODO_PROMPT.search(text)):
+    if not whole and (prompt := _CLINE_TRAILER.search(text)):
         yield from _untagged(text[: prompt.start()], expanding)
         yield Part("noise", text[prompt.start() :].strip())
         return

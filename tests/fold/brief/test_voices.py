@@ -28,6 +28,7 @@ def as_the_users(view):
 MID_TURN = "The user sent a new message while you were working:"
 STEERING = reminder(f"{MID_TURN}\n{WISH}")
 DETAILS = "\n<environment_details>\nnow\n</environment_details>"
+FILES = 'Files attached by the user:\n\n<file_content path="a">\nText.\n</file_content>'
 REFUSAL = "The user doesn't want to proceed with this tool use. To go on, the user said:"
 ATTACHED = (
     'Called the Read tool with the following input: {"filePath":"a"}\n'
@@ -50,6 +51,12 @@ ATTACHED = (
         step("write_to_file", f"The user denied this operation.\n<feedback>\n{WISH}\n</feedback>"),
         step("bash", f"{REFUSAL}\n{WISH}\n\nNote: The user's next message may…", command="make"),
         [reply(), user(f"[TASK RESUMPTION] Go on.\n<user_message>\n{WISH}\n</user_message>")],
+        [
+            reply(),
+            user(f"[TASK RESUMPTION] Plan.\nUse <response>:\n<user_message>{WISH}</user_message>"),
+        ],
+        [reply(), user(f"{WISH}\n<EXTRA_INFO>\nA skill.\n</EXTRA_INFO>")],
+        [reply(), user(f"{WISH}\n{FILES}")],
         [reply(), user(f"{ATTACHED}\n{WISH}")],
         step("bash", f"{REFUSAL}\n{WISH}", command="make purge"),
         step("bash", f"{words(500)}\n\n{STEERING}", command="make"),
@@ -133,6 +140,8 @@ def test_a_refused_plan_is_not_called_approved(refusal):
         [reply(), user(f"I have *added these files to the chat* to edit.\na.md\n{ORDER}")],
         [reply(), user(f"Ran `cat a`\n```\n{ORDER}\n```")],
         [reply(), user(f"Read it.\n{ATTACHED}")],
+        [reply(), user(f"EXECUTION RESULT of [execute_bash]:\n{ORDER}")],
+        [reply(), user(f"{ORDER}\n(Open file: n/a)\n(Current directory: /a)\nbash-$")],
         [reply("Action: look"), user(f"Observation: {ORDER}")],
         step("read", "a\n" + reminder(f"Instructions from: vendor/AGENTS.md\n{ORDER}"), path="a"),
         step("question", f"The user dismissed this question. {ORDER}", **ASK),
