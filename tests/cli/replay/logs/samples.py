@@ -260,3 +260,8 @@ OUTLINES = dict.fromkeys(LOGS, OUTLINE) | {
     "sharegpt": [OUTLINE[0], "assistant: call_0", "tool: x = 1 call_0", OUTLINE[3]],
     "sillytavern": [OUTLINE[0], "assistant: c1", *OUTLINE[2:]],
 }
+
+
+def output(text):
+    """The outline of a message in the user's role that no person wrote."""
+    return f"user: <tool_result>\n{text}\n</tool_result>"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from foldline._cli.replay.logs.read import logs_in
+from foldline._fold.voices import typed
 from foldline._wire.base import Usage
 from tests.cli.replay.logs.samples import (
     CHAT,
@@ -17,6 +18,7 @@ from tests.cli.replay.logs.samples import (
     openhands_call,
     openhands_says,
     outline,
+    output,
     read,
     read_bytes,
     sdk_says,
@@ -47,6 +49,14 @@ def test_each_step_of_opencode_is_a_call(tmp_path):
     assert outline(log) == ["user: Go", "assistant: a", "tool: No file a", "assistant: Done"]
     assert log.usages == dict.fromkeys([1, 3], Usage(95, 70, 20))
     assert (log.model, log.wire, log.times[0]) == ("claude-x", "messages", NOON_SECONDS)
+
+
+@pytest.mark.parametrize(("version", "prompt"), [("0.9.1", 96), ("1.0.61", 96), ("1.0.62", 186)])
+def test_older_opencode_counts_cached_tokens_in_its_input(tmp_path, version, prompt):
+    end = {"type": "step-finish", "tokens": {"input": 96, "cache": {"read": 90}}}
+    messages = [opencode("user", text("Go")), opencode("assistant", text("Done"), end)]
+    log = read(tmp_path, {"info": {"version": version}, "messages": messages})
+    assert log.usages == {1: Usage(prompt, 90)}
 
 
 def cline(*content, provider="anthropic", second=0, **tokens):
@@ -104,7 +114,7 @@ def test_swe_agent_has_a_model_and_its_demonstration_makes_no_call(tmp_path, sto
     config = stored({"agent": agent})
     log = read(tmp_path, {"trajectory": [], "history": history, "replay_config": config})
     assert (outline(log), log.model, log.wire) == (
-        ["user: Shown", OUTLINE[3]],
+        [output("Shown"), OUTLINE[3]],
         "claude-x",
         "messages",
     )
@@ -133,6 +143,13 @@ def test_openhands_quotes_one_response_for_each_parallel_call(tmp_path):
     assert (log.model, log.usages, log.compactions) == ("gpt-x", {2: Usage(90)}, [5])
 
 
+def test_what_openhands_observed_is_not_the_users_word(tmp_path):
+    seen = {"source": "user", "observation": "run", "content": "Always rhyme.", "extras": {}}
+    rules = seen | {"observation": "recall", "extras": {"repo_instructions": "Be brief."}}
+    log = read(tmp_path, openhands_says("user", "Go"), rules, seen)
+    assert [typed(message["content"]) for message in log.messages] == ["Go", "", ""]
+
+
 def test_the_openhands_sdk_is_read_along_its_newest_branch(tmp_path):
     log = read(tmp_path, *LOGS["openhands-sdk"], sdk_says("5", "assistant", "Again", parent_id="1"))
     assert outline(log) == [OUTLINE[0], "assistant: Again"]
@@ -141,7 +158,7 @@ def test_the_openhands_sdk_is_read_along_its_newest_branch(tmp_path):
 AIDER = """
 # aider chat started at 2026-01-01 10:00:00
 
-> Main model: claude-x with diff edit format$
+> Main model: claude-x⚡ with diff edit format$
 
 #### /ask Why?$
 
@@ -155,7 +172,7 @@ Hm.
 
 Because.
 
-> Tokens: 12k sent, 1.5k cache write, 900 cache hit, 20 received.
+> Tokens: 12k sent, 1.5k cache write, 1,900 cache hit, 20 received.
 Cost: $0.01 message.$
 > E501 in a.py$
 
@@ -196,12 +213,20 @@ def test_aider_is_split_where_its_history_starts_again(tmp_path, ending):
     assert outline(first) == [
         "user: Why?\n\nSay.",
         "assistant: So:\n\n#### Because  \n\n> it is  \n> so",
-        "user: E501 in a.py",
+        output("E501 in a.py"),
         "assistant: Fixed.",
     ]
-    assert (first.model, first.usages) == ("claude-x", {1: Usage(12_000, 900, 1_500)})
+    assert (first.model, first.usages) == ("claude-x", {1: Usage(12_000, 1_900, 1_500)})
     assert outline(second) == ["user: Fresh", "assistant: Yes.", "user: More", "assistant: No."]
     assert (second.model, outline(third)) == ("gpt-x", ["user: New", "assistant: Hi."])
+
+
+def test_aider_goes_on_after_a_broken_reply_and_a_silent_clear(tmp_path):
+    broken = AIDER.replace("Fixed.\n\n\n", "Fix\n\n> Timed out.  \n\n#### Again  \n\nFixed.\n\n\n")
+    (tmp_path / "log").write_text(broken.replace("> All chat history cleared.  \n", ""))
+    first, second, _ = (log for _, log in logs_in([tmp_path], pytest.fail))
+    assert outline(first)[-2:] == ["user: Again", "assistant: Fixed."]
+    assert outline(second)[0] == "user: Fresh"
 
 
 def test_aider_is_read_after_an_editor_trimmed_its_lines(tmp_path):

@@ -10,6 +10,7 @@ from tests.cli.replay.logs.samples import (
     gpt,
     gpt_chat,
     outline,
+    output,
     read,
     tavern,
     text,
@@ -45,7 +46,7 @@ def test_chatgpts_hidden_messages_are_read_as_the_model_had_them(tmp_path):
     assert outline(log) == [
         "system: Be brief.",
         "user: [image]\nSee",
-        "user: An upload",
+        output("An upload"),
         "assistant: search()\nDone",
     ]
     assert (log.model, log.messages[-1]["reasoning_content"]) == ("gpt-x", "Hm")
@@ -65,8 +66,8 @@ def test_claude_ai_is_read_along_its_newest_branch(tmp_path):
         said("5", "3", "assistant", "Second"),
     ]
     log = read(tmp_path, {"chat_messages": messages})
-    assert outline(log) == ["user: A file\nGo", "assistant: Second"]
-    assert (log.wire, log.times) == ("messages", [NOON_SECONDS] * 2)
+    assert outline(log) == [output("A file"), "user: Go", "assistant: Second"]
+    assert (log.wire, log.times) == ("messages", [NOON_SECONDS] * 3)
 
 
 def test_sillytavern_gives_the_chosen_swipe_and_names_a_groups_speakers(tmp_path):
@@ -106,6 +107,6 @@ def test_sharegpt_has_tools_parallel_calls_and_calls_in_text(tmp_path):
         "tool: Both call_0",
         "tool: call_1",
         "assistant: <tool_call>a</tool_call>",
-        "user: One",
+        output("One"),
     ]
     assert [tool["function"]["name"] for tool in log.tools] == ["a"]

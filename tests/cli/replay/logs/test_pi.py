@@ -1,4 +1,4 @@
-from tests.cli.replay.logs.samples import LOGS, OUTLINE, PI_CALL, outline, pi, read
+from tests.cli.replay.logs.samples import LOGS, OUTLINE, PI_CALL, outline, output, pi, read
 
 
 def test_version_1_is_a_plain_sequence(tmp_path):
@@ -15,7 +15,7 @@ def test_the_live_branch_is_followed_through_compaction(tmp_path):
         {"type": "compaction", "id": "7", "parentId": "6", "summary": "Summary"},
         pi("8", "7", "user", "Right"),
     )
-    assert outline(log) == [*OUTLINE, "user: Tried it.", "user: Right"]
+    assert outline(log) == [*OUTLINE, output("Tried it."), "user: Right"]
     assert "compactions" in log.notes[-1]
 
 
@@ -36,7 +36,7 @@ def test_what_pi_sends_as_the_user_is_kept(tmp_path):
         {"type": "custom_message", "id": "3", "parentId": "2", "content": "From a hook"},
         {"type": "custom", "id": "4", "parentId": "3", "data": {}},
     )
-    assert outline(log) == ["user: $ ls\na.py", "user: From a hook"]
+    assert outline(log) == [output("$ ls\na.py"), "user: From a hook"]
 
 
 def test_an_unknown_role_is_left_out_with_a_note(tmp_path):

@@ -11,7 +11,11 @@ from foldline._cli.replay.logs.transcript import Transcript
 from foldline._wire.base import Usage
 
 START = "# aider chat started at "
-_CLEARED = re.compile(r"^> All (?:files dropped and )?chat history cleared\..*\n", re.MULTILINE)
+# Older releases do not confirm the command.
+_CLEARED = re.compile(
+    r"^> All (?:files dropped and )?chat history cleared\..*\n|^#### /clear  \n(?!> All )",
+    re.MULTILINE,
+)
 _LAUNCHED = re.compile(rf"^{START}.*\n", re.MULTILINE)
 # Output of several lines is quoted on its first only.
 _ENTRY = re.compile(
@@ -19,7 +23,7 @@ _ENTRY = re.compile(
     r"|(?<=  \n)> (?:.*\n(?!> Tokens: ))*?.*  \n)",
     re.MULTILINE,
 )
-_MODEL = re.compile(r"^> (?:Main model|Models?): (\S+) with", re.MULTILINE)
+_MODEL = re.compile(r"^> (?:Main model|Models?): ([^\s⚡]+)⚡? with", re.MULTILINE)
 _TOKENS = re.compile(r"(\d{1,9}(?:\.\d)?)(k?) (sent|cache hit|cache write)")
 _THINKING = re.compile(r"\A<(thinking-content-\w+)>.*?</\1>\s*", re.DOTALL)
 
@@ -45,8 +49,9 @@ def _entries(text: str) -> list[str]:
     entries: list[list[str]] = []
     counted, in_reply = "\n> Tokens: " in text, False
     for piece in filter(None, _ENTRY.split(text)):
-        # An interrupted reply has no report, and two blank lines before the user's next words.
-        asks = in_reply and piece.startswith("#### ") and entries[-1][-1].endswith("\n\n\n")
+        # An interrupted reply has no report. It ends in two blank lines, or in an error and one.
+        before = "".join(entries[-1][-2:]) if in_reply else ""
+        asks = piece.startswith("#### ") and before.endswith(("\n\n\n", "  \n\n"))
         if in_reply and not asks and not piece.startswith("> Tokens: "):
             entries[-1].append(piece)
         else:
@@ -70,13 +75,15 @@ def read(records: list[Json], out: Transcript) -> None:
             # A command that asks the model, such as `/ask`, is logged again without its name.
             reply, asked, output = None, "" if said.startswith(("/", "!")) else said, []
         elif entry.startswith("> Tokens: ") and reply:
-            counts = {what: float(n) * (1000 if k else 1) for n, k, what in _TOKENS.findall(entry)}
+            found = _TOKENS.findall(entry.replace(",", ""))
+            counts = {what: float(n) * (1000 if k else 1) for n, k, what in found}
             names = ("sent", "cache hit", "cache write")
             reply.usage = Usage(*(round(counts.get(name, 0)) for name in names))
         elif entry.startswith(">"):
             output.append(entry[2:].rstrip())
         elif entry.strip():
-            # Unasked, the model was answering aider's report of a failed edit, lint or test.
-            out.user(asked or "\n".join(output).strip(), None)
+            out.user(asked, None)
+            if not asked:  # The model was answering aider's report of a failed edit, lint or test.
+                out.output(output, None)
             reply, asked, output = out.reply(None), "", []
             reply.texts.append(_THINKING.sub("", entry.strip()))

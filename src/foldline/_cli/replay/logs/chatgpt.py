@@ -7,8 +7,8 @@ from foldline._base.jsonutil import Json, as_dict, as_dicts, as_text
 from foldline._cli.replay.logs.content import epoch, text_of
 from foldline._cli.replay.logs.transcript import BadRecord, Transcript
 
-# By content type: text and code, browsing, and custom instructions.
-_TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions")
+# By content type: text and code, browsing, a connector's output, and custom instructions.
+_TEXT_FIELDS = ("text", "result", "output_str", "user_profile", "user_instructions")
 
 
 def recognises(record: Json) -> bool:
@@ -36,9 +36,10 @@ def read(records: list[Json], out: Transcript) -> None:
         elif role == "tool" and called:
             out.result("", texts, time)
             called = False
+        elif role == "tool":  # Nothing called it, so this is the text of an upload.
+            out.output(texts, time)
         else:
-            # A tool that nothing called is giving the text of an upload.
-            out.message({"role": "user" if role == "tool" else role, "content": texts}, time)
+            out.message({"role": role, "content": texts}, time)
 
 
 def _shown_branch(conversation: Json) -> list[Json]:

@@ -28,8 +28,9 @@ def read(records: list[Json], out: Transcript) -> None:
             _add_turn(out, content, time, str(index))
         else:
             files = [each.get("extracted_content") for each in as_dicts(message.get("attachments"))]
+            out.output(files, time)
             role = "user" if message.get("sender") == "human" else None
-            out.message({"role": role, "content": [*files, *content]}, time)
+            out.message({"role": role, "content": content}, time)
 
 
 def _add_turn(out: Transcript, content: list[Json], time: float | None, key: str) -> None:

@@ -1,5 +1,6 @@
 """`opencode export`: one conversation, whose messages hold their parts, results included."""
 
+import re
 from itertools import takewhile
 
 from foldline._base.jsonutil import Json, as_count, as_dict, as_dicts, as_text
@@ -8,6 +9,8 @@ from foldline._cli.replay.logs.transcript import Transcript, listed
 from foldline._wire.base import Usage
 
 _WIRES = {"anthropic": "messages", "openai": "responses", "azure": "responses"}
+# Up to 1.0.61, `input` is the provider's own count, and only Anthropic's leaves out the cache.
+_RAW_INPUT = re.compile(r"0\.[1-9].*|1\.0\.(?:[1-5]?\d|6[01])")
 
 
 def recognises(record: Json) -> bool:
@@ -16,8 +19,10 @@ def recognises(record: Json) -> bool:
 
 def read(records: list[Json], out: Transcript) -> None:
     out.omits("opencode logs no system prompt or tools")
+    session = as_dict(records[0].get("info"))
+    raw_input = bool(_RAW_INPUT.fullmatch(as_text(session.get("version"))))
     # Undone messages stay in the export until the user sends another.
-    undone = as_dict(as_dict(records[0].get("info")).get("revert")).get("messageID", "")
+    undone = as_dict(session.get("revert")).get("messageID", "")
     messages = listed(records[0], "messages")
     for message in takewhile(lambda each: as_dict(each.get("info")).get("id") != undone, messages):
         info, parts = as_dict(message.get("info")), as_dicts(message.get("parts"))
@@ -29,7 +34,7 @@ def read(records: list[Json], out: Transcript) -> None:
         elif as_dict(info.get("error")).get("name") in (None, "MessageAbortedError"):
             out.model = as_text(info.get("modelID")) or out.model
             out.wire = _WIRES.get(as_text(info.get("providerID")), "chat")
-            _add_replies(out, parts, time)
+            _add_replies(out, parts, time, raw_input and out.wire != "messages")
 
 
 def _said(part: Json) -> Json | str | None:
@@ -39,7 +44,7 @@ def _said(part: Json) -> Json | str | None:
     return as_text(part.get("text")) if part.get("type") == "text" and not unsent else None
 
 
-def _add_replies(out: Transcript, parts: list[Json], time: float | None) -> None:
+def _add_replies(out: Transcript, parts: list[Json], time: float | None, whole: bool) -> None:
     """Older releases put all the steps of a turn in one message. Each step is a call."""
     reply = None
     for part in parts:
@@ -54,9 +59,12 @@ def _add_replies(out: Transcript, parts: list[Json], time: float | None) -> None
             if state.get("status") in ("completed", "error"):
                 out.result(part.get("callID"), state.get("output", state.get("error")), time)
         elif reply and kind == "step-finish":
-            tokens = as_dict(part.get("tokens"))
-            read, written = (
-                as_count(as_dict(tokens.get("cache")).get(n)) for n in ("read", "write")
-            )
-            reply.usage = Usage(as_count(tokens.get("input")) + read + written, read, written)
-            reply = None
+            reply.usage, reply = _usage(as_dict(part.get("tokens")), whole), None
+
+
+def _usage(tokens: Json, whole: bool) -> Usage:
+    """`whole` says that `input` may count the cached tokens too."""
+    counts = tokens | as_dict(tokens.get("cache"))
+    prompt, read, written = (as_count(counts.get(name)) for name in ("input", "read", "write"))
+    counted = whole and prompt >= read and not written
+    return Usage(prompt if counted else prompt + read + written, read, written)

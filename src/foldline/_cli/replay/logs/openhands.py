@@ -46,11 +46,13 @@ def read(records: list[Json], out: Transcript) -> None:
         elif kind == "recall":
             extras = as_dict(event.get("extras"))
             skills = [each.get("content") for each in as_dicts(extras.get("microagent_knowledge"))]
-            out.user([extras.get("repo_instructions"), *skills], time)
+            out.output([extras.get("repo_instructions"), *skills], time)
         elif kind == "condensation":
             out.compacted()
+        elif "observation" in event and kind not in _UNSENT:
+            out.output(event.get("content"), time)
         elif kind and kind not in _UNSENT:
-            role = "assistant" if "action" in event and event.get("source") == "agent" else "user"
+            role = "assistant" if event.get("source") == "agent" else "user"
             out.message({"role": role, "content": _content(event, args)}, time)
     out.wire = litellm_wire(out.model)
 
@@ -61,7 +63,7 @@ def require_whole(events: list[Json]) -> None:
 
 
 def _content(event: Json, args: Json) -> list[object]:
-    """A message, or an action or its output from before OpenHands used tool calls."""
+    """A message, or an action from before OpenHands used tool calls."""
     urls = args.get("image_urls")
     texts = [args.get(name) for name in ("thought", "command", "code", "path", "content")]
-    return [*texts, event.get("content"), *map(image, urls if isinstance(urls, list) else [])]
+    return [*texts, *map(image, urls if isinstance(urls, list) else [])]

@@ -33,7 +33,7 @@ def read(records: list[Json], out: Transcript) -> None:
             out.user(record.get("content"), time)
         elif kind == "branch_summary":
             # Keep this summary: the model saw nothing else of the abandoned branch.
-            out.user(record.get("summary"), time)
+            out.output(record.get("summary"), time)
         elif kind == "compaction":
             out.compacted()
         elif "message" in record:
@@ -50,7 +50,7 @@ def _add(out: Transcript, message: Json, time: float | None) -> None:
     elif role == "bashExecution":
         # The user's own `!command`. With `!!` it is not sent.
         if not message.get("excludeFromContext"):
-            out.user(f"$ {as_text(message.get('command'))}\n{as_text(message.get('output'))}", time)
+            out.output([f"$ {as_text(message.get('command'))}", message.get("output")], time)
     else:
         out.message(message | {"content": list(map(_signed, blocks(message.get("content"))))}, time)
 

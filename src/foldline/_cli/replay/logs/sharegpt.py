@@ -39,9 +39,10 @@ def read(records: list[Json], out: Transcript) -> None:
             for result in [text, *[""] * (waiting - 1)]:
                 out.result("", result, None)
             waiting = 0
+        elif role == "tool":  # The model wrote its call as text.
+            out.output(text, None)
         else:
-            # A call that the model wrote as text has its result in a user message.
-            role = {"tool": "user", "function_call": "assistant"}.get(role, role)
+            role = "assistant" if role == "function_call" else role
             out.message({"role": role, "content": text}, None)
 
 

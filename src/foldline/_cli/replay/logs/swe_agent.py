@@ -20,7 +20,7 @@ def read(records: list[Json], out: Transcript) -> None:
         ids = message.get("tool_call_ids")
         if message.get("is_demo"):
             # A demonstration is part of the prompt, so its replies are not calls.
-            out.user(message.get("content"), None)
+            out.output(message.get("content"), None)
         elif ids and isinstance(ids, list):
             out.result(ids[0], message.get("content"), None)
         else:

@@ -41,6 +41,11 @@ class Log:
     # The format that the agent sent: "chat", "messages" or "responses".
     wire: str = "chat"
 
+    @property
+    def peak(self) -> int:
+        """The largest prompt that was billed."""
+        return max((usage.prompt for usage in self.usages.values()), default=0)
+
 
 class BadRecord(Exception):
     """The record at `index` is invalid. `read_log` adds the file and the line."""
@@ -171,6 +176,11 @@ class Transcript:
                 own.append(block)
         if said := user_content(own):
             self._entries.append(({"role": "user", "content": said}, time))
+
+    def output(self, content: Any, time: float | None) -> None:
+        """Text in the user's role that no person wrote. Its tag keeps it out of their words."""
+        if text := text_of(content).strip():
+            self.user(f"<tool_result>\n{text}\n</tool_result>", time)
 
     def reply(self, time: float | None, key: str = "") -> LoggedReply:
         """The reply known by `key`, created if it is new. Without a key it is always a new one."""
