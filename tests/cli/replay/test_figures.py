@@ -18,7 +18,7 @@ cache_write = 1
 cache_lifetime = 60
 """
 LINE = "the quick brown fox jumps over"
-OLD_FILE = "spring/closing_balance.csv"
+OLD_FILE, USED_FILE = "spring/closing_balance.csv", "spring/ledger.csv"
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,7 @@ def ending_in(arguments, after):
     """A task whose last call uses what its first result held, `after` rounds later."""
     *rounds, done = task(after)
     rounds[3] = rounds[3] | {"content": f"{rounds[3]['content']}\n{LINE}\n/srv/books/{OLD_FILE}"}
+    rounds[4]["tool_calls"][0]["function"]["arguments"] = json.dumps({"path": USED_FILE})
     call = {"role": "assistant", "tool_calls": [chat_call("last", json.dumps(arguments))]}
     return [*rounds, call, {"role": "tool", "tool_call_id": "last", "content": "ok"}, done]
 
@@ -79,8 +80,9 @@ def ending_in(arguments, after):
     [
         ({"edits": [{"oldText": LINE, "newText": "x"}]}, 14, [1, 1, 1]),
         ({"input": f"*** Begin Patch\n-{LINE}\n+x"}, 14, [1, 1, 1]),
-        # The brief names the path, and the agent's summary is taken to.
-        ({"command": f"cat ./{OLD_FILE}"}, 14, [0, 0, 1]),
+        # The brief names both paths. The agent's summary is taken to name the one that a call used.
+        ({"command": f"cat ./{OLD_FILE}"}, 14, [0, 1, 1]),
+        ({"command": f"cat ./{USED_FILE}"}, 14, [0, 0, 1]),
         ({"old_string": LINE}, 2, [0, 0, 0]),
         ({"old_string": "a line that nothing held before"}, 14, [0, 0, 0]),
     ],

@@ -61,9 +61,19 @@ def test_the_bill_and_the_fixed_part_are_the_recorded_ones(tmp_path, cached):
     assert f"You paid ${paid:.4f} for input; with Foldline, about $" in text
 
 
-def test_views_fit_the_window_beside_the_part_that_is_not_logged(tmp_path):
-    alone, ours, _ = measure(replayed(tmp_path, 20, window=32_000, mode="balanced")[0])
-    assert ours.folds and FIXED < ours.peak_tokens < 32_000 < alone.peak_tokens
+def test_in_a_smaller_window_both_sides_fit_beside_the_part_that_is_not_logged(tmp_path):
+    replay, paid = replayed(tmp_path, 20, window=32_000, mode="balanced")
+    *tallies, text = measure(replay)
+    assert all(each.folds and FIXED < each.peak_tokens < 32_000 for each in tallies)
+    assert "You paid" not in text and f"tokens, for ${paid:.4f}." in " ".join(text.split())
+
+
+def test_recorded_cache_misses_hold_in_a_smaller_window(tmp_path):
+    log = replayed(tmp_path, 20)[0].script.log
+    log.usages[5] = Usage(log.usages[5].prompt)
+    agent = Replay(log, validate({"window": 32_000})).agent
+    assert agent.larger_window
+    assert [call.basis.warm for call in agent.calls[1:4]] == [True, False, True]
 
 
 def test_a_recorded_compaction_is_the_only_one_and_is_charged(tmp_path):

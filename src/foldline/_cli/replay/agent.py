@@ -6,7 +6,6 @@ from statistics import median
 from typing import NamedTuple
 
 from foldline._base.prices import Prices
-from foldline._cli.replay.facts import is_line
 from foldline._cli.replay.script import Script
 from foldline._engine.billing import alone, bill
 from foldline._engine.billing.bill import Basis, Prompt
@@ -19,7 +18,7 @@ class AgentCall(NamedTuple):
     basis: Basis
     # The cost of the compaction just before it, or 0.
     compaction: float
-    # It needs a line that an estimated compaction took. A recorded one's repairs are in the log.
+    # It needs something that an estimated compaction took. A recorded one's repairs are in the log.
     lacks: bool
 
 
@@ -31,10 +30,13 @@ class Agent:
         self._usages = {call.end: call.usage for call in script.calls if call.usage}
         # The model's tokens for one of ours, and our tokens for what the log leaves out.
         self.scale, self.unlogged = self._calibrate()
-        # Such a log is from a larger window, so its bill is no guide to this one.
-        self.usage_ignored = self.unlogged * self.scale > window // 2
-        if self.usage_ignored:
-            self._usages, self.scale, self.unlogged = {}, 1.0, 0
+        self.prompt_ignored = self.unlogged * self.scale > window // 2
+        if self.prompt_ignored:
+            self.scale, self.unlogged = 1.0, 0
+        # Beside the bill of a larger window, this one would seem to save what its size saves.
+        self.larger_window = self.prompt_ignored or script.log.peak > window
+        if self.larger_window:
+            self._usages = {}
         self.calls = list(self._calls())
 
     def _calibrate(self) -> tuple[float, int]:
@@ -48,7 +50,7 @@ class Agent:
         script, state, compactor = self._script, alone.State(), self._compactor
         if self._usages:  # Such a log records its compactions, so none is made up for it.
             compactor = compactor._replace(limit=10**12)
-        prices, lifetime = self.prices, self.prices.cache_lifetime
+        prices, lifetime = self.prices.lasting(script.cache_lifetime), self.prices.cache_lifetime
         previous, time, sent, guessed = 0, 0.0, 0, 0
         for call in script.calls:
             usage, whole = self._usages.get(call.end), self._before[call.end] + self.unlogged
@@ -69,6 +71,9 @@ class Agent:
                 warm = warm if blind else not bill.missed(prompt, usage)
                 basis = Basis(prompt, usage, prices, usage.prompt / max(tokens, 1), warm, blind)
             else:
+                if call.usage and not call.compacted:  # Its cache misses hold in any window.
+                    warm = not bill.missed(Prompt(whole, fresh), call.usage)
+                forced = call.compacted and not self.larger_window
                 prompt, state, read = alone.step(
                     compactor,
                     script.sizes[: call.end],
@@ -77,13 +82,12 @@ class Agent:
                     start=script.start,
                     newest=max(previous, script.start),
                     scale=self.scale,
-                    forced=call.compacted,
+                    forced=forced,
                 )
                 if read:
-                    guessed = 0 if call.compacted else state.line
+                    guessed = 0 if forced else state.line
                 basis = Basis(prompt, None, prices, self.scale, warm)
                 read = round(read * self.scale)
-            # Its summary is not known. It is taken to keep every path, and no line.
-            lacks = any(at < guessed and is_line(need) for need, at in call.needs.items())
-            yield AgentCall(basis, compactor.cost(read, warm, prices) if read else 0, lacks)
+            compaction = compactor.cost(read, warm, prices) if read else 0
+            yield AgentCall(basis, compaction, call.reach < guessed)
             previous, time, sent = call.end, call.time, basis.paid.prompt

@@ -146,4 +146,5 @@ def _show(path: Path, settings: "Settings", as_json: bool, number: int) -> None:
         replayed = Replay(read_log(path), settings)
         body = replayed.view_at(number, progress)
     wire = replayed.script.wire
-    print(json.dumps(body) if as_json else view_text(wire, body, number, replayed.calls))
+    text = json.dumps(body) if as_json else view_text(wire, body, number, replayed.calls)
+    print(text, flush=True)

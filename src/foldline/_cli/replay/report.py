@@ -27,6 +27,7 @@ _BASELINES = {
 _SOURCES = {
     "config": "as you set it",
     "price table": "from the price table",
+    "input limit": "the model's limit on input",
     "log": "from the log's largest request",
     "default": "the default, as this model's is unknown (set --window)",
 }
@@ -159,6 +160,8 @@ def _verdict(ours: Tally, alone: Tally, mode: str) -> Iterator[str]:
         yield f"Notes and repairs ({ours.repairs:,}) are {share_own} of Foldline's bill."
     if ours.dollars is None:
         yield "A price is unknown, so a unit is the price of one uncached input token."
+    elif recorded:
+        yield "These are API prices, whatever your plan."
 
 
 def _money(tally: Tally) -> str:

@@ -10,7 +10,7 @@ from itertools import islice
 from foldline._base.errors import NotFound
 from foldline._base.jsonutil import Json
 from foldline._base.settings import Settings
-from foldline._cli.output import Progress
+from foldline._cli.output import Progress, dollars
 from foldline._cli.replay import policies
 from foldline._cli.replay.agent import Agent
 from foldline._cli.replay.logs.transcript import Log
@@ -18,7 +18,7 @@ from foldline._cli.replay.meter import Charge, Meter, Tally, charges_alone
 from foldline._cli.replay.policies import PolicyView
 from foldline._cli.replay.script import Script
 from foldline._engine import Core
-from foldline._engine.billing.bill import columns
+from foldline._engine.billing.bill import as_written, columns, measured
 from foldline._engine.models.limits import Window
 from foldline._engine.types import HelperCall, ModelCall
 
@@ -52,9 +52,8 @@ class Replay:
         with closing(Core(offline(settings))) as core:
             self.window = core.models.window(log.model) or Window(DEFAULT_WINDOW, "default")
             prices = core.models.prices(log.model)
-        peak = max((usage.prompt for usage in log.usages.values()), default=0)
-        if peak > self.window.tokens and self.window.source != "config":
-            self.window = Window(peak * 16 // 15, "log")
+        if log.peak > self.window.tokens and self.window.source != "config":
+            self.window = Window(log.peak * 16 // 15, "log")
         self.agent = Agent(self.script, prices, self.window.tokens)
         self._takes_notes = settings.own_model_writes_notes
         self.settings = offline(settings).model_copy(update={"window": self.window.tokens})
@@ -85,8 +84,8 @@ class Replay:
             runs[mode] = shown.views(script, self.agent, self.settings)
 
         # The agent alone counts no facts, since what its summaries kept is not judged.
-        measured = sum(call.basis.usage is not None for call in self.agent.calls)
-        tallies, alone = {ALONE: Tally(measured_calls=measured)}, charges_alone(self.agent)
+        recorded = sum(call.basis.usage is not None for call in self.agent.calls)
+        tallies, alone = {ALONE: Tally(measured_calls=recorded)}, charges_alone(self.agent)
         terms = self.window.tokens, self.agent.prices.input_price
         for charge in alone:
             tallies[ALONE].add(charge, *terms)
@@ -105,15 +104,21 @@ class Replay:
         return ReplayResult(log.agent, log.model, self.window, mode, tallies, self._notes(warnings))
 
     def _notes(self, warnings: "WarningCollector") -> list[str]:
-        log = self.script.log
+        log, prices = self.script.log, self.agent.prices
         notes = [*log.notes, *warnings.notes()]
-        if self.agent.usage_ignored:
-            notes.append(
-                "Its real system prompt and tools would take over half of this window, so they and "
-                "its recorded usage are left out."
+        if self.agent.larger_window:
+            cost = sum(
+                measured(each, as_written(prices, each)).cost for each in log.usages.values()
             )
+            paid = f", for {dollars(cost * prices.input_price / 1e6)}" if prices.input_price else ""
+            notes.append(
+                f"The agent really sent up to {log.peak:,} tokens{paid}. "
+                "Both rows are estimates for this window."
+            )
+        if self.agent.prompt_ignored:
+            notes.append("Its system prompt and tools, over half of this window, are left out.")
         guessed = self.calls > 1 and not log.usages
-        if guessed and self.agent.prices.cache_lifetime is not None and not any(log.times):
+        if guessed and prices.cache_lifetime is not None and not any(log.times):
             notes.append("The log has no times, so the cache never expires.")
         return notes
 

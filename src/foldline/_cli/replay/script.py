@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from typing import NamedTuple
 
 from foldline._base.history import Size, measure, total
@@ -33,8 +33,10 @@ class RecordedCall(NamedTuple):
     time: float
     # The facts that its reply took from earlier messages.
     used: frozenset[str]
-    # What its calls needed of them, each with the index of the last item that held it.
-    needs: dict[str, int]
+    # What its calls needed of them.
+    needs: set[str]
+    # The agent's own summary of more items than this would lack one of those.
+    reach: int
     usage: Usage | None
     # The agent compacted since the call before.
     compacted: bool
@@ -79,7 +81,10 @@ class Script:
             yield replace(whole, body=body, history=history, fixed=fixed)
 
     def _calls(self, places: list[int]) -> Iterator[RecordedCall]:
+        # By fact: the last item that held it.
         log, seen, last = self.log, dict[str, int](), 0
+        # A summary is taken to keep the paths that calls used, and no other path or line.
+        summarised: set[str] = set()
         now = next(filter(None, log.times), time.time())
         # The system prompt's facts are in every view, so they are not counted.
         system = takewhile(lambda raw: raw["role"] == "system", log.messages)
@@ -94,9 +99,11 @@ class Script:
                 now = max(now, log.times[index - 1] or log.times[index] or now)
                 compacted = any(last < at <= index for at in log.compactions)
                 used = frozenset(fact for fact in own - given if fact in seen)
-                wanted = (each for item in items for each in facts.needs_of(self.wire.read(item)))
-                needs = {each: seen[each] for each in wanted if each in seen and each not in given}
-                yield RecordedCall(start, now, used, needs, log.usages.get(index), compacted)
+                wanted = {each for item in items for each in facts.needs_of(self.wire.read(item))}
+                needs = {each for each in wanted - given if each in seen}
+                reach = min((seen[each] for each in needs - summarised), default=start)
+                yield RecordedCall(start, now, used, needs, reach, log.usages.get(index), compacted)
+                summarised.update(filterfalse(facts.is_line, wanted))
                 last = index
             seen |= dict.fromkeys(own | facts.paths_in(own), start)
 
