@@ -113,7 +113,7 @@ class Replay:
             paid = f", for {dollars(cost * prices.input_price / 1e6)}" if prices.input_price else ""
             notes.append(
                 f"The agent really sent up to {log.peak:,} tokens{paid}. "
-                "Both rows are estimates for this window."
+                "The figures above are estimates for this window."
             )
         if self.agent.prompt_ignored:
             notes.append("Its system prompt and tools, over half of this window, are left out.")

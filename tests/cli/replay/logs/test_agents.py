@@ -229,6 +229,12 @@ def test_aider_goes_on_after_a_broken_reply_and_a_silent_clear(tmp_path):
     assert outline(second)[0] == "user: Fresh"
 
 
+def test_aiders_output_may_hold_the_spaces_that_end_it(tmp_path):
+    (tmp_path / "log").write_text(AIDER.replace("in a.py  \n", "in a.py  \nE  \nFailed  \n"))
+    _, log = next(logs_in([tmp_path], pytest.fail))
+    assert outline(log)[2:] == [output("E501 in a.py\nE  \nFailed"), "assistant: Fixed."]
+
+
 def test_aider_is_read_after_an_editor_trimmed_its_lines(tmp_path):
     (tmp_path / "a").write_text(AIDER)
     (tmp_path / "b").write_text("\n".join(map(str.rstrip, AIDER.split("\n"))))

@@ -49,6 +49,10 @@ def _entries(text: str) -> list[str]:
     entries: list[list[str]] = []
     counted, in_reply = "\n> Tokens: " in text, False
     for piece in filter(None, _ENTRY.split(text)):
+        if entries and not in_reply and not piece.startswith(("\n", "#### ", ">")):
+            # A reply follows a blank line, so this is the rest of an output that has such spaces.
+            rest, _, piece = piece.partition("  \n\n")
+            entries.append([f"> {rest}"])
         # An interrupted reply has no report. It ends in two blank lines, or in an error and one.
         before = "".join(entries[-1][-2:]) if in_reply else ""
         asks = piece.startswith("#### ") and before.endswith(("\n\n\n", "  \n\n"))
