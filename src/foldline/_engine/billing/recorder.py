@@ -185,10 +185,10 @@ class Recorder:
     def _changed_tokens(self, call: ModelCall, shared: int) -> int:
         """A client that trims or blanks messages would break its own cache from there on."""
         sent, conversation = call.request.unlinked, call.prepared.conversation
-        before = self._sent.get(conversation)
+        lineage, before = call.request.lineage, self._sent.get(conversation)
         self._sent[conversation] = now = array("q", map(hash, sent.history.points if sent else ()))
         # A note that only moves is in the view too, and breaks both caches alike.
-        if not sent or before is None or not call.request.lineage.restored:
+        if not sent or before is None or (lineage.asides and not lineage.cut):
             return 0
         before = before or [*map(hash, call.request.history.points[:shared])]
         same = sum(map(eq, before, now))
