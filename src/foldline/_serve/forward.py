@@ -111,8 +111,10 @@ class Forwarder:
             return await self._relay(request, url, raw or None, ownership)
         questions = self._finders[core].questions(exchange.model)
         await self._upstream.ask(questions, passed_on(request.headers).items())
-        pulse = self._keep_alive_seconds
-        return await ProxiedCall(request, exchange, self._upstream, url, pulse, ownership).run()
+        keep_alive = self._keep_alive_seconds
+        return await ProxiedCall(
+            request, exchange, self._upstream, url, keep_alive, ownership
+        ).run()
 
     async def _relay(
         self,
@@ -139,7 +141,7 @@ class Forwarder:
                 await response.prepare(request)
                 async for chunk in answer.content.iter_any():
                     if ownership:
-                        await ownership.hear(chunk)
+                        await ownership.feed(chunk)
                     await response.write(chunk)
         except Exception:
             if not response.prepared:
@@ -159,16 +161,16 @@ class ProxiedCall:
         exchange: Exchange,
         upstream: Upstream,
         url: URL,
-        pulse: float,
+        keep_alive: float,
         ownership: Ownership | None,
     ) -> None:
         self._request, self._exchange, self._upstream = request, exchange, upstream
-        self._url, self._pulse_seconds, self._ownership = url, pulse, ownership
+        self._url, self._keep_alive_seconds, self._ownership = url, keep_alive, ownership
         self._headers = passed_on(request.headers, ENCODING_HEADERS)
         self._headers.setdefault("Content-Type", "application/json")
         self._answer_headers: CIMultiDict[str] = CIMultiDict()
         self._response: web.StreamResponse | None = None
-        self._pulse: asyncio.Task[None] | None = None
+        self._keep_alive_task: asyncio.Task[None] | None = None
         # Keep-alives may carry sequence numbers, so send none while a thread concludes a round.
         self._send_lock = asyncio.Lock()
         self._step: asyncio.Task[object] | None = None
@@ -186,8 +188,8 @@ class ProxiedCall:
             self._abandon()
             raise
         finally:
-            if self._pulse:
-                self._pulse.cancel()
+            if self._keep_alive_task:
+                self._keep_alive_task.cancel()
         assert self._response is not None
         return self._response
 
@@ -214,12 +216,12 @@ class ProxiedCall:
             await self._send(b"")
             async for chunk in answer.content.iter_any():
                 await self._send(exchange.feed(chunk))
-                if exchange.heard_all:
+                if exchange.stream_ended:
                     break
             async with self._send_lock:
                 await self._send(await self._in_thread(exchange.conclude))
-            if exchange.streaming and not exchange.done and not self._pulse:
-                self._pulse = asyncio.create_task(self._keep_alive())
+            if exchange.streaming and not exchange.done and not self._keep_alive_task:
+                self._keep_alive_task = asyncio.create_task(self._keep_alive())
             # A connection is reused only once its body has been read to the end.
             with contextlib.suppress(TimeoutError, aiohttp.ClientError):
                 await asyncio.wait_for(answer.content.read(), _DRAIN_SECONDS)
@@ -229,7 +231,7 @@ class ProxiedCall:
         if status is None:
             return
         if self._ownership:
-            await self._ownership.hear(data)
+            await self._ownership.feed(data)
         headers.update(self._exchange.headers)
         if not self._exchange.streaming:
             self._response = web.Response(status=status, headers=headers, body=data)
@@ -247,7 +249,7 @@ class ProxiedCall:
     async def _keep_alive(self) -> None:
         """A hidden round sends the client nothing, and it may time out on a silent stream."""
         while True:
-            await asyncio.sleep(self._pulse_seconds)
+            await asyncio.sleep(self._keep_alive_seconds)
             async with self._send_lock:
                 if not self._exchange.done:
                     await self._send(self._exchange.keep_alive)

@@ -56,7 +56,7 @@ class Ownership:
         if body.get("store") is False or body.get("request_id"):
             self._awaits_id = False
 
-    async def hear(self, data: bytes) -> None:
+    async def feed(self, data: bytes) -> None:
         """Call this with each piece of the answer, before the client is sent it."""
         if not self._awaits_id or not (id := self._id_in(data)):
             return

@@ -66,7 +66,7 @@ class StreamedReply:
                 exchange.begin(answer.status, answer.content_type)
                 async for chunk in answer.content.iter_any():
                     await self._receive(exchange.feed(chunk))
-                    if exchange.heard_all:
+                    if exchange.stream_ended:
                         break
             rest = await in_thread(exchange.conclude)
             if exchange.streaming:

@@ -83,14 +83,14 @@ class Idle:
             self._flushed[history.points[line - 1]] = True
         self._scheduler.add({conversation: seen}, _AFTER_SECONDS)
 
-    def make_way(self, origin: Origin | None) -> Live | None:
+    def yield_to(self, origin: Origin | None) -> Live | None:
         """Put a request before the background work on its server, unless that is a hosted API."""
         if not origin or not origin.url.startswith("http:"):
             return None
         live, url = Live(), self._settings.named_summarizer
-        self.notes.make_way(live)
+        self.notes.yield_to(live)
         if url and (url == "upstream" or _same(url, origin.url)):
-            self.jobs.make_way(live)
+            self.jobs.yield_to(live)
         return live
 
     def resume(self, live: Live) -> None:
@@ -111,7 +111,7 @@ class Idle:
             if self._interrupted >= started:
                 raise FoldlineError("the wait for the summary was interrupted")
 
-        self.jobs.make_way(live := Live())
+        self.jobs.yield_to(live := Live())
         try:
             own = self._settings.own_model_writes_notes and self.notes.write_now(seen, watch)
             return own or self._work.summary_now(seen, line, watch)

@@ -80,7 +80,7 @@ class Jobs:
         self._worker.close()
         self._worker.wait(2)
 
-    def make_way(self, live: Live) -> None:
+    def yield_to(self, live: Live) -> None:
         with self._lock:
             self._live.add(live)
 

@@ -74,7 +74,7 @@ class NoteTaker:
         for call in calls:
             call.join(max(deadline - time.monotonic(), 0))
 
-    def make_way(self, live: Live) -> None:
+    def yield_to(self, live: Live) -> None:
         with self._lock:
             self._live.add(live)
 

@@ -8,7 +8,7 @@ An exchange never calls the upstream itself. Its driver moves the bytes:
         exchange.begin(response.status, response.content_type)
         for chunk in response:
             to_client(exchange.feed(chunk))
-            if exchange.heard_all:
+            if exchange.stream_ended:
                 break
         to_client(exchange.conclude())
 

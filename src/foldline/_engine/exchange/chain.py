@@ -58,7 +58,7 @@ class Chain:
         items = [*previous.answers, *listed(asked)]
         return chain.continued(asked, previous.last_round, items, asked)
 
-    def hear(self, items: list[Json], ours: Sequence[str]) -> None:
+    def add_round(self, items: list[Json], ours: Sequence[str]) -> None:
         if self._applies:
             self._round = chain.replayable(items)
             self._output += chain.replayable(items, ours)

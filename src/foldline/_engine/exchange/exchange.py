@@ -104,7 +104,7 @@ class Exchange:
         return self._reply.keep_alive()
 
     @property
-    def heard_all(self) -> bool:
+    def stream_ended(self) -> bool:
         return self._splitter is not None and self._reply.ended
 
     def next_request(self) -> bytes | None:
@@ -115,11 +115,11 @@ class Exchange:
         elif not self._sent:
             self._sent = self._views.build()
         if not self._counting:
-            self._live = self._live or self._core.idle.make_way(self._origin)
+            self._live = self._live or self._core.idle.yield_to(self._origin)
         return self._sent
 
     def begin(self, status: int, content_type: str) -> None:
-        self._status, self._body, self._heard = status, bytearray(), 0
+        self._status, self._body, self._received = status, bytearray(), 0
         self._splitter = None
         if status == 200:
             self._reply.begin()
@@ -127,10 +127,10 @@ class Exchange:
                 self._start_stream()
 
     def feed(self, chunk: bytes) -> bytes:
-        self._heard += len(chunk)
+        self._received += len(chunk)
         if self._live:
             self._live.waiting_since = None
-        if self._heard > MAX_REPLY_BYTES:
+        if self._received > MAX_REPLY_BYTES:
             raise UpstreamFailed(f"The upstream's reply exceeds {MAX_REPLY_BYTES // 2**20} MiB.")
         if self._splitter is not None:
             return self._relay(self._splitter.feed(chunk))
@@ -207,7 +207,7 @@ class Exchange:
             self._record_failure(UpstreamFailed.status, str(cut_short()).encode())
         else:
             self._emit(round)
-        self._chain.hear(round.items, self._request.ours)
+        self._chain.add_round(round.items, self._request.ours)
         if self.prepared and self._request.history.points:
             self._core.note_reply(self._request, round.items)
         if self.prepared and self._recalls.serve(round, self.prepared):

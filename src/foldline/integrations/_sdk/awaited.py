@@ -129,7 +129,7 @@ class _AsyncBody(ResponseBody):
                 chunks = answer.aiter_bytes()
                 async for chunk in chunks:
                     yield exchange.feed(chunk)
-                    if exchange.heard_all:
+                    if exchange.stream_ended:
                         break
                 yield await run_sync(exchange.conclude)
                 if exchange.done:  # A connection is reused only once it has been read to the end.

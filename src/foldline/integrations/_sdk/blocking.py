@@ -105,7 +105,7 @@ class _SyncBody(ResponseBody):
                 chunks = answer.iter_bytes()
                 for chunk in chunks:
                     yield exchange.feed(chunk)
-                    if exchange.heard_all:
+                    if exchange.stream_ended:
                         break
                 yield exchange.conclude()
                 if exchange.done:  # A connection is reused only once it has been read to the end.
