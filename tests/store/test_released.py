@@ -93,7 +93,7 @@ def test_its_requests_get_the_same_views_and_originals(dump, released, address):
             assert len(engine.recall_images(view.point, "m1")) == 1
 
 
-@only("format-12")
+@only("format-13")
 def test_its_clients_that_chain_trim_or_compact_still_reach_their_start(dump, released):
     chained, *edited = calls(dump)[3:]
     with closing(Store(released)) as store:

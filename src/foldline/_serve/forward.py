@@ -111,10 +111,8 @@ class Forwarder:
             return await self._relay(request, url, raw or None, ownership)
         questions = self._finders[core].questions(exchange.model)
         await self._upstream.ask(questions, passed_on(request.headers).items())
-        keep_alive = self._keep_alive_seconds
-        return await ProxiedCall(
-            request, exchange, self._upstream, url, keep_alive, ownership
-        ).run()
+        seconds = self._keep_alive_seconds
+        return await ProxiedCall(request, exchange, self._upstream, url, seconds, ownership).run()
 
     async def _relay(
         self,
@@ -161,11 +159,11 @@ class ProxiedCall:
         exchange: Exchange,
         upstream: Upstream,
         url: URL,
-        keep_alive: float,
+        keep_alive_seconds: float,
         ownership: Ownership | None,
     ) -> None:
         self._request, self._exchange, self._upstream = request, exchange, upstream
-        self._url, self._keep_alive_seconds, self._ownership = url, keep_alive, ownership
+        self._url, self._ownership, self._keep_alive_seconds = url, ownership, keep_alive_seconds
         self._headers = passed_on(request.headers, ENCODING_HEADERS)
         self._headers.setdefault("Content-Type", "application/json")
         self._answer_headers: CIMultiDict[str] = CIMultiDict()

@@ -33,7 +33,7 @@ class Ownership:
         is_action = method == "POST" and below in _ACTIONS
         self._named: list[object] = [] if is_action else [*below[:1]]
         self._awaits_id = not below or is_action
-        self._heard = bytearray()
+        self._received = bytearray()
         self._events: sse.Splitter | None = None
 
     @classmethod
@@ -67,11 +67,11 @@ class Ownership:
             log.warning("%s A request that names this reply will be refused", error)
 
     def _id_in(self, data: bytes) -> str:
-        self._heard += data
-        if self._events is None and sse.opens_stream(self._heard):
-            self._events, data = sse.Splitter(), bytes(self._heard)
+        self._received += data
+        if self._events is None and sse.opens_stream(self._received):
+            self._events, data = sse.Splitter(), bytes(self._received)
         if self._events is not None:
             found = [event.json().get("response") for event in self._events.feed(data)]
         else:
-            found = [jsonutil.parsed(bytes(self._heard))] if data.rstrip().endswith(b"}") else []
+            found = [jsonutil.parsed(bytes(self._received))] if data.rstrip().endswith(b"}") else []
         return next(filter(None, (as_text(as_dict(each).get("id")) for each in found)), "")
