@@ -13,7 +13,7 @@ from foldline._base.errors import FoldlineError, Unavailable
 from foldline._base.extras import missing_extra
 from foldline._base.history import History
 from foldline._base.lineage import WHOLE, Lineage
-from foldline._base.plan import Hidden, Plan
+from foldline._base.plan import Edit, Hidden, Plan
 from foldline._store import codec, histories, links, outputs, plans, replies
 from foldline._store.database import Connection, Database, Interrupted, Url, is_postgres, tables
 from foldline._store.plans import Recorded, Stamp
@@ -107,8 +107,10 @@ class Store:
 
         With `again`, the plan replaces the one recorded for the same request.
         """
-        decides = any(each and each.id is None for each in (plan.fold, *plan.edits.values()))
-        with self.db.writing(durable=decides) as db:
+        # A note hides nothing, so a power cut that loses one costs only a cache miss.
+        edits = (e for e in plan.edits.values() if e.id is None and e != Edit(e.size, note=e.note))
+        hides = any(edits) or (plan.fold is not None and plan.fold.id is None)
+        with self.db.writing(durable=hides) as db:
             if not again and plans.exists(db, history, stamp):
                 return None
             grown = grow(db, history, lineage, wire, model, stamp.time, stamp.person)
