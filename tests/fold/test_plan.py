@@ -174,3 +174,12 @@ def test_a_fold_is_one_line_in_the_log(engine, caplog):
     kept = len(view.request["messages"])
     assert f": folded {41 - kept} messages, kept {kept} (6.7k -> " in line
     assert f"{view.tokens / 1000:.1f}k tokens, window full, " in line and line.endswith(" ms)")
+
+
+def test_a_round_that_only_just_fits_leaves_the_brief_room_for_the_users_words():
+    rule = "Never touch the billing tables, whatever the ticket says about them."
+    start = [user(rule), *work("old", words(900)), reply("Done."), user("Now the tests.")]
+    for size in range(600, 720, 4):
+        with Engine(4000, ":memory:", recall_tool=True) as engine:
+            view = engine.prepare(body([*start, *work("new", *[words(size)] * 5)]))
+        assert view.folded and rule in shown(view), size

@@ -168,6 +168,10 @@ def _fold(history: History, plan: Plan, line: Line, why: str, inputs: PlanInputs
     # Reserve room for the rounds that the brief quotes.
     room = room.less(Size(min(quoted_tokens, room.tokens // 8)))
     wish = Size(min(wanted, room.tokens // 5), min(wanted * _BYTES_A_TOKEN, room.bytes // 5))
+    if briefed and size_of(history, edits, kept).within(room):
+        # Results that only just fit would leave the brief no room even for the user's words.
+        tighter = room.less(Size(min(wanted, room.tokens // 8)))
+        edits = editing.squeeze(history, edits, kept, tighter, Size(), False) or edits
     squeezed = editing.squeeze(history, edits, kept, room, wish, line.may_cut_request)
     if squeezed is None:
         return None
