@@ -9,12 +9,14 @@ from .client import play
 from .formats import FORMATS
 from .stories import for_every_story
 
-EXCERPTS = re.compile(r"^## Excerpts\n.*?(?=^## |^\(End of the brief)", re.DOTALL | re.MULTILINE)
+PASSAGES = re.compile(
+    r"^\((?:Earlier passages|From earlier in)[^\n]*\n(?:(`{3,})[^\n]*\n.*?\n\1$\n?)+", re.S | re.M
+)
 
 
 def in_order(texts, shown):
-    """The excerpts follow the story, and may quote in full what it shows cut."""
-    told = EXCERPTS.sub("", shown)
+    """Passages come back behind a later request, under their own handles."""
+    told = PASSAGES.sub("", shown)
     places = [told.index(text) for text in texts if text in told]
     return places == sorted(places)
 
