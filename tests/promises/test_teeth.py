@@ -105,7 +105,7 @@ def test_an_engine_that_waits_for_its_summariser_is_caught():
         play_unhurried("chat", 1, partial(Engine, wait_for_summary=True))
 
 
-def test_order_is_judged_outside_the_excerpts():
-    shown = "## m1-m4\nfirst…\nsecond\n## Excerpts\nfirst whole\n(End of the brief.)\nthird"
-    assert in_order(["first whole", "second", "third"], shown)
-    assert not in_order(["first whole", "third", "second"], shown)
+def test_order_is_judged_outside_the_passages():
+    passages = "(Earlier passages that may bear on this.)\n```m1 user\nfirst\n```\n"
+    assert in_order(["first", "second"], f"second\n{passages}")
+    assert not in_order(["first", "second"], f"second\n{passages}first")
